@@ -1,0 +1,86 @@
+"""Reads with a size limit, and writes that leave either the old content or the new."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+def check_readable(path: Path, limit: int) -> None:
+    """Refuse anything but a plain file of at most `limit` bytes."""
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is too large: {path.stat().st_size:,} bytes, and the limit is {limit:,}.")
+
+
+def read_limited(path: Path, limit: int) -> bytes:
+    check_readable(path, limit)
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _sync(path: Path) -> None:
+    if os.name != "posix":
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _hidden_sibling(path: Path, kind: str) -> Path:
+    return path.with_name(f".{path.stem}.{os.getpid()}.{kind}{path.suffix}")
+
+
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `path` if the block ends well."""
+    staging = _hidden_sibling(path, "partial")
+    try:
+        yield staging
+        _sync(staging)
+        staging.replace(path)
+        _sync(path.parent)
+    finally:
+        staging.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with staged_file(path) as staging:
+        staging.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which replaces `path` if the block ends well."""
+    path = path.resolve()
+    staging, previous = _hidden_sibling(path, "partial"), _hidden_sibling(path, "previous")
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        for written in [*staging.rglob("*"), staging]:
+            _sync(written)
+        if path.exists():
+            path.rename(previous)
+        staging.rename(path)
+        _sync(path.parent)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def numbered_path(folder: Path, stem: str) -> Path:
+    """The first of stem-1, stem-2, ... that is not in the folder."""
+    number = 1
+    while (folder / f"{stem}-{number}").exists():
+        number += 1
+    return folder / f"{stem}-{number}"

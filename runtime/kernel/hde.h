@@ -1,0 +1,123 @@
+/* The hdedge policy kernel: C99, no heap, no libm. docs/policy-format.md specifies every bit that it computes.
+ *
+ * A policy runs in place, from the bytes of its policy.hde, which need no alignment:
+ *
+ *     hde_policy policy;
+ *     int16_t work[N];                  N is at least policy.work_size
+ *     if (hde_load(&policy, file, size, HDE_IN_RAM) != HDE_OK || hde_self_test(...) != HDE_OK) refuse();
+ *     hde_reset(&policy, work);         at the start of each episode
+ *     hde_act(&policy, work, observation, action);
+ *
+ * hde_policy is constant once loaded. All that changes is in `work`, so give each thread its own.
+ *
+ * Build options:
+ *     HDE_API              linkage of the functions below, e.g. `static inline`
+ *     HDE_FLOAT_WEIGHTS=0  leave out float32 weights, to save flash; such a policy is then HDE_UNSUPPORTED
+ *     HDE_USE_AVX2         on x86-64 with GCC or Clang, use AVX2 where the processor has it
+ */
+#ifndef HDE_H
+#define HDE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __AVR__
+#include <avr/pgmspace.h>
+#define HDE_FLASH PROGMEM /* put this on a constant array that is read as HDE_IN_FLASH */
+#else
+#define HDE_FLASH
+#endif
+
+#ifndef HDE_API
+#define HDE_API
+#endif
+#ifndef HDE_FLOAT_WEIGHTS
+#define HDE_FLOAT_WEIGHTS 1
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HDE_FORMAT_VERSION 1
+#define HDE_MAX_FILE_BYTES 0x1000000UL
+#define HDE_MAX_OBSERVATIONS 4096
+#define HDE_MAX_ACTIONS 256
+#define HDE_MAX_CHOICES 256
+#define HDE_MAX_OUTPUTS 4096
+#define HDE_MAX_DIMENSIONS 8192
+#define HDE_FULL_SCALE 16384 /* the level of a continuous action at its upper bound */
+
+typedef enum {
+    HDE_OK = 0,
+    HDE_NOT_A_POLICY,
+    HDE_WRONG_SIZE,
+    HDE_NEWER_VERSION,
+    HDE_BAD_CHECKSUM,
+    HDE_UNSUPPORTED, /* a required section or a weight type that this build does not know */
+    HDE_MALFORMED,
+    HDE_READOUT_CAN_WRAP,
+    HDE_NOT_FINITE,
+    HDE_SELF_TEST_FAILED
+} hde_status;
+
+/* Only AVR reads flash and RAM differently. */
+typedef enum { HDE_IN_RAM = 0, HDE_IN_FLASH = 1 } hde_memory;
+
+typedef enum { HDE_SAFE_UNDECLARED = 0, HDE_SAFE_VALUE, HDE_SAFE_HOLD, HDE_SAFE_OFF } hde_safe_mode;
+
+typedef struct {
+    float low, high;
+    float safe_value;
+    uint8_t safe_mode; /* hde_safe_mode */
+    uint8_t discrete;  /* if set, the action is one of the whole numbers low..high */
+} hde_action_channel;
+
+/* One encoder and its readout. The pointers are into the file. */
+typedef struct {
+    const uint8_t *phi, *readout, *center, *inv_scale, *limit, *bias, *multiplier, *shift;
+    uint16_t inputs, dimensions, outputs;
+    uint8_t weight_bytes, phase_shift, squash;
+} hde_block;
+
+typedef struct {
+    const uint8_t *file;
+    uint32_t size;
+    uint32_t checksum;  /* the file's CRC-32, which identifies the policy */
+    uint32_t period_us; /* 0 if the task has none */
+    uint16_t observations, actions;
+    uint16_t work_size; /* int16_t elements that `work` must have */
+    uint8_t memory;     /* hde_memory */
+    const uint8_t *interface; /* the payload of the IFCE section */
+    uint32_t interface_size;
+    /* The rest is private. */
+    const uint8_t *ranges, *known_answer;
+    hde_block base;
+} hde_policy;
+
+/* Checks the whole file and fills `policy`. The bytes must outlive it. After a failure it must not be used. */
+HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t size, hde_memory memory);
+
+/* Forgets all earlier steps. Call it before the first step and between episodes. */
+HDE_API void hde_reset(const hde_policy *policy, int16_t *work);
+
+/* One step. If a reading is NaN or infinite it returns HDE_NOT_FINITE, and `action` and `work` stay as they were. */
+HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action);
+
+/* One step with no floating point. `inputs` are scaled as (reading - center) * inv_scale. A continuous channel's
+ * level runs from -HDE_FULL_SCALE (low) to HDE_FULL_SCALE (high); a discrete channel's counts up from 0 (low). */
+HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t *inputs, int16_t *levels);
+
+/* Runs the file's known-answer test, with `observation` and `action` as scratch, and then resets `work`. */
+HDE_API hde_status hde_self_test(const hde_policy *policy, int16_t *work, float *observation, float *action);
+
+HDE_API hde_action_channel hde_action_at(const hde_policy *policy, uint16_t index);
+
+/* Adds one byte to a CRC-32 as zlib computes it. Start from 0. */
+HDE_API uint32_t hde_crc32(uint32_t crc, uint8_t byte);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

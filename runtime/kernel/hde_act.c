@@ -1,0 +1,175 @@
+/* One control step: scale the readings, encode them as phases, read the waves out, apply the heads. */
+#include "hde_bytes.h"
+#include "hde_tables.h"
+
+#define HDE_GROUP 8 /* rows that one call of hde_multiply takes */
+
+#if defined(HDE_USE_AVX2) && defined(__x86_64__) && defined(__GNUC__)
+#include "hde_avx2.h"
+#define HDE_HAS_AVX2_PATH
+#endif
+
+static inline int16_t hde_clamp(int32_t value, int16_t limit) {
+    return (int16_t)(value > limit ? limit : value < -limit ? -limit : value);
+}
+
+/* Toward zero, saturating at 2^30. */
+static inline int32_t hde_truncate(float value) {
+    uint32_t bits = hde_bits(value);
+    if ((bits & 0x7FFFFFFFUL) >= 0x4E800000UL) return bits >> 31 ? -0x40000000L : 0x40000000L;
+    return (int32_t)value;
+}
+
+/* Sums are unsigned because a phase is meant to wrap, and signed overflow is undefined. */
+static uint32_t hde_dot(uint8_t memory, const uint8_t *weights, uint8_t weight_bytes, const int16_t *x, uint16_t count) {
+    const int16_t *end = x + count;
+    uint32_t sum = 0;
+    if (weight_bytes == 1) {
+        for (; x < end; x++, weights++) sum += (uint32_t)((int32_t)*x * (int8_t)hde_u8(memory, weights));
+    } else if (weight_bytes == 2) {
+        for (; x < end; x++, weights += 2) sum += (uint32_t)((int32_t)*x * (int16_t)hde_u16(memory, weights));
+    } else if (HDE_FLOAT_WEIGHTS) {
+        float total = 0;
+        for (; x < end; x++, weights += 4) total = hde_rounded(total + hde_rounded(*x * hde_f32(memory, weights)));
+        sum = (uint32_t)hde_truncate(total);
+    }
+    return sum;
+}
+
+/* Multiplies x by the next rows of a matrix: HDE_GROUP of them, or the `rows` that are left. Returns how many. */
+static uint8_t hde_multiply(const hde_policy *policy, const hde_block *block, const uint8_t **weights, uint16_t rows,
+                            const int16_t *x, uint16_t count, uint32_t *sums) {
+    const uint8_t taken = rows < HDE_GROUP ? (uint8_t)rows : HDE_GROUP, *row = *weights;
+    const size_t stride = (size_t)count * block->weight_bytes;
+    uint8_t i;
+    *weights += taken * stride;
+#ifdef HDE_HAS_AVX2_PATH
+    if (hde_avx2_applies(policy, block)) {
+        hde_multiply_avx2(row, block->weight_bytes, taken, x, count, sums);
+        return taken;
+    }
+#endif
+    for (i = 0; i < taken; i++, row += stride) sums[i] = hde_dot(policy->memory, row, block->weight_bytes, x, count);
+    return taken;
+}
+
+/* The nearest table entry, corrected along its slope. A turn is 65536, and 25 / 4 stands for 2 pi. */
+static inline void hde_wave(uint16_t phase, int16_t *wave) {
+    const uint8_t index = (uint8_t)((phase + 128u) >> 8);
+    const int16_t offset = (int16_t)((int8_t)(uint8_t)phase * 25);
+    const int16_t sine = HDE_LOOK_UP(hde_sine, index), cosine = HDE_LOOK_UP(hde_sine, (uint8_t)(index + 64));
+    wave[0] = (int16_t)(cosine - (((int32_t)sine * offset + 0x20000L) >> 18));
+    wave[1] = (int16_t)(sine + (((int32_t)cosine * offset + 0x20000L) >> 18));
+}
+
+static void hde_encode(const hde_policy *policy, const hde_block *block, const int16_t *x, int16_t *waves) {
+    const uint8_t *phi = block->phi;
+    uint32_t sums[HDE_GROUP];
+    uint16_t left;
+    uint8_t i, taken;
+    for (left = block->dimensions; left; left = (uint16_t)(left - taken), waves += 2 * taken) {
+        taken = hde_multiply(policy, block, &phi, left, x, block->inputs, sums);
+#ifdef HDE_HAS_AVX2_PATH
+        if (hde_avx2_applies(policy, block)) {
+            hde_waves_avx2(sums, block->phase_shift, waves);
+            continue;
+        }
+#endif
+        for (i = 0; i < taken; i++) hde_wave((uint16_t)(sums[i] >> block->phase_shift), waves + 2 * i);
+    }
+}
+
+/* From 4096 for one, to HDE_FULL_SCALE for one. */
+static int16_t hde_squash(int32_t value) {
+    const int16_t clamped = hde_clamp(value, HDE_TANH_STEPS * 256 - 1);
+    const uint16_t magnitude = (uint16_t)(clamped < 0 ? -clamped : clamped);
+    const int16_t below = HDE_LOOK_UP(hde_tanh, magnitude >> 8), above = HDE_LOOK_UP(hde_tanh, (magnitude >> 8) + 1);
+    const int16_t level = (int16_t)(below + (((int32_t)(above - below) * (magnitude & 255) + 128) >> 8));
+    return (int16_t)(clamped < 0 ? -level : level);
+}
+
+static int16_t hde_continuous_level(uint8_t memory, const hde_block *block, uint16_t output, int32_t sum) {
+    const int16_t coarse = hde_clamp(sum >> hde_u8(memory, block->shift + output), 32767);
+    const int32_t value = ((int32_t)coarse * (int16_t)hde_u16(memory, block->multiplier + 2 * output)) >> 12;
+    return block->squash ? hde_squash(value) : hde_clamp(value, HDE_FULL_SCALE);
+}
+
+static void hde_read_out(const hde_policy *policy, const hde_block *block, const int16_t *waves, int16_t *levels) {
+    const uint8_t *readout = block->readout;
+    uint32_t sums[HDE_GROUP];
+    uint16_t action, choice, output = 0;
+    for (action = 0; action < policy->actions; action++) {
+        const hde_action_channel channel = hde_read_action(policy, action);
+        const uint16_t choices = hde_output_count(&channel);
+        int32_t best = 0;
+        for (choice = 0; choice < choices; choice++, output++) {
+            int32_t sum;
+            if (output % HDE_GROUP == 0) {
+                hde_multiply(policy, block, &readout, (uint16_t)(block->outputs - output), waves,
+                             (uint16_t)(2 * block->dimensions), sums);
+            }
+            sum = (int32_t)(sums[output % HDE_GROUP] + hde_u32(policy->memory, block->bias + 4 * output));
+            if (!channel.discrete) {
+                levels[action] = hde_continuous_level(policy->memory, block, output, sum);
+            } else if (choice == 0 || sum > best) { /* a tie goes to the first */
+                best = sum;
+                levels[action] = (int16_t)choice;
+            }
+        }
+    }
+}
+
+/* `work` holds the levels, then the inputs, then the waves. */
+static inline int16_t *hde_inputs_in(const hde_policy *policy, int16_t *work) { return work + policy->actions; }
+
+static void hde_run(const hde_policy *policy, int16_t *work, int16_t *levels) {
+    int16_t *x = hde_inputs_in(policy, work), *waves = x + policy->base.inputs;
+    hde_encode(policy, &policy->base, x, waves);
+    hde_read_out(policy, &policy->base, waves, levels);
+}
+
+static inline int16_t hde_limit_input(uint8_t memory, const hde_block *block, uint16_t input, int32_t value) {
+    return hde_clamp(value, (int16_t)hde_u16(memory, block->limit + 2 * input));
+}
+
+static void hde_scale(uint8_t memory, const hde_block *block, const float *features, int16_t *x) {
+    uint16_t i;
+    for (i = 0; i < block->inputs; i++) {
+        const float centered = hde_rounded(features[i] - hde_f32(memory, block->center + 4 * i));
+        const float scaled = hde_rounded(centered * hde_f32(memory, block->inv_scale + 4 * i));
+        x[i] = hde_limit_input(memory, block, i, hde_truncate(scaled));
+    }
+}
+
+static float hde_action_from_level(const hde_action_channel *channel, int16_t level) {
+    float action;
+    if (channel->discrete) return (float)((int32_t)channel->low + level);
+    action = hde_between(channel->low, channel->high, (float)((int32_t)level + HDE_FULL_SCALE) * (1.0f / 32768));
+    return level == HDE_FULL_SCALE || channel->high < action ? channel->high : action;
+}
+
+HDE_API void hde_reset(const hde_policy *policy, int16_t *work) {
+    uint16_t i;
+    for (i = 0; i < policy->work_size; i++) work[i] = 0;
+}
+
+HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t *inputs, int16_t *levels) {
+    int16_t *x = hde_inputs_in(policy, work);
+    uint16_t i;
+    for (i = 0; i < policy->base.inputs; i++) x[i] = hde_limit_input(policy->memory, &policy->base, i, inputs[i]);
+    hde_run(policy, work, levels);
+}
+
+HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action) {
+    uint16_t i;
+    for (i = 0; i < policy->observations; i++) {
+        if (!hde_is_finite(observation[i])) return HDE_NOT_FINITE;
+    }
+    hde_scale(policy->memory, &policy->base, observation, hde_inputs_in(policy, work));
+    hde_run(policy, work, work);
+    for (i = 0; i < policy->actions; i++) {
+        const hde_action_channel channel = hde_read_action(policy, i);
+        action[i] = hde_action_from_level(&channel, work[i]);
+    }
+    return HDE_OK;
+}

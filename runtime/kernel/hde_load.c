@@ -1,0 +1,223 @@
+/* Checks a policy file and finds its arrays. Nothing in the file is trusted. */
+#include "hde_bytes.h"
+
+#define HDE_TAG(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
+#define HDE_FILE_HEADER_BYTES 12
+#define HDE_BLOCK_HEADER_BYTES 12
+#define HDE_WAVE_PEAK 4100 /* no interpolated sine or cosine is larger */
+#define HDE_WORK_PADDING 16 /* vector paths read this far past their last input */
+
+enum { HDE_INTERFACE_SECTION, HDE_RANGE_SECTION, HDE_BASE_SECTION, HDE_TEST_SECTION, HDE_SECTION_COUNT };
+
+typedef struct {
+    const uint8_t *payload;
+    uint32_t size;
+} hde_section;
+
+HDE_API hde_action_channel hde_action_at(const hde_policy *policy, uint16_t index) {
+    return hde_read_action(policy, index);
+}
+
+/* Small enough that no difference of two such numbers overflows. False for NaN. */
+static int hde_is_moderate(float value) { return (hde_bits(value) & 0x7FFFFFFFUL) < 0x7E000000UL; }
+
+static int hde_is_small_whole(float value) {
+    return (hde_bits(value) & 0x7FFFFFFFUL) < 0x4B800000UL /* 2^24 */ && (float)(int32_t)value == value;
+}
+
+static hde_status hde_check_envelope(hde_policy *policy) {
+    const uint8_t *file = policy->file, memory = policy->memory;
+    uint32_t at, crc = 0;
+    if (policy->size < HDE_FILE_HEADER_BYTES + 4) return HDE_WRONG_SIZE;
+    if (hde_u32(memory, file) != HDE_TAG('H', 'D', 'E', 0x1A)) return HDE_NOT_A_POLICY;
+    if (hde_u32(memory, file + 4) > HDE_FORMAT_VERSION) return HDE_NEWER_VERSION;
+    if (hde_u32(memory, file + 8) != policy->size || policy->size > HDE_MAX_FILE_BYTES) return HDE_WRONG_SIZE;
+    for (at = 0; at < policy->size - 4; at++) crc = hde_crc32(crc, hde_u8(memory, file + at));
+    if (crc != hde_u32(memory, file + at)) return HDE_BAD_CHECKSUM;
+    policy->checksum = crc;
+    return hde_u32(memory, file + 4) == 0 || policy->size % 4 ? HDE_MALFORMED : HDE_OK;
+}
+
+static int hde_section_slot(uint32_t tag) {
+    if (tag == HDE_TAG('I', 'F', 'C', 'E')) return HDE_INTERFACE_SECTION;
+    if (tag == HDE_TAG('R', 'N', 'G', 'E')) return HDE_RANGE_SECTION;
+    if (tag == HDE_TAG('B', 'A', 'S', 'E')) return HDE_BASE_SECTION;
+    if (tag == HDE_TAG('T', 'E', 'S', 'T')) return HDE_TEST_SECTION;
+    return -1;
+}
+
+static hde_status hde_find_sections(const hde_policy *policy, hde_section *sections) {
+    const uint8_t *at = policy->file + HDE_FILE_HEADER_BYTES, *end = policy->file + policy->size - 4;
+    int slot;
+    for (slot = 0; slot < HDE_SECTION_COUNT; slot++) {
+        sections[slot].payload = NULL;
+        sections[slot].size = 0;
+    }
+    while (at < end) {
+        uint32_t tag, size;
+        if (end - at < 8) return HDE_MALFORMED;
+        tag = hde_u32(policy->memory, at);
+        size = hde_u32(policy->memory, at + 4);
+        at += 8;
+        if (size > (size_t)(end - at)) return HDE_MALFORMED;
+        slot = hde_section_slot(tag);
+        if (slot >= 0) {
+            if (sections[slot].payload) return HDE_MALFORMED;
+            sections[slot].payload = at;
+            sections[slot].size = size;
+        } else if (!(tag & 0x20)) { /* only a tag that starts in lower case may be skipped */
+            return HDE_UNSUPPORTED;
+        }
+        at += (size + 3) / 4 * 4;
+    }
+    return HDE_OK;
+}
+
+static int hde_action_is_valid(const hde_action_channel *channel) {
+    if (!hde_is_moderate(channel->low) || !hde_is_moderate(channel->high) || !(channel->low < channel->high)) return 0;
+    if (channel->safe_mode > HDE_SAFE_OFF || channel->discrete > 1 || !hde_is_finite(channel->safe_value)) return 0;
+    if (channel->safe_mode == HDE_SAFE_VALUE &&
+        (channel->safe_value < channel->low || channel->high < channel->safe_value)) {
+        return 0;
+    }
+    return !channel->discrete || (hde_is_small_whole(channel->low) && hde_is_small_whole(channel->high) &&
+                                  (int32_t)channel->high - (int32_t)channel->low < HDE_MAX_CHOICES);
+}
+
+/* Returns the number of readout outputs that the actions need, or 0 if the section is malformed. */
+static uint32_t hde_read_interface(hde_policy *policy, const hde_section *section) {
+    uint32_t outputs = 0;
+    uint16_t i;
+    if (section->size < HDE_INTERFACE_HEADER_BYTES) return 0;
+    policy->interface = section->payload;
+    policy->interface_size = section->size;
+    policy->observations = hde_u16(policy->memory, section->payload);
+    policy->actions = hde_u16(policy->memory, section->payload + 2);
+    policy->period_us = hde_u32(policy->memory, section->payload + 4);
+    if (!policy->observations || policy->observations > HDE_MAX_OBSERVATIONS || policy->actions > HDE_MAX_ACTIONS) {
+        return 0;
+    }
+    if (section->size - HDE_INTERFACE_HEADER_BYTES < (size_t)policy->actions * HDE_ACTION_RECORD_BYTES) return 0;
+    for (i = 0; i < policy->actions; i++) {
+        hde_action_channel channel = hde_action_at(policy, i);
+        if (!hde_action_is_valid(&channel)) return 0;
+        outputs += hde_output_count(&channel);
+    }
+    return outputs;
+}
+
+static int hde_all_moderate(uint8_t memory, const uint8_t *floats, size_t count) {
+    for (; count; count--, floats += 4) {
+        if (!hde_is_moderate(hde_f32(memory, floats))) return 0;
+    }
+    return 1;
+}
+
+/* A whole number that is not below the weight's magnitude, or is too large for any readout. */
+static uint32_t hde_weight_bound(uint8_t memory, const uint8_t *weight, uint8_t weight_bytes) {
+    int32_t value;
+#if HDE_FLOAT_WEIGHTS
+    if (weight_bytes == 4) {
+        hde_float_bits magnitude;
+        magnitude.bits = hde_u32(memory, weight) & 0x7FFFFFFFUL;
+        return (magnitude.value < 1048576.0f ? (uint32_t)magnitude.value : 1048576UL) + 1;
+    }
+#endif
+    value = weight_bytes == 1 ? (int8_t)hde_u8(memory, weight) : (int16_t)hde_u16(memory, weight);
+    return (uint32_t)(value < 0 ? -value : value);
+}
+
+/* A sum that wraps would reverse a motor, so its worst case must fit in 31 bits. */
+static int hde_readout_can_wrap(uint8_t memory, const hde_block *block) {
+    const uint8_t *weight = block->readout;
+    uint16_t output, i;
+    for (output = 0; output < block->outputs; output++) {
+        uint32_t bias = hde_u32(memory, block->bias + 4 * output), total = 0;
+        if (bias >> 31) bias = 0 - bias;
+        if (bias >> 31) return 1;
+        for (i = 0; i < 2 * block->dimensions; i++, weight += block->weight_bytes) {
+            total += hde_weight_bound(memory, weight, block->weight_bytes);
+            if (total > 0x7FFFFFFFUL / HDE_WAVE_PEAK) return 1;
+        }
+        if (total * HDE_WAVE_PEAK > 0x7FFFFFFFUL - bias) return 1;
+    }
+    return 0;
+}
+
+static int hde_scales_are_valid(uint8_t memory, const hde_block *block) {
+    uint16_t i;
+    if (!hde_all_moderate(memory, block->center, 2 * (size_t)block->inputs)) return 0; /* and inv_scale */
+    for (i = 0; i < block->inputs; i++) {
+        if ((int32_t)hde_u32(memory, block->inv_scale + 4 * i) <= 0) return 0;
+        if ((int16_t)hde_u16(memory, block->limit + 2 * i) <= 0) return 0;
+    }
+    for (i = 0; i < block->outputs; i++) {
+        if ((int16_t)hde_u16(memory, block->multiplier + 2 * i) <= 0 || hde_u8(memory, block->shift + i) > 31) return 0;
+    }
+    return 1;
+}
+
+static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde_block *block) {
+    const uint8_t *header = section->payload;
+    uint32_t phi_bytes, readout_bytes;
+    if (section->size < HDE_BLOCK_HEADER_BYTES) return HDE_MALFORMED;
+    block->inputs = hde_u16(memory, header);
+    block->dimensions = hde_u16(memory, header + 2);
+    block->outputs = hde_u16(memory, header + 4);
+    block->weight_bytes = hde_u8(memory, header + 6);
+    block->phase_shift = hde_u8(memory, header + 7);
+    block->squash = hde_u8(memory, header + 8);
+    if (block->weight_bytes != 1 && block->weight_bytes != 2 && !(HDE_FLOAT_WEIGHTS && block->weight_bytes == 4)) {
+        return HDE_UNSUPPORTED;
+    }
+    if (block->inputs > HDE_MAX_OBSERVATIONS || !block->dimensions || block->dimensions > HDE_MAX_DIMENSIONS ||
+        block->outputs > HDE_MAX_OUTPUTS || block->phase_shift > 16 || block->squash > 1) {
+        return HDE_MALFORMED;
+    }
+    phi_bytes = (uint32_t)block->dimensions * (uint16_t)(block->inputs * block->weight_bytes);
+    readout_bytes = (uint32_t)block->dimensions * (uint16_t)(2u * block->outputs * block->weight_bytes);
+    if (section->size != HDE_BLOCK_HEADER_BYTES + phi_bytes + readout_bytes + 10u * block->inputs + 7u * block->outputs) {
+        return HDE_MALFORMED;
+    }
+    block->phi = header + HDE_BLOCK_HEADER_BYTES;
+    block->readout = block->phi + phi_bytes;
+    block->center = block->readout + readout_bytes;
+    block->inv_scale = block->center + 4 * block->inputs;
+    block->limit = block->inv_scale + 4 * block->inputs;
+    block->bias = block->limit + 2 * block->inputs;
+    block->multiplier = block->bias + 4 * block->outputs;
+    block->shift = block->multiplier + 2 * block->outputs;
+    if (!hde_scales_are_valid(memory, block)) return HDE_MALFORMED;
+#if HDE_FLOAT_WEIGHTS
+    if (block->weight_bytes == 4) {
+        const uint8_t *weight;
+        for (weight = block->phi; weight < block->center; weight += 4) {
+            if ((hde_u32(memory, weight) & 0x7FFFFFFFUL) >= 0x4B800000UL /* 2^24 */) return HDE_MALFORMED;
+        }
+    }
+#endif
+    return hde_readout_can_wrap(memory, block) ? HDE_READOUT_CAN_WRAP : HDE_OK;
+}
+
+HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t size, hde_memory memory) {
+    hde_section sections[HDE_SECTION_COUNT];
+    hde_status status;
+    uint32_t outputs;
+    policy->file = file;
+    policy->size = size;
+    policy->memory = (uint8_t)memory;
+    if ((status = hde_check_envelope(policy)) != HDE_OK) return status;
+    if ((status = hde_find_sections(policy, sections)) != HDE_OK) return status;
+    if (!(outputs = hde_read_interface(policy, &sections[HDE_INTERFACE_SECTION]))) return HDE_MALFORMED;
+    if ((status = hde_read_block(policy->memory, &sections[HDE_BASE_SECTION], &policy->base)) != HDE_OK) return status;
+    if (policy->base.inputs != policy->observations || policy->base.outputs != outputs) return HDE_MALFORMED;
+
+    policy->ranges = sections[HDE_RANGE_SECTION].payload;
+    policy->known_answer = sections[HDE_TEST_SECTION].payload;
+    if (sections[HDE_RANGE_SECTION].size != 8u * policy->observations || sections[HDE_TEST_SECTION].size != 8 ||
+        !hde_all_moderate(policy->memory, policy->ranges, 2 * (size_t)policy->observations)) {
+        return HDE_MALFORMED;
+    }
+    policy->work_size = (uint16_t)(policy->actions + policy->base.inputs + 2 * policy->base.dimensions + HDE_WORK_PADDING);
+    return HDE_OK;
+}

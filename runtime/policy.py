@@ -1,0 +1,136 @@
+"""A loaded policy, on any backend."""
+
+import importlib.util
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import policy_file
+from .errors import CheckError, InputError, suggest
+from .files import StrPath, read_limited
+from .interface import Interface
+from .onnx_backend import MAX_ONNX_BYTES, OnnxEngine
+from .twin import Twin, checksum_of_actions, known_answer_observations
+
+try:
+    from ._kernel import Kernel
+except ImportError:
+    Kernel = None
+
+POLICY_FILE = "policy.hde"
+ONNX_FILE = "policy.onnx"
+BACKENDS = ("auto", "c", "numpy", "onnx")
+
+
+def installed_backends() -> list[str]:
+    present = {"c": Kernel is not None, "numpy": True, "onnx": importlib.util.find_spec("onnxruntime") is not None}
+    return [backend for backend, is_present in present.items() if is_present]
+
+
+class Policy:
+    """An exported policy. Make one with `load_policy`, and use it from one thread at a time."""
+
+    act: Callable[[Any], Any]
+    """Takes what the environment gives, and returns a fresh action that it accepts."""
+
+    interface: Interface
+    backend: str
+
+    def __init__(self, data: bytes, backend: str = "auto", onnx_graph: bytes = b"") -> None:
+        if backend not in BACKENDS:
+            raise InputError(f"There is no backend '{backend}'. {suggest(backend, BACKENDS)}")
+        self.data = data
+        self.file = policy_file.decode(data)
+        self.model = self.file.model
+        self.interface = self.model.interface
+        self.backend = installed_backends()[0] if backend == "auto" else backend
+        self._onnx_graph = onnx_graph
+
+        if self.backend == "c":
+            if Kernel is None:
+                raise InputError("the C extension is not built. Reinstall with a C compiler, or use the numpy backend")
+            self._engine = Kernel(data, self.interface.flatten)
+            act_flat = self._engine.act  # bound directly: a Python frame would cost as much as the kernel
+        else:
+            self._engine = Twin(self.model) if self.backend == "numpy" else OnnxEngine(onnx_graph, self.checksum)
+            act_flat = self._act_as_batch
+        layout = self.interface.action_layout
+        self.act = (lambda observation: layout.build(act_flat(observation))) if layout else act_flat
+        if self.backend != "onnx":
+            self._self_test()
+
+    def __reduce__(self) -> tuple[type["Policy"], tuple[bytes, str, bytes]]:
+        return Policy, (self.data, self.backend, self._onnx_graph)
+
+    @property
+    def checksum(self) -> int:
+        """The CRC-32 of policy.hde, which identifies the policy."""
+        return self.file.checksum
+
+    @property
+    def passed_gate(self) -> bool:
+        return self.model.meta.get("gate", {}).get("passed") is True
+
+    def reset(self) -> None:
+        """Forget all earlier steps. Call it when an episode starts."""
+        self._engine.reset()
+
+    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+        """Flat float32 actions for rows of flat observations, taken as consecutive steps."""
+        with np.errstate(over="ignore"):
+            rows = np.require(observations, np.float32, ["C", "A", "E"])
+        if rows.ndim != 2 or rows.shape[1] != len(self.interface.observations):
+            raise InputError(f"Expected rows of {len(self.interface.observations)} numbers, got shape {rows.shape}.")
+        self.interface.check_finite(rows)
+        return self._engine.act_batch(rows)
+
+    def describe(self) -> dict[str, Any]:
+        """What `hdedge inspect` shows, as JSON values."""
+        base = self.model.base
+        return {
+            "kind": "policy",
+            "format_version": self.file.version,
+            "checksum": f"{self.checksum:08x}",
+            "bytes": len(self.data),
+            "D": base.dimensions,
+            "bits": base.bits,
+            "env": self.model.meta.get("env"),
+            "gate": self.model.meta.get("gate"),
+            "interface": self.interface.to_json(),
+            "ranges": self.model.ranges.tolist(),
+        }
+
+    def _act_as_batch(self, observation: Any) -> np.ndarray:
+        return self._engine.act_batch(self.interface.flatten(observation)[None])[0]
+
+    def _self_test(self) -> None:
+        actions = self.act_batch(known_answer_observations(self.model, self.file.test_seed))
+        self.reset()
+        if checksum_of_actions(actions) != self.file.test_checksum:
+            raise CheckError(
+                f"The {self.backend} backend fails the policy's known-answer test on this machine. Do not run it: "
+                "export it again, or try another backend."
+            )
+
+
+def policy_path(path: StrPath) -> Path:
+    """The policy.hde that a bundle, or the file itself, stands for."""
+    path = Path(path)
+    if not path.is_dir():
+        return path
+    if not (path / POLICY_FILE).exists():
+        raise InputError(f"{path} has no {POLICY_FILE}. If it is a training run, make a bundle: hdedge export {path}")
+    return path / POLICY_FILE
+
+
+def load_policy(path: StrPath, backend: str = "auto") -> Policy:
+    """Open a bundle or its policy.hde, and check it. `auto` is the C kernel if it is built, else its NumPy twin."""
+    file = policy_path(path)
+    data = read_limited(file, policy_file.MAX_FILE_BYTES)
+    onnx_graph = read_limited(file.with_name(ONNX_FILE), MAX_ONNX_BYTES) if backend == "onnx" else b""
+    try:
+        return Policy(data, backend, onnx_graph)
+    except InputError as error:
+        raise InputError(f"Cannot load {file}: {str(error).rstrip('.?')}.") from None
