@@ -19,6 +19,7 @@ WAVE_PEAK = 4100  # no interpolated wave is larger
 FULL_SCALE = 16384  # the level of a continuous action at its upper bound
 SQUASH_ONE = 4096  # an input of 1 to tanh
 MULTIPLIER_BITS = 12
+WORK_PADDING = 16
 WEIGHT_TYPES = {8: np.dtype("i1"), 16: np.dtype("<i2"), 32: np.dtype("<f4")}
 
 
@@ -94,3 +95,8 @@ class PolicyModel:
             or not (np.abs(self.ranges) < MAX_MAGNITUDE).all()
         ):
             raise InputError("its observation ranges are malformed")
+
+    @property
+    def work_size(self) -> int:
+        """The int16 elements of the C kernel's work area."""
+        return len(self.interface.actions) + self.base.inputs + 2 * self.base.dimensions + WORK_PADDING

@@ -1,0 +1,121 @@
+"""Options and output that the commands share."""
+
+import contextlib
+import functools
+import json
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..runtime.errors import CheckError
+from ..runtime.newest import newest_bundle
+from ..runtime.policy import BACKENDS
+from ..runtime.quantities import parse_count
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command found. With a `failure`, it is printed all the same and the command exits with 1."""
+
+    data: dict[str, Any]
+    text: str
+    failure: str | None = None
+
+
+def prints_result(function: Callable[..., Result]) -> Callable[..., None]:
+    """Add --json, and keep stdout for the result alone."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+    @functools.wraps(function)
+    def run_and_print(as_json: bool, **options: Any) -> None:
+        with contextlib.redirect_stdout(sys.stderr):
+            result = function(**options)
+        click.echo(json.dumps(result.data, default=str) if as_json else result.text)
+        if result.failure:
+            raise CheckError(result.failure)
+
+    return run_and_print
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def table(rows: list[list[Any]]) -> str:
+    """Aligned columns; the first row is the header."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+class Count(click.ParamType):
+    """A whole number above 0, such as 200000, 2e5 or 200k."""
+
+    name = "count"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return parse_count(str(value)) or self.fail(
+            f"'{value}' is not a whole number above 0, such as 200k.", param, ctx
+        )
+
+
+class Number(click.FloatRange):
+    """A float in a range. Click's own lets NaN and infinity through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+
+
+def _parse_value(text: str) -> Any:
+    """JSON or a Python spelling of it where the text is such, and otherwise the text itself."""
+    word = {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+    for parse in (int, float, json.loads):
+        with contextlib.suppress(ValueError):
+            value = parse(word)
+            if not isinstance(value, float) or math.isfinite(value):
+                return value
+    return text
+
+
+def parse_pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """The callback of an option that takes KEY=VALUE many times."""
+    parsed = {}
+    for pair in pairs:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not (key and equals):
+            raise click.BadParameter(f"'{pair}' is not KEY=VALUE.", ctx, param)
+        parsed[key] = _parse_value(value)
+    return parsed
+
+
+def policy_or_newest(policy: Path | None) -> Path:
+    if policy is None:
+        policy = newest_bundle()
+        note(f"Using the newest bundle, {policy}")
+    return policy
+
+
+PATH = click.Path(path_type=Path)
+policy_argument = click.argument("policy", type=PATH, required=False)
+env_option = click.option(
+    "--env", metavar="ENV", help="A Gymnasium id, module:id or file.py:callable. [default: the one it was trained on]"
+)
+env_args_option = click.option(
+    "--env-arg",
+    "env_args",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=parse_pairs,
+    help="An argument for the environment. Repeat it for more.",
+)
+seed_option = click.option("--seed", type=int, default=10_000, show_default=True, help="The first episode's seed.")
+backend_option = click.option(
+    "--backend", type=click.Choice(BACKENDS), default="auto", show_default=True, help="What computes the actions."
+)
+workers_option = click.option("--workers", type=Count(), help="Simulation processes. [default: one for each core]")

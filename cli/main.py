@@ -1,0 +1,50 @@
+"""The `hdedge` command. Each subcommand is the `command` of a module that is imported on use."""
+
+import importlib
+import warnings
+from typing import Any
+
+import click
+
+from ..runtime.errors import HdedgeError, InputError, suggest
+
+COMMANDS = (
+    "demo",
+    "train",
+    "export",
+    "eval",
+    "run",
+    "inspect",
+    "bench",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return importlib.import_module(f".{cmd_name}", __package__).command
+        if ctx.resilient_parsing:
+            return None
+        raise click.UsageError(f"There is no command '{cmd_name}'. {suggest(cmd_name, COMMANDS)}")
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HdedgeError as error:
+            message, status = str(error), 2 if isinstance(error, InputError) else 1
+        except OSError as error:
+            if error.filename is None:
+                raise
+            message, status = f"{error.filename}: {error.strerror}.", 2
+        click.echo(f"Error: {message}", err=True)
+        ctx.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="hdedge")
+def main() -> None:
+    """Train a control policy, shrink it to a small integer controller, and run it on a Pi or a microcontroller."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

@@ -1,0 +1,24 @@
+"""Finds the run or bundle that a command takes when the user names none."""
+
+from pathlib import Path
+
+from .errors import InputError
+from .policy import POLICY_FILE
+
+RUNS = Path("runs")
+LAST_CHECKPOINT = "last.safetensors"
+
+
+def _newest_folder(marker: str, what: str, remedy: str) -> Path:
+    markers = [path for path in RUNS.rglob(marker) if not any(part.startswith(".") for part in path.parts)]
+    if not markers:
+        raise InputError(f"There is no {what} under {RUNS}/. Name one, or make one with: {remedy}")
+    return max(markers, key=lambda path: path.stat().st_mtime_ns).parent
+
+
+def newest_run() -> Path:
+    return _newest_folder(LAST_CHECKPOINT, "run", "hdedge train")
+
+
+def newest_bundle() -> Path:
+    return _newest_folder(POLICY_FILE, "bundle", "hdedge export")

@@ -1,0 +1,90 @@
+"""MuJoCo's viewer, and video files."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from ..runtime.errors import InputError, require_extra
+from ..runtime.files import staged_file
+from ..runtime.loop import Tick
+from .mujoco_names import mujoco_parts
+from .task import Task
+
+_FRAMES_PER_SECOND = 30
+VIDEO_SUFFIXES = (".mp4", ".gif", ".webm")
+
+
+def _has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+@contextmanager
+def viewer(task: Task) -> Iterator[Callable[[Tick], None]]:
+    """Yield an `on_tick` that shows the simulation. Closing the window ends the loop as Ctrl-C does."""
+    model, data = mujoco_parts(task.env)
+    if model is None:
+        raise InputError(f"The viewer shows MuJoCo environments, and {task.spec.name} is not one. Use --video.")
+    if not _has_display():
+        raise InputError("The viewer needs a display, and there is none. Record with --video instead.")
+    import mujoco.viewer
+
+    with mujoco.viewer.launch_passive(model, data) as window:
+        shown = 0.0
+
+        def show(_: Tick) -> None:
+            nonlocal shown
+            if not window.is_running():
+                raise KeyboardInterrupt
+            if time.monotonic() - shown > 1 / _FRAMES_PER_SECOND:
+                window.sync()
+                shown = time.monotonic()
+
+        yield show
+
+
+def _render(task: Task) -> np.ndarray:
+    try:
+        frame = task.env.render()
+    except Exception as error:  # each OpenGL backend fails in its own way
+        raise InputError(f"Cannot render {task.spec.name}: {error}\nWith no display, try MUJOCO_GL=osmesa.") from None
+    if not isinstance(frame, np.ndarray):
+        raise InputError(f"{task.spec.name} gives no picture. Its render() must support render_mode='rgb_array'.")
+    return np.ascontiguousarray(frame)
+
+
+def check_can_record(path: Path, task: Task) -> None:
+    require_extra("sim", "Recording a video", ["imageio_ffmpeg"])
+    if path.suffix not in VIDEO_SUFFIXES:
+        raise InputError(f"A video's name must end in {', '.join(VIDEO_SUFFIXES)}, not '{path.name}'.")
+    if path.exists() or not path.parent.is_dir():
+        raise InputError(f"{path} exists, or its folder does not. Record to another file.")
+    if mujoco_parts(task.env)[0] and not _has_display() and os.environ.get("MUJOCO_GL", "glfw") == "glfw":
+        raise InputError("There is no display to render on. Set MUJOCO_GL=osmesa (needs libosmesa6) or MUJOCO_GL=egl.")
+
+
+@contextmanager
+def recorder(task: Task, path: Path) -> Iterator[Callable[[Tick], None]]:
+    """Yield an `on_tick` that adds frames to a video, which plays at the speed of simulated time."""
+    check_can_record(path, task)
+    import imageio_ffmpeg
+
+    hz = task.interface.hz or _FRAMES_PER_SECOND
+    stride = max(round(hz / _FRAMES_PER_SECOND), 1)
+    task.reset()
+    height, width = _render(task).shape[:2]
+    codec = {".gif": {"codec": "gif", "pix_fmt_out": "rgb8"}, ".webm": {"codec": "libvpx-vp9"}}.get(path.suffix, {})
+    with staged_file(path.resolve()) as staging:
+        options = {"fps": hz / stride, "macro_block_size": 2, "ffmpeg_log_level": "error", **codec}
+        with closing(imageio_ffmpeg.write_frames(str(staging), (width, height), **options)) as video:
+            video.send(None)
+
+            def record(tick: Tick) -> None:
+                if tick.step % stride == 0:
+                    video.send(_render(task))
+
+            yield record

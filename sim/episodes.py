@@ -1,0 +1,66 @@
+"""Plays whole episodes with any controller."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from ..runtime.interface import Interface
+from .task import Task
+from .workers import Workbench, Workers
+
+
+class Controller(Protocol):
+    """Rows of flat observations in, rows of flat actions out. A Policy is one."""
+
+    def reset(self) -> None: ...
+
+    def act_batch(self, observations: np.ndarray) -> np.ndarray: ...
+
+
+class IdleController:
+    """Always the neutral action."""
+
+    def __init__(self, interface: Interface) -> None:
+        self._action = np.array([channel.neutral for channel in interface.actions], np.float32)
+
+    def reset(self) -> None:
+        """It has no state."""
+
+    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+        return np.tile(self._action, (len(observations), 1))
+
+
+@dataclass(frozen=True)
+class Episode:
+    total_reward: float
+    length: int
+    failed: bool  # it ended early, without `is_success` in its info
+    unstable: bool
+    observations: np.ndarray | None  # those that the controller acted on, if they were recorded
+
+
+def play_episode(task: Task, controller: Controller, seed: int, record: bool = False) -> Episode:
+    observation, total, length, visited = task.reset(seed), 0.0, 0, []
+    controller.reset()
+    while True:
+        if record:
+            visited.append(observation)
+        outcome = task.step(controller.act_batch(observation[None])[0])
+        observation, total, length = outcome.observation, total + outcome.reward, length + 1
+        if outcome.ended:
+            failed = outcome.unstable or not outcome.info.get("is_success", not outcome.terminated)
+            return Episode(total, length, failed, outcome.unstable, np.array(visited) if record else None)
+
+
+def _play_share(controller: Controller, seeds: Sequence[int], record: bool, bench: Workbench) -> list[Episode]:
+    return [play_episode(bench.task, controller, seed, record) for seed in seeds]
+
+
+def play(workers: Workers, controller: Controller, seeds: Sequence[int], record: bool = False) -> list[Episode]:
+    """One episode for each seed, in the order of the seeds."""
+    count = workers.count
+    shares = workers.run([partial(_play_share, controller, seeds[index::count], record) for index in range(count)])
+    return [shares[index % count][index // count] for index in range(len(seeds))]

@@ -1,0 +1,98 @@
+"""An environment behind its Interface: flat float32 vectors, finite numbers, and episodes that end."""
+
+import math
+import warnings
+from typing import Any, NamedTuple, Self
+
+import mujoco
+import numpy as np
+
+from ..runtime.errors import NotFiniteError
+from .make import make_env
+from .mujoco_names import mujoco_parts
+from .spaces import interface_of
+from .spec import EnvSpec
+
+FALLBACK_TIME_LIMIT = 5000  # steps, for an environment that states no limit
+_INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
+
+
+class Outcome(NamedTuple):
+    observation: np.ndarray
+    reward: float
+    terminated: bool
+    truncated: bool
+    unstable: bool  # MuJoCo restarted the simulation: the episode is cut, and this step means nothing
+    info: dict[str, Any]
+
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
+
+
+def _time_limit(env: Any) -> int | None:
+    while hasattr(env, "env"):
+        if limit := getattr(env, "_max_episode_steps", None):  # TimeLimit has no public name for it
+            return limit
+        env = env.env
+    return None
+
+
+class Task:
+    def __init__(self, spec: EnvSpec, render_mode: str | None = None) -> None:
+        self.spec = spec
+        self.env = make_env(spec, render_mode)
+        try:
+            self.interface = interface_of(self.env)
+        except BaseException:
+            self.env.close()
+            raise
+        self._limit = math.inf if _time_limit(self.env) else FALLBACK_TIME_LIMIT
+        self._steps = 0
+        self._vector_shape = None if self.interface.observation_layout else (len(self.interface.observations),)
+        self._observation = np.zeros(len(self.interface.observations), np.float32)
+        self._instabilities = np.zeros(0)
+        self._stable = b""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def reset(self, seed: int | None = None) -> np.ndarray:
+        self._steps = 0
+        self._observation = self._flatten(self.env.reset(seed=seed)[0])
+        if data := mujoco_parts(self.env)[1]:
+            self._instabilities = data.warning.number[_INSTABILITIES]
+            self._instabilities[:] = 0
+            self._stable = self._instabilities.tobytes()
+        return self._observation
+
+    def step(self, action: np.ndarray) -> Outcome:
+        observation, reward, terminated, truncated, info = self.env.step(self.interface.build_action(action))
+        if self._instabilities.tobytes() != self._stable:
+            return Outcome(self._observation, 0.0, False, True, True, info)
+        self._steps += 1
+        self._observation = self._flatten(observation)
+        reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        if not math.isfinite(reward):
+            raise NotFiniteError(f"The reward is {reward} at step {self._steps} of an episode. Make it finite.")
+        if self._steps >= self._limit and not (terminated or truncated):
+            truncated = True
+            warnings.warn(
+                f"{self.spec.name} has no time limit, so its episodes are cut at {FALLBACK_TIME_LIMIT} steps. "
+                "Set one with --env-arg max_episode_steps=N.",
+                stacklevel=1,
+            )
+        return Outcome(self._observation, reward, bool(terminated), bool(truncated), False, info)
+
+    def _flatten(self, observation: Any) -> np.ndarray:
+        # The usual case, a float vector of moderate size, costs a third of the full check.
+        is_vector = type(observation) is np.ndarray and observation.shape == self._vector_shape
+        if is_vector and observation.dtype.kind == "f" and math.hypot(*observation.tolist()) < 1e38:
+            return observation.astype(np.float32)
+        return self.interface.flatten(observation)
