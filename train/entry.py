@@ -1,0 +1,44 @@
+"""The public way to train."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..runtime.errors import InputError
+from ..runtime.files import StrPath
+from .plan import plan_run
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run: Path
+    steps: int
+    return_mean: float | None  # the best checkpoint's evaluation; None if the run stopped before it had one
+    final_return: float | None  # the latest evaluation
+    seconds: float
+    interrupted: bool
+
+
+def train(
+    env: str | None = None,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
+    resume: StrPath | None = None,
+    init: StrPath | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> TrainResult:
+    """Train on `env` in the folder `out`, or go on with the run `resume`. `init` is a run whose weights start this.
+
+    `settings` (such as `steps`, `seed`, `D`, `algo`, `preset`) override the file `config`, which overrides the
+    preset. Ctrl-C saves the run and returns with `interrupted` set.
+    """
+    plan = plan_run(env, env_args=env_args, config=config, out=out, resume=resume, init=init, **settings)
+    if plan.config.prune_to:
+        raise InputError("prune_to asks for a chain of runs. Call hdedge.workflows.train_chain, or pass prune_to=().")
+    from .trainer import run_plan
+
+    return run_plan(plan, progress)

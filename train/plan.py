@@ -1,0 +1,121 @@
+"""Everything about a run that is settled, and checked, before any work starts."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..runtime.errors import InputError
+from ..runtime.files import StrPath
+from ..runtime.float_block import FloatBlock
+from ..runtime.heads import Heads
+from ..runtime.interface import Interface
+from ..runtime.model import MAX_OUTPUTS
+from ..sim.seeds import eval_seeds
+from ..sim.spec import DEFAULT_ENV, EnvSpec, resolve_env
+from ..sim.task import Task
+from ..sim.workers import available_cores
+from .checkpoint import Checkpoint
+from .config import Config, PPOConfig
+from .run_folder import best_checkpoint, last_checkpoint
+from .settings import make_config, read_settings_file, settings_of
+
+_FREE_ON_RESUME = ("steps", "workers", "threads", "device")
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    spec: EnvSpec
+    interface: Interface
+    folder: Path | None  # None: a new one under runs/
+    resume: bool = False
+    init: Checkpoint | None = None  # the weights to start from
+    init_actor: FloatBlock | None = None  # takes the place of that checkpoint's actor
+
+
+def settle(config: Config) -> Config:
+    """Replace each *auto* by its value, so that a resumed run keeps it."""
+    workers = config.workers or min(available_cores(), config.max_workers)
+    eval_every = config.eval_every or max(config.steps // 10, 1)
+    config = replace(config, workers=workers, envs=max(config.envs, workers), eval_every=eval_every)
+    if isinstance(config, PPOConfig) and not config.rollout_steps:
+        config = replace(
+            config, rollout_steps=512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
+        )
+    return config
+
+
+def _check(config: Config, interface: Interface) -> None:
+    if Heads(interface.actions).outputs > MAX_OUTPUTS:
+        raise InputError(f"The actions have over {MAX_OUTPUTS} choices in all. Use fewer, or a float Box.")
+    if config.eval_seed is not None:
+        eval_seeds(config.eval_seed, config.eval_episodes)
+    if config.actor == "mlp" and (config.encoder != "learned" or config.prune_to):
+        raise InputError("An MLP actor has no encoder to fix, adapt or prune. Use actor=hd, or drop those settings.")
+    if any(later >= earlier for earlier, later in itertools.pairwise((config.D, *config.prune_to))):
+        raise InputError(f"Each of prune_to={list(config.prune_to)} must be below the D before it, from D={config.D}.")
+    if isinstance(config, PPOConfig) and not config.log_std_min <= config.log_std <= config.log_std_max:
+        raise InputError("log_std must lie between log_std_min and log_std_max.")
+
+
+def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **rest: Any) -> Plan:
+    with Task(spec) as task:
+        task.reset(seed=0)
+    if earlier:
+        earlier.interface.require_match(task.interface, spec.name)
+    _check(config, task.interface)
+    return Plan(settle(config), spec, task.interface, **rest)
+
+
+def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any], settings: dict[str, Any]) -> Plan:
+    last = Checkpoint.load(last_checkpoint(folder))
+    stored = settings_of(make_config(last.tree["config"]))
+    config = make_config(stored | settings)
+    spec = resolve_env(last.tree["env"], env, env_args)
+    changed = [name for name, value in settings_of(config).items() if value != stored.get(name)]
+    if spec.args != last.tree["env"].get("args", {}):
+        changed.append("the environment's arguments")
+    if refused := [name for name in changed if name not in _FREE_ON_RESUME]:
+        raise InputError(
+            f"A resumed run keeps its settings, so {refused[0]} cannot change; only {', '.join(_FREE_ON_RESUME)} can.\n"
+            f"To start a new run from its weights, use --init {folder}"
+        )
+    return _checked_plan(config, spec, last, folder=folder, resume=True)
+
+
+def plan_run(
+    env: str | None = None,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
+    resume: StrPath | None = None,
+    init: StrPath | None = None,
+    **settings: Any,
+) -> Plan:
+    """The arguments are those of `train`."""
+    from_file = read_settings_file(Path(config)) if config else {}
+    stored_env = {"name": from_file.pop("env", DEFAULT_ENV), "features": from_file.pop("features", "")}
+    file_args = from_file.pop("env_args", {})
+    if not isinstance(file_args, dict):
+        raise InputError(f"In {config}, env_args must be a table.")
+    env_args, features = file_args | dict(env_args or {}), settings.pop("features", None)
+    settings = from_file | settings
+    if resume:
+        if init or (out and Path(out).resolve() != Path(resume).resolve()):
+            raise InputError("--resume goes on in the run's own folder, from its own weights. Drop --out and --init.")
+        return _plan_resume(Path(resume), env, env_args, settings)
+
+    earlier = Checkpoint.load(best_checkpoint(Path(init))) if init else None
+    if earlier and not config:
+        stored_env = earlier.tree["env"]
+    if features:
+        stored_env = stored_env | {"features": EnvSpec.named_by_user(DEFAULT_ENV, features=features).features}
+    if env and (features or config):
+        stored_env = stored_env | {"name": EnvSpec.named_by_user(env).name}
+    spec = resolve_env(stored_env, env, env_args)
+    return _checked_plan(make_config(settings), spec, earlier, folder=Path(out) if out else None, init=earlier)

@@ -1,0 +1,154 @@
+"""Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..runtime.interface import Interface
+from .actors import HDActor
+from .collector import Collector
+from .config import PPOConfig
+from .distribution import ActionDistribution
+from .learner import Learner
+from .moments import Moments
+from .networks import to_numpy, value_network
+from .optimizer import Optimizer
+from .rollout import Behaviour, Rollout
+
+
+class Batch(NamedTuple):
+    x: Tensor
+    beta_factors: Tensor
+    actions: Tensor
+    log_probabilities: Tensor
+    advantages: Tensor
+    targets: Tensor
+
+
+def standardise(values: np.ndarray) -> np.ndarray:
+    """Zero mean and unit spread; zeros if there is no spread."""
+    spread = values.std()
+    return (values - values.mean()) / spread if spread > 1e-7 * np.abs(values).max() else np.zeros_like(values)
+
+
+def estimate_advantages(
+    rollout: Rollout, values: np.ndarray, next_values: np.ndarray, gamma: float, gae_lambda: float
+) -> np.ndarray:
+    """Bootstraps at a time limit and at the rollout's end, but not at a terminal state."""
+    errors = (rollout.rewards + gamma * next_values * ~rollout.terminated - values).tolist()
+    advantages, carried = np.empty(len(errors)), 0.0
+    for row, run_ends in reversed(list(enumerate(rollout.run_ends.tolist()))):
+        advantages[row] = carried = errors[row] + (0.0 if run_ends else gamma * gae_lambda * carried)
+    return advantages
+
+
+class PPO(Learner[PPOConfig]):
+    curves = (
+        *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance", "std"),
+        *("beta_mean", "beta_std", "beta_min", "beta_max"),
+    )
+
+    def __init__(self, config: PPOConfig, interface: Interface, seed: np.random.SeedSequence) -> None:
+        super().__init__(config, interface, seed)
+        distribution = ActionDistribution(self.heads, config.log_std, self.actor.scale)
+        self.distribution: ActionDistribution = self.add_network("distribution", distribution)
+        self.critic = self.add_network("value", self.make_critic())
+        self.returns = self.statistics["returns"] = Moments(1)
+        actor_groups = [*self.actor.parameter_groups(), ([self.distribution.log_std], config.log_std_lr)]
+        critic_groups = [(list(self.critic.parameters()), config.critic_lr)]
+        self.optimizers = [Optimizer(g, config.adam_eps, config.max_grad_norm) for g in (actor_groups, critic_groups)]
+        self.parts |= {"actor_optimizer": self.optimizers[0], "critic_optimizer": self.optimizers[1]}
+
+    def make_critic(self) -> torch.nn.Module:
+        return value_network(self.inputs, self.config.critic_hidden, self.config.activation)
+
+    def predict_values(self, x: Tensor) -> Tensor:
+        return self.critic(x)
+
+    def behaviour(self) -> Behaviour:
+        return Behaviour(self.snapshot(), self.distribution.unit_std())
+
+    def collect(self, collector: Collector, steps: int) -> Rollout:
+        return collector.steps(self.behaviour(), min(self.config.rollout_steps, self.config.steps - steps))
+
+    def weigh(self, advantages: np.ndarray, rollout: Rollout) -> np.ndarray:
+        """How much each step's action is encouraged."""
+        return standardise(advantages)
+
+    def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
+        config = self.config
+        batch, explained_variance = self._prepare(rollout)
+        rate_factor = self.rate_factor(steps - rollout.steps)
+        decayed = config.entropy * config.entropy_decay ** (
+            steps // config.rollout_steps - (steps >= config.rollout_steps)
+        )
+        entropy_weight = max(decayed, config.entropy_floor)
+        measures = np.zeros(0)
+        for _ in range(config.epochs):
+            order = torch.as_tensor(self.rng.permutation(len(rollout)), device=self.device)
+            count = max(round(len(rollout) / config.minibatch), 1)
+            minibatches = zip(*(column[order].tensor_split(count) for column in batch), strict=True)
+            measures = self._epoch([Batch(*columns) for columns in minibatches], entropy_weight, rate_factor)
+            if 0 < config.target_kl < measures[3]:
+                break
+        report = dict(zip(self.curves, [*measures, explained_variance], strict=False))
+        if len(self.heads.continuous):
+            report["std"] = float(self.distribution.unit_std().mean())
+        if isinstance(self.actor, HDActor) and config.encoder == "adaptive":
+            self.actor.beta_average.fill_(rollout.beta_average)
+            betas = config.beta * rollout.beta_factors
+            report |= {f"beta_{name}": float(getattr(betas, name)()) for name in ("mean", "std", "min", "max")}
+        return report
+
+    @torch.no_grad()
+    def _prepare(self, rollout: Rollout) -> tuple[Batch, float]:
+        config = self.config
+        actions, beta_factors = self.tensor(rollout.actions), self.tensor(rollout.beta_factors)
+        # The log-probabilities are the behaviour's own, so they come before the statistics move.
+        outputs = self.actor(self.tensor(self.scaler()(rollout.observations)), beta_factors)
+        log_probabilities, _ = self.distribution(outputs, actions)
+        self.observe(rollout.observations)
+        x, next_x = (self.tensor(self.scaler()(rows)) for rows in (rollout.observations, rollout.next_observations))
+        values, next_values = (
+            to_numpy(self.predict_values(rows)) * self.returns.spread + self.returns.mean for rows in (x, next_x)
+        )
+        advantages = estimate_advantages(rollout, values, next_values, config.gamma, config.gae_lambda)
+        returns = values + advantages
+        if config.scale_values:
+            self.returns.add(returns[:, None])
+        weights = self.weigh(advantages, rollout).clip(-config.advantage_clip, config.advantage_clip)
+        targets = (returns - self.returns.mean) / self.returns.spread
+        batch = Batch(x, beta_factors, actions, log_probabilities, self.tensor(weights), self.tensor(targets))
+        return batch, float(1 - advantages.var() / max(returns.var(), 1e-12))
+
+    def _epoch(self, minibatches: list[Batch], entropy_weight: float, rate_factor: float) -> np.ndarray:
+        """Returns the policy loss, value loss, entropy, KL divergence and clip fraction."""
+        config, losses, ratios = self.config, [], []
+        for batch in minibatches:
+            outputs = self.actor(batch.x, batch.beta_factors)
+            log_probabilities, entropy = self.distribution(outputs, batch.actions)
+            ratio = (log_probabilities - batch.log_probabilities).clamp(-20, 20).exp()
+            clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
+            policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
+            value_loss = torch.nn.functional.mse_loss(self.predict_values(batch.x), batch.targets)
+            loss = policy_loss.add(value_loss, alpha=config.value_weight)
+            if entropy_weight:
+                loss = loss.sub(entropy, alpha=entropy_weight)
+            if config.bound_weight:
+                excess = torch.nn.functional.softshrink(self.distribution.means(outputs), 1.0)
+                loss = loss.add(excess.square().sum(), alpha=config.bound_weight / len(outputs))
+            self._descend(loss, rate_factor)
+            losses += [policy_loss.detach(), value_loss.detach(), entropy.detach()]
+            ratios.append(ratio.detach())
+        ratio = to_numpy(torch.cat(ratios))
+        kl, clip_fraction = np.mean(ratio - 1 - np.log(ratio)), np.mean(np.abs(ratio - 1) > config.clip)
+        return np.array([*to_numpy(torch.stack(losses)).reshape(-1, 3).mean(0), kl, clip_fraction])
+
+    def _descend(self, loss: Tensor, rate_factor: float) -> None:
+        actor, critic = self.optimizers
+        gradients = torch.autograd.grad(loss, actor.parameters + critic.parameters)
+        actor.step(gradients[: len(actor.parameters)], rate_factor)
+        critic.step(gradients[len(actor.parameters) :], rate_factor)
+        self.distribution.log_std.data.clamp_(self.config.log_std_min, self.config.log_std_max)

@@ -1,0 +1,106 @@
+"""Frozen actors in NumPy: what workers run, what checkpoints keep, and what export takes as its teacher."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..runtime.float_block import FloatBlock, InputScaler
+from ..runtime.heads import Heads
+from ..runtime.interface import Interface
+
+BETA_AVERAGE_DECAY = 0.99
+BETA_FACTOR_RANGE = (0.2, 4.0)
+LAYER_NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class AdaptiveBlock:
+    """An HD actor whose β grows where its output is more sensitive to the observation than on average."""
+
+    block: FloatBlock
+    average: float  # the running average of the sensitivity
+    output_scale: np.ndarray  # from the block's outputs to the units that the actor learns in
+
+    @property
+    def scaler(self) -> InputScaler:
+        return self.block.scaler
+
+    @property
+    def squash(self) -> bool:
+        return self.block.squash
+
+    def _sensitivities(self, features: np.ndarray, phases: np.ndarray) -> np.ndarray:
+        """log(1 + ‖J‖), where J is the Jacobian of the outputs with respect to the raw observation."""
+        block, scaler = self.block, self.scaler
+        by_phase = np.cos(phases)[:, :, None] * block.w_im - np.sin(phases)[:, :, None] * block.w_re
+        input_slopes = scaler.inv_scale * (np.abs(scaler(features)) < scaler.clip)
+        jacobians = input_slopes[:, :, None] * (block.phi @ by_phase) * self.output_scale
+        return np.log1p(np.sqrt(np.square(jacobians).sum((1, 2))))
+
+    def adapt(self, features: np.ndarray, average: float, decay: float) -> tuple[np.ndarray, np.ndarray, float]:
+        """The outputs, each row's factor on β, and the average after these rows."""
+        phases = self.block.phases(features)
+        factors = np.empty(len(features), np.float32)
+        for row, sensitivity in enumerate(self._sensitivities(features, phases).tolist()):
+            factors[row] = min(max(1 + sensitivity - average, BETA_FACTOR_RANGE[0]), BETA_FACTOR_RANGE[1])
+            average = decay * average + (1 - decay) * sensitivity
+        return self.block.read_out(phases * factors[:, None]), factors, average
+
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        """Outside training the average stays where training left it, so an action depends on its observation alone."""
+        return self.adapt(features, self.average, decay=1.0)[0]
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    scaler: InputScaler
+    layers: list[dict[str, np.ndarray]]  # "weight" and "bias"; with "gain" and "shift" it is LayerNorm and ReLU
+    squash: bool
+
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        x = self.scaler(features)
+        for layer in self.layers[:-1]:
+            x = x @ layer["weight"] + layer["bias"]
+            if "gain" in layer:
+                x -= x.mean(1, keepdims=True)
+                x /= np.sqrt(np.square(x).mean(1, keepdims=True) + LAYER_NORM_EPSILON)
+                x = np.maximum(x * layer["gain"] + layer["shift"], 0)
+            else:
+                x = np.tanh(x)
+        return x @ self.layers[-1]["weight"] + self.layers[-1]["bias"]
+
+
+Snapshot = FloatBlock | AdaptiveBlock | Perceptron
+
+
+def hd_block_of(snapshot: object) -> FloatBlock | None:
+    """The snapshot's HD weights at their base β, if it has any."""
+    if isinstance(snapshot, AdaptiveBlock):
+        return snapshot.block
+    return snapshot if isinstance(snapshot, FloatBlock) else None
+
+
+def snapshot_to_state(snapshot: Snapshot) -> dict[str, Any]:
+    return asdict(snapshot)
+
+
+def snapshot_from_state(state: dict[str, Any]) -> Snapshot:
+    if "block" in state:
+        return AdaptiveBlock(**state | {"block": snapshot_from_state(state["block"])})
+    fields = state | {"scaler": InputScaler(**state["scaler"])}
+    return Perceptron(**fields) if "layers" in state else FloatBlock(**fields)
+
+
+class Greedy:
+    """A snapshot as a controller that takes its most likely action."""
+
+    def __init__(self, snapshot: Snapshot, interface: Interface) -> None:
+        self.snapshot = snapshot
+        self.heads = Heads(interface.actions)
+
+    def reset(self) -> None:
+        """It has no state."""
+
+    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+        return self.heads.to_actions(self.heads.greedy(self.snapshot.outputs(observations), self.snapshot.squash))
