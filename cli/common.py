@@ -25,6 +25,7 @@ class Result:
     data: dict[str, Any]
     text: str
     failure: str | None = None
+    status: int = 0
 
 
 def prints_result(function: Callable[..., Result]) -> Callable[..., None]:
@@ -35,9 +36,11 @@ def prints_result(function: Callable[..., Result]) -> Callable[..., None]:
     def run_and_print(as_json: bool, **options: Any) -> None:
         with contextlib.redirect_stdout(sys.stderr):
             result = function(**options)
-        click.echo(json.dumps(result.data, default=str) if as_json else result.text)
+        if as_json or result.text:
+            click.echo(json.dumps(result.data, default=str) if as_json else result.text)
         if result.failure:
             raise CheckError(result.failure)
+        sys.exit(result.status)
 
     return run_and_print
 
@@ -51,6 +54,18 @@ def table(rows: list[list[Any]]) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def describe_figures(value: Any) -> str:
+    """JSON values on one line. Text that comes from a file is shown with its control characters escaped."""
+    if isinstance(value, dict):
+        return ", ".join(f"{describe_figures(key)} {describe_figures(item)}" for key, item in value.items())
+    return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user typed, so that the called function's defaults apply to the rest."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 class Count(click.ParamType):

@@ -100,3 +100,9 @@ class PolicyModel:
     def work_size(self) -> int:
         """The int16 elements of the C kernel's work area."""
         return len(self.interface.actions) + self.base.inputs + 2 * self.base.dimensions + WORK_PADDING
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The content of policy.npz."""
+        actions = self.interface.actions
+        bounds = {f"action_{end}": np.array([getattr(a, end) for a in actions], np.float32) for end in ("low", "high")}
+        return self.base.arrays() | bounds | {"ranges": self.ranges}

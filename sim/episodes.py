@@ -39,28 +39,25 @@ class Episode:
     length: int
     failed: bool  # it ended early, without `is_success` in its info
     unstable: bool
-    observations: np.ndarray | None  # those that the controller acted on, if they were recorded
 
 
-def play_episode(task: Task, controller: Controller, seed: int, record: bool = False) -> Episode:
-    observation, total, length, visited = task.reset(seed), 0.0, 0, []
+def play_episode(task: Task, controller: Controller, seed: int) -> Episode:
+    observation, total, length = task.reset(seed), 0.0, 0
     controller.reset()
     while True:
-        if record:
-            visited.append(observation)
         outcome = task.step(controller.act_batch(observation[None])[0])
         observation, total, length = outcome.observation, total + outcome.reward, length + 1
         if outcome.ended:
             failed = outcome.unstable or not outcome.info.get("is_success", not outcome.terminated)
-            return Episode(total, length, failed, outcome.unstable, np.array(visited) if record else None)
+            return Episode(total, length, failed, outcome.unstable)
 
 
-def _play_share(controller: Controller, seeds: Sequence[int], record: bool, bench: Workbench) -> list[Episode]:
-    return [play_episode(bench.task, controller, seed, record) for seed in seeds]
+def _play_share(controller: Controller, seeds: Sequence[int], bench: Workbench) -> list[Episode]:
+    return [play_episode(bench.task, controller, seed) for seed in seeds]
 
 
-def play(workers: Workers, controller: Controller, seeds: Sequence[int], record: bool = False) -> list[Episode]:
+def play(workers: Workers, controller: Controller, seeds: Sequence[int]) -> list[Episode]:
     """One episode for each seed, in the order of the seeds."""
     count = workers.count
-    shares = workers.run([partial(_play_share, controller, seeds[index::count], record) for index in range(count)])
+    shares = workers.run([partial(_play_share, controller, seeds[index::count]) for index in range(count)])
     return [shares[index % count][index // count] for index in range(len(seeds))]

@@ -56,8 +56,8 @@ def _observation_channels(space: spaces.Space) -> list[Channel]:
     channels = []
     for path, leaf in _leaves(space, "obs"):
         shape = leaf.shape or ()
-        is_image = (
-            (len(shape) >= 2 and leaf.dtype == np.uint8) or (len(shape) == 3 and min(shape[1], max(shape[::2])) >= 16)
+        is_image = (len(shape) >= 2 and leaf.dtype == np.uint8) or (
+            len(shape) == 3 and min(shape[1], max(shape[::2])) >= 16
         )
         if is_image or _layout(leaf).size > MAX_OBSERVATIONS:
             raise InputError(

@@ -81,6 +81,11 @@ def _crossed(before: int, after: int, interval: int) -> bool:
     return interval > 0 and after // interval > before // interval
 
 
+def evaluate_actor(actor: Snapshot, plan: Plan, workers: Workers) -> Evaluation:
+    first = seeds.SELECTION.start if plan.config.eval_seed is None else plan.config.eval_seed
+    return Evaluation.of(play(workers, Greedy(actor, plan.interface), range(first, first + plan.config.eval_episodes)))
+
+
 class Trainer:
     def __init__(self, plan: Plan, workers: Workers) -> None:
         self.plan, self.config, self.workers = plan, plan.config, workers
@@ -116,11 +121,6 @@ class Trainer:
             if not self.collector.restore(tree["collector"]):
                 warnings.warn("The episodes in progress could not be restored, so new ones begin.", stacklevel=1)
 
-    def evaluate(self, actor: Snapshot) -> Evaluation:
-        first = seeds.SELECTION.start if self.config.eval_seed is None else self.config.eval_seed
-        episode_seeds = range(first, first + self.config.eval_episodes)
-        return Evaluation.of(play(self.workers, Greedy(actor, self.plan.interface), episode_seeds))
-
     def _keep_if_best(self, score: float, folder: Path) -> None:
         if self.tally.best_score is None or score >= self.tally.best_score:
             self.tally.best_score = score
@@ -152,7 +152,7 @@ class Trainer:
         if _crossed(episodes_before, tally.episodes, config.pull_every):
             self._pull_toward_best()
         if _crossed(steps_before, tally.steps, config.eval_every) or tally.steps >= config.steps:
-            evaluation = self.evaluate(self.learner.snapshot())
+            evaluation = evaluate_actor(self.learner.snapshot(), self.plan, self.workers)
             tally.evaluation = evaluation.return_mean
             values |= {"eval_return": evaluation.return_mean, "eval_ci95": evaluation.return_ci95}
             if config.best_by == "evaluation":
@@ -182,7 +182,9 @@ class Trainer:
         tally, interrupted = self.tally, self.tally.steps < self.config.steps
         best = tally.best_score
         if self.config.best_by == "training" and not interrupted:
-            best = self.evaluate(Checkpoint.load(own_best_checkpoint(folder)).actor).return_mean
+            best = evaluate_actor(
+                Checkpoint.load(own_best_checkpoint(folder)).actor, self.plan, self.workers
+            ).return_mean
         return TrainResult(folder, tally.steps, best, tally.evaluation, tally.seconds, interrupted)
 
 

@@ -1,0 +1,53 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..runtime.errors import require_extra
+from ..runtime.newest import newest_run
+from . import common
+from .common import Result
+
+
+@click.command()
+@click.argument("source", type=common.PATH, required=False)
+@click.option("--D", "D", type=common.Count(), help="The student's dimensions. [default: 64]")
+@common.env_option
+@common.env_args_option
+@click.option("--bits", type=int, help="8, 16, or 32 for float32 weights. [default: 8 if that holds, else 16]")
+@click.option("--prune", type=click.Choice(["greedy", "norm"]), help="How to choose dimensions. [default: greedy]")
+@click.option("--rounds", type=int, help="Rounds of distillation. [default: until the student holds]")
+@click.option("--finetune", type=common.Count(), metavar="STEPS", help="Go on training the student with PPO.")
+@click.option("--keep", type=float, help="The share of the teacher's gain over idle that must stay. [default: 0.95]")
+@click.option("--min-return", type=float, help="Also fail below this mean return.")
+@click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
+@click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 100]")
+@click.option("--board", metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native.")
+@click.option("--name", help="The prefix of the C names. [default: from --out, or else from the environment]")
+@click.option("--out", type=common.PATH, help="The bundle's folder. [default: a new one in the run]")
+@click.option("--force", is_flag=True, help="Write the bundle even if the gate fails.")
+@click.option("--seed", type=int, help="Of distillation. [default: 0]")
+@common.workers_option
+@common.prints_result
+def command(source: Path | None, **options: Any) -> Result:
+    """Shrink the run or checkpoint SOURCE to an integer policy, prove it, and write its bundle."""
+    require_extra("train", "Export")
+    if source is None:
+        source = newest_run()
+        common.note(f"Using the newest run, {source}")
+    from ..export import GateError, export
+
+    try:
+        result = export(source, progress=common.note, **common.given(options))
+    except GateError as error:
+        returns = {"teacher_return": error.gate.teacher_return, "return_mean": error.gate.return_mean}
+        data = {"bundle": None, "D": error.D, "bytes": error.bytes, **returns, "gate": asdict(error.gate)}
+        return Result(data, "", str(error))
+    lines = [
+        f"Wrote {result.bundle}: D={result.D}, {result.bits}-bit weights, {result.bytes:,} bytes",
+        f"Gate {'passed' if result.gate.passed else 'FAILED, and was overridden by --force'}: {result.gate}",
+        *(f"Firmware for {board}: {common.describe_figures(figures)}" for board, figures in result.firmware.items()),
+        f"Next: hdedge run {result.bundle}",
+    ]
+    return Result(asdict(result), "\n".join(lines))

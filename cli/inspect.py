@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..runtime.newest import LAST_CHECKPOINT
+from ..runtime.policy import load_policy
+from . import common
+from .common import Result
+
+
+def _describe(file: Path) -> dict[str, Any]:
+    if file.suffix != ".safetensors" and not (file / LAST_CHECKPOINT).exists():
+        return load_policy(file).describe()
+    from ..train.checkpoint import Checkpoint
+    from ..train.run_folder import best_checkpoint
+
+    return Checkpoint.load(best_checkpoint(file)).describe()
+
+
+def _channel_tables(interface: dict[str, Any], ranges: list[list[float]] | None) -> list[str]:
+    observations = [["observation", "unit", "training range" if ranges else ""]]
+    for index, channel in enumerate(interface["observations"]):
+        observations.append(
+            [channel["name"], channel["unit"], "{:.4g} to {:.4g}".format(*ranges[index]) if ranges else ""]
+        )
+    actions = [["action", "unit", "bounds", "safe action"]]
+    for channel in interface["actions"]:
+        bounds = f"{channel['low']:g} to {channel['high']:g}{', discrete' if channel['discrete'] else ''}"
+        safe = "not declared" if channel["safe"] is None else channel["safe"]
+        actions.append([channel["name"], channel["unit"], bounds, safe])
+    return [common.table(observations), common.table(actions)]
+
+
+@click.command()
+@click.argument("file", type=common.PATH, required=False)
+@common.prints_result
+def command(file: Path | None) -> Result:
+    """Show what a bundle, policy file, run or checkpoint holds. It runs none of the file's code."""
+    data = _describe(common.policy_or_newest(file))
+    period_us = data["interface"]["period_us"]
+    facts = [[key, common.describe_figures(value)] for key, value in data.items() if key not in ("interface", "ranges")]
+    facts.append(["period", f"{period_us} µs ({1e6 / period_us:g} Hz)" if period_us else "not declared"])
+    return Result(data, "\n\n".join([common.table(facts), *_channel_tables(data["interface"], data.get("ranges"))]))

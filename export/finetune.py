@@ -1,0 +1,51 @@
+"""PPO on a pruned student, with its teacher's critic."""
+
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..runtime.errors import InputError
+from ..runtime.float_block import FloatBlock
+from ..train.checkpoint import Checkpoint
+from ..train.config import Config, PPOConfig
+from ..train.plan import Plan, settle
+from ..train.run_folder import own_best_checkpoint
+from ..train.settings import make_config
+from ..train.snapshots import hd_block_of
+from ..train.trainer import run_plan
+from .options import Options
+from .teacher import Teacher
+
+_RATE_SHARE = 0.3  # the student is near its optimum already
+
+
+def finetune_config(teacher: Teacher, options: Options) -> Config:
+    config = make_config(teacher.checkpoint.tree["config"])
+    if not isinstance(config, PPOConfig):
+        raise InputError(f"--finetune goes on with PPO, and this run used {config.algo}. Use more --rounds instead.")
+    rates = {name: _RATE_SHARE * getattr(config, name) for name in ("actor_lr", "phi_lr", "log_std_lr")}
+    return replace(
+        config,
+        **rates,
+        steps=options.finetune,
+        seed=options.seed,
+        workers=options.workers,
+        device="cpu",
+        actor="hd",
+        encoder="learned",
+        eval_every=0,
+        eval_seed=None,
+        checkpoint_every=0,
+        best_by="evaluation",
+        prune_to=(),
+    )
+
+
+def finetune(student: FloatBlock, teacher: Teacher, options: Options) -> FloatBlock:
+    config = settle(replace(finetune_config(teacher, options), D=student.dimensions))
+    with tempfile.TemporaryDirectory() as folder:
+        plan = Plan(config, teacher.spec, teacher.interface, Path(folder), init=teacher.checkpoint, init_actor=student)
+        if run_plan(plan, progress=False).interrupted:
+            raise KeyboardInterrupt
+        return hd_block_of(Checkpoint.load(own_best_checkpoint(Path(folder))).actor) or student

@@ -1,0 +1,44 @@
+"""The policy that export imitates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..runtime.errors import InputError
+from ..runtime.float_block import FloatBlock, InputScaler
+from ..runtime.interface import Interface
+from ..runtime.policy import POLICY_FILE
+from ..sim.episodes import Controller
+from ..sim.spec import EnvSpec, resolve_env
+from ..sim.task import Task
+from ..train.checkpoint import Checkpoint
+from ..train.run_folder import best_checkpoint
+from ..train.snapshots import Greedy, hd_block_of
+
+
+@dataclass(frozen=True)
+class Teacher:
+    spec: EnvSpec
+    interface: Interface
+    controller: Controller
+    outputs: Callable[[np.ndarray], np.ndarray]  # for rows of observations, laid out as Heads describes
+    squash: bool
+    scaler: InputScaler
+    block: FloatBlock | None  # its own HD weights, which the student is pruned from
+    checkpoint: Checkpoint
+
+
+def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] | None) -> Teacher:
+    if source.suffix == ".hde" or (source / POLICY_FILE).exists():
+        raise InputError(f"{source} is an exported policy already. Export takes a training run or a checkpoint.")
+    checkpoint = Checkpoint.load(best_checkpoint(source))
+    spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
+    with Task(spec) as task:
+        checkpoint.interface.require_match(task.interface, spec.name)
+    controller = Greedy(actor, task.interface)
+    return Teacher(
+        spec, task.interface, controller, actor.outputs, actor.squash, actor.scaler, hd_block_of(actor), checkpoint
+    )

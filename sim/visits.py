@@ -1,0 +1,47 @@
+"""The states that a controller visits, on its usual path and just off it."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+
+from ..runtime.heads import Heads
+from . import seeds
+from .episodes import Controller
+from .workers import Workbench, Workers
+
+# Episodes take turns at these: the action noise, and the steps after which to start afresh.
+_VARIATIONS = ((0.1, None), (0.0, 150), (0.25, None), (0.1, 150), (0.0, None))
+
+
+def _disturb(actions: np.ndarray, heads: Heads, noise: float, rng: np.random.Generator) -> np.ndarray:
+    unit = heads.to_unit(actions)
+    unit[heads.continuous] += noise * rng.standard_normal(len(heads.continuous))
+    for channel, logits in heads.discrete:
+        if rng.random() < noise:
+            unit[channel] = rng.integers(logits.stop - logits.start)
+    return heads.to_actions(unit)
+
+
+def _visit_share(controller: Controller, count: int, rng: np.random.Generator, bench: Workbench) -> np.ndarray:
+    task, heads, states = bench.task, Heads(bench.task.interface.actions), []
+    variations = itertools.cycle(_VARIATIONS)
+    while len(states) < count:
+        noise, length = next(variations)
+        observation = task.reset(int(rng.integers(seeds.DISTILLATION.start, seeds.DISTILLATION.stop)))
+        controller.reset()
+        for _ in range(min(length or count, count - len(states))):
+            states.append(observation)
+            outcome = task.step(_disturb(controller.act_batch(observation[None])[0], heads, noise, rng))
+            observation = outcome.observation
+            if outcome.ended:
+                break
+    return np.array(states)
+
+
+def visit(workers: Workers, controller: Controller, count: int, rng: np.random.Generator) -> np.ndarray:
+    """About `count` observations."""
+    share = -(-count // workers.count)
+    return np.concatenate(
+        workers.run([partial(_visit_share, controller, share, own) for own in rng.spawn(workers.count)])
+    )

@@ -1,0 +1,87 @@
+"""Train, then prune by weight norm and go on training, stage by stage."""
+
+import json
+from dataclasses import asdict, dataclass
+from dataclasses import replace as replace_fields
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..export.prune import prune_by_norm
+from ..runtime.files import write_atomically
+from ..runtime.newest import LAST_CHECKPOINT
+from ..sim.workers import Workers
+from ..train.checkpoint import Checkpoint
+from ..train.entry import TrainResult
+from ..train.plan import Plan, plan_run
+from ..train.run_folder import CHAIN_RESULTS, own_best_checkpoint, stage_folder
+from ..train.snapshots import AdaptiveBlock, hd_block_of
+from ..train.trainer import evaluate_actor, run_plan
+
+
+@dataclass(frozen=True)
+class Stage:
+    stage: str
+    D: int
+    steps: int
+    pruned_return: float | None  # straight after pruning
+    final_return: float | None
+    best_return: float | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ChainResult:
+    last: TrainResult  # of the last stage that ran
+    run: Path
+    stages: list[Stage]
+
+    def table(self) -> str:
+        """In Markdown."""
+        rows = [["stage", "D", "steps", "after pruning", "final return", "best return", "seconds"]]
+        for stage in self.stages:
+            figures = (stage.pruned_return, stage.final_return, stage.best_return, stage.seconds)
+            shown = ("" if figure is None else f"{figure:.1f}" for figure in figures)
+            rows.append([stage.stage, str(stage.D), str(stage.steps), *shown])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * width for width in widths])
+        return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def _pruned_stage(first: Plan, previous_run: Path, folder: Path, dimensions: int) -> tuple[Plan, float]:
+    """The next stage's plan, and the return of its pruned actor."""
+    best = Checkpoint.load(own_best_checkpoint(previous_run))
+    block = hd_block_of(best.actor)
+    assert block is not None
+    block = prune_by_norm(block, dimensions)
+    actor = replace_fields(best.actor, block=block) if isinstance(best.actor, AdaptiveBlock) else block
+    config = replace(first.config, D=dimensions, prune_to=())
+    plan = Plan(config, first.spec, first.interface, folder, (folder / LAST_CHECKPOINT).exists(), best, block)
+    with Workers(plan.spec, config.workers) as workers:
+        return plan, evaluate_actor(actor, plan, workers).return_mean
+
+
+def _stage(name: str, dimensions: int, pruned_return: float | None, result: TrainResult) -> Stage:
+    return Stage(name, dimensions, result.steps, pruned_return, result.final_return, result.return_mean, result.seconds)
+
+
+def train_chain(env: str | None = None, *, progress: bool = False, **arguments: Any) -> ChainResult:
+    """As `hdedge.train.train`, followed by one stage for each D in the setting `prune_to`.
+
+    Each stage starts from the best snapshot of the one before, with its critic, in a subfolder of the run.
+    """
+    first = plan_run(env, **arguments)
+    result = run_plan(first, progress)
+    chain = ChainResult(result, result.run, [_stage("train", first.config.D, None, result)])
+    for dimensions in first.config.prune_to:
+        if result.interrupted:
+            break
+        plan, pruned_return = _pruned_stage(first, result.run, stage_folder(chain.run, dimensions), dimensions)
+        result = run_plan(plan, progress)
+        chain = ChainResult(result, chain.run, [*chain.stages, _stage("fine-tune", dimensions, pruned_return, result)])
+        if not result.interrupted:
+            stages = {"stages": [asdict(stage) for stage in chain.stages]}
+            write_atomically(chain.run / CHAIN_RESULTS, json.dumps(stages, indent=2) + "\n")
+            write_atomically(chain.run / "results.md", chain.table() + "\n")
+    return chain
