@@ -82,11 +82,15 @@ def run_loop(
     steps: int | None = None,
     on_tick: Callable[[Tick], None] | None = None,
     clock: Clock | None = None,
+    wait_for_plant: Callable[[], tuple[int, int]] | None = None,
 ) -> LoopReport:
     """Control `plant` for `steps` ticks, or else for one episode. With `hz` 0 the loop is not paced.
 
     A tick's deadline is the time when the next is due. After an overrun the loop waits for the next time on its
     grid. `on_tick` runs between ticks. Ctrl-C ends the loop and still gives the report.
+
+    A plant that owns the clock passes `wait_for_plant`, which returns when the next observation is there, with that
+    tick's lateness in nanoseconds and the deadlines missed since the last.
     """
     period, clock = _period_ns(hz), clock or Clock()
     now, act, observe, apply = clock.now, policy.act, plant.observe, plant.apply
@@ -105,6 +109,7 @@ def run_loop(
                     policy.reset()
                     due = max(due, now())
                 clock.wait_until(due)
+                plant_lateness, plant_missed = wait_for_plant() if wait_for_plant else (0, 0)
                 began = now()
                 observation = observe()
                 observed = now()
@@ -113,7 +118,8 @@ def run_loop(
                 episode_ended = apply(action)
                 applied = now()
 
-                late = began - due if period else 0
+                late = began - due if period else plant_lateness
+                missed += plant_missed
                 whole.add(applied - began)
                 inference.add(inferred - observed)
                 lateness.add(late)

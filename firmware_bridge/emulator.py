@@ -1,0 +1,127 @@
+"""Runs real firmware on an emulator, behind a serial port."""
+
+import ctypes
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ..runtime.errors import InputError, suggest
+from ..runtime.files import StrPath
+from ..runtime.policy import Policy
+from .boards import WIRINGS, Board, board_named
+from .project import write_sources
+from .protocol import LinkError
+from .terminal import pseudo_terminal
+from .toolchain import FIRMWARE, build_firmware, compile_for_host, host_compiler, missing_programs
+
+_SIMAVR_PACKAGES = "gcc libsimavr-dev libelf-dev"
+_SET_PIN, _PEEK, _STACK_BYTES, _RUN = range(4)
+_PR_SET_PDEATHSIG = 1
+_CONTROL_TIMEOUT_S = 60
+
+
+class Emulator:
+    """A running board. Open `port` as you would a real one. The methods reach into an Uno's chip."""
+
+    def __init__(self, port: str, process: subprocess.Popen, control: socket.socket | None) -> None:
+        self.port, self.process, self._control = port, process, control
+
+    def set_pin(self, pin: int, high: bool) -> None:
+        """Drive a pin from outside. Pins have Arduino's numbers: 0 to 13, and 14 to 19 for A0 to A5."""
+        if not 0 <= pin <= 19:
+            raise InputError(f"The Uno's pins are 0 to 19, not {pin}.")
+        self._ask(_SET_PIN, pin, high)
+
+    def peek(self, address: int) -> int:
+        """A byte of the data space, where the registers are: PORTB is at 0x25, and OCR1AL at 0x88."""
+        return self._ask(_PEEK, address)
+
+    def stack_bytes(self) -> int:
+        """The most stack that has been used since the start."""
+        return self._ask(_STACK_BYTES)
+
+    def run_for(self, microseconds: int) -> None:
+        """Run this much of the chip's time at full speed. From then on, its time passes only in this call."""
+        self._ask(_RUN, microseconds)
+
+    def _ask(self, operation: int, first: int = 0, second: int = 0) -> int:
+        if self._control is None:
+            raise InputError("Only the uno's emulator gives access to its chip.")
+        try:
+            self._control.sendall(struct.pack("III", operation, first, second))
+            return struct.unpack("I", self._control.recv(4))[0]
+        except (OSError, struct.error):
+            raise LinkError("The emulator has stopped: the firmware crashed.") from None
+
+
+def missing_emulator(board: Board) -> str | None:
+    """What is missing and how to install it, or None if nothing is."""
+    if board.qemu_machine:
+        return missing_programs(["qemu-system-arm"], "qemu-system-arm")
+    if board.is_arduino:
+        compiler = host_compiler()
+        probe = {"input": b"#include <simavr/sim_avr.h>", "capture_output": True}
+        if not compiler or subprocess.run([*compiler, "-E", "-x", "c", "-"], **probe).returncode:
+            return f"simavr's library is not installed. On Debian: sudo apt install {_SIMAVR_PACKAGES}"
+    return None
+
+
+def _end_with_parent() -> Callable[[], object] | None:
+    """QEMU would otherwise run for ever after a kill -9 of this process."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+@contextmanager
+def start_emulator(board: str, image: StrPath) -> Iterator[Emulator]:
+    """Run the ELF file `image` as `board` until the block ends."""
+    target, image = board_named(board), os.path.abspath(image)
+    if missing := missing_emulator(target):
+        raise InputError(f"Cannot emulate the {board}: {missing}")
+    with ExitStack() as stack:
+        board_end, port = stack.enter_context(pseudo_terminal())
+        command, control, inherited = [image], None, []
+        if target.qemu_machine:
+            command = ["qemu-system-arm", "-M", target.qemu_machine, "-display", "none", "-monitor", "none"]
+            command += ["-chardev", "stdio,id=line,signal=off", "-serial", "chardev:line", "-kernel", image]
+        elif target.is_arduino:
+            host = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hdedge-"))) / "simavr_host"
+            compile_for_host([FIRMWARE / "hosts" / "simavr_host.c", "-lsimavr"], host)
+            control, its_end = map(stack.enter_context, socket.socketpair())
+            control.settimeout(_CONTROL_TIMEOUT_S)
+            command, inherited = [str(host), image, str(its_end.fileno())], [its_end]
+        process = subprocess.Popen(
+            command,
+            stdin=board_end,
+            stdout=board_end,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[each.fileno() for each in inherited],
+            start_new_session=True,  # Ctrl-C is for the host, which still has to disarm the board
+            preexec_fn=_end_with_parent(),
+        )
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        for each in inherited:
+            each.close()
+        yield Emulator(port, process, control)
+
+
+@contextmanager
+def emulate(policy: Policy, board: str = "native", wiring: str = "policy_on_board") -> Iterator[Emulator]:
+    """Build a fresh project for `policy`, with the robot file as export first writes it, and run it."""
+    target = board_named(board)
+    if wiring not in WIRINGS:
+        raise InputError(f"There is no wiring '{wiring}'. {suggest(wiring, WIRINGS)}")
+    with tempfile.TemporaryDirectory(prefix="hdedge-") as folder:
+        write_sources(policy, target, Path(folder))
+        with start_emulator(board, build_firmware(target, Path(folder), wiring)) as emulator:
+            yield emulator

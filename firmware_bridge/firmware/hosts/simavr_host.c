@@ -1,0 +1,150 @@
+/* An Arduino Uno on simavr. Standard input and output are its serial line.
+ *
+ *     simavr_host FIRMWARE.elf CONTROL_DESCRIPTOR
+ *
+ * It keeps to real time. Each request on the control socket is three uint32: an operation and two arguments. The
+ * answer is one uint32. After the first RUN, time passes only on request.
+ */
+#define _XOPEN_SOURCE 700
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/select.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <simavr/avr_ioport.h>
+#include <simavr/avr_uart.h>
+#include <simavr/sim_avr.h>
+#include <simavr/sim_elf.h>
+
+enum { SET_PIN, PEEK, STACK_BYTES, RUN };
+enum { CYCLES_PER_US = 16, SLICE_US = 250, MAX_LAG_US = 2000, RAM_START = 0x100, STACK_PAINT = 0xA5 };
+
+static avr_t *avr;
+static int line, control, is_stepped, uart_is_full;
+static uint32_t static_end;
+static uint8_t sent[256], arrived[4096];
+static size_t sent_size, arrived_size, arrived_at;
+
+static void flush_sent(void) {
+    if (sent_size && write(line, sent, sent_size) < 0) { /* like a real line, it drops what nobody reads */
+    }
+    sent_size = 0;
+}
+
+static void on_uart(avr_irq_t *irq, uint32_t value, void *unused) {
+    (void)unused;
+    if (irq->irq != UART_IRQ_OUTPUT) {
+        uart_is_full = irq->irq == UART_IRQ_OUT_XOFF && value;
+        return;
+    }
+    sent[sent_size++] = (uint8_t)value;
+    if (sent_size == sizeof sent) flush_sent();
+}
+
+static avr_irq_t *uart(int signal) { return avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), signal); }
+
+static void never_sleep(avr_t *chip, avr_cycle_count_t cycles) {
+    (void)chip;
+    (void)cycles;
+}
+
+static void run(uint32_t microseconds) {
+    static avr_cycle_count_t end; /* an instruction that overshoots is taken off the next run */
+    uint32_t flags = 0;           /* no console and no sleeping in the UART. A reset brings them back */
+    avr_ioctl(avr, AVR_IOCTL_UART_SET_FLAGS('0'), &flags);
+    if (end > avr->cycle) end = avr->cycle;
+    end += (avr_cycle_count_t)microseconds * CYCLES_PER_US;
+    while (avr->cycle < end) {
+        const avr_cycle_count_t before = avr->cycle;
+        int state;
+        if (arrived_at < arrived_size && !uart_is_full) avr_raise_irq(uart(UART_IRQ_INPUT), arrived[arrived_at++]);
+        state = avr_run(avr);
+        if (state == cpu_Done || state == cpu_Crashed) exit(1);
+        if (avr->cycle < before) end -= before;
+    }
+    flush_sent();
+}
+
+/* Pins have Arduino's numbers. The level also overrides the pin's pull-up. */
+static void set_pin(uint32_t pin, uint32_t level) {
+    static avr_ioport_external_t outside[3];
+    const int port = pin < 8 ? 2 : pin < 14 ? 0 : 1, bit = (int)(pin < 8 ? pin : pin < 14 ? pin - 8 : pin - 14) & 7;
+    outside[port].name = 'B' + port;
+    outside[port].mask |= 1u << bit;
+    outside[port].value = (outside[port].value & ~(1u << bit)) | (level ? 1u << bit : 0);
+    avr_ioctl(avr, AVR_IOCTL_IOPORT_SET_EXTERNAL('B' + port), &outside[port]);
+    avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_IOPORT_GETIRQ('B' + port), bit), level != 0);
+}
+
+static uint32_t stack_bytes(void) {
+    uint32_t at = static_end;
+    while (at <= avr->ramend && avr->data[at] == STACK_PAINT) at++;
+    return avr->ramend + 1 - at;
+}
+
+static void serve_control(void) {
+    uint32_t request[3], answer = 0;
+    if (read(control, request, sizeof request) != sizeof request) exit(0);
+    if (request[0] == SET_PIN) set_pin(request[1], request[2]);
+    if (request[0] == PEEK && request[1] <= avr->ramend) answer = avr->data[request[1]];
+    if (request[0] == STACK_BYTES) answer = stack_bytes();
+    if (request[0] == RUN) {
+        is_stepped = 1;
+        run(request[1]);
+    }
+    if (write(control, &answer, sizeof answer) < 0) exit(0);
+}
+
+static void serve(long timeout_us) {
+    struct timeval timeout = {timeout_us / 1000000, timeout_us % 1000000};
+    fd_set readable;
+    FD_ZERO(&readable);
+    FD_SET(control, &readable);
+    if (arrived_at == arrived_size) FD_SET(STDIN_FILENO, &readable);
+    if (select(control + 1, &readable, NULL, NULL, &timeout) <= 0) return;
+    if (FD_ISSET(STDIN_FILENO, &readable)) {
+        const ssize_t size = read(STDIN_FILENO, arrived, sizeof arrived);
+        arrived_at = 0;
+        arrived_size = size > 0 ? (size_t)size : 0;
+    }
+    if (FD_ISSET(control, &readable)) serve_control();
+}
+
+static int64_t now_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int main(int count, char **arguments) {
+    static elf_firmware_t firmware;
+    int64_t due;
+    int signal;
+    if (count != 3) return 2;
+    control = atoi(arguments[2]);
+    line = dup(STDOUT_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO); /* simavr prints */
+    fcntl(line, F_SETFL, fcntl(line, F_GETFL) | O_NONBLOCK);
+    if (elf_read_firmware(arguments[1], &firmware) || !(avr = avr_make_mcu_by_name("atmega328p"))) return 2;
+    avr_init(avr);
+    firmware.frequency = CYCLES_PER_US * 1000000;
+    avr_load_firmware(avr, &firmware);
+    avr->sleep = never_sleep;
+    static_end = RAM_START + firmware.datasize + firmware.bsssize;
+    if (static_end > avr->ramend) return 2;
+    memset(avr->data + static_end, STACK_PAINT, avr->ramend + 1 - static_end);
+    for (signal = UART_IRQ_OUTPUT; signal < UART_IRQ_COUNT; signal++) avr_irq_register_notify(uart(signal), on_uart, NULL);
+
+    for (due = now_us();;) {
+        const int64_t ahead = due - now_us();
+        serve(is_stepped ? 1000000 : ahead > 0 ? (long)ahead : 0);
+        if (is_stepped || now_us() < due) continue;
+        if (ahead < -MAX_LAG_US) due = now_us(); /* on a busy computer the chip slows down, and never bursts */
+        run(SLICE_US);
+        due += SLICE_US;
+    }
+}

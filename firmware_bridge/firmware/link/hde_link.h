@@ -1,0 +1,127 @@
+/* The board's side of the hdedge link: C99, no heap. docs/protocol.md specifies what it sends and when it trips.
+ *
+ *     static hde_link link;             zeroed
+ *     link.board = ...;                 the hardware, the robot's declarations and the buffers
+ *     hde_link_start(&link);
+ *     for (;;) { hde_link_poll(&link); feed the hardware watchdog; }
+ *
+ * A board without a policy is a robot that a host drives. A board with one runs it alone while its arm input is on,
+ * and answers a host's hardware-in-the-loop (HIL) test. Call nothing here from an interrupt.
+ */
+#ifndef HDE_LINK_H
+#define HDE_LINK_H
+
+#include "hde_frame.h"
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The link sends numbers as they lie in memory, so it needs a little-endian processor."
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HDE_PROTOCOL_VERSION 1
+#define HDE_HEADER_BYTES 7
+#define HDE_STATUS_BYTES 20
+#define HDE_CHUNK_BYTES 32
+
+/* The sizes of hde_board's `received` and `sending`, for this many observation and action channels together. */
+#define HDE_BODY_BYTES(channels) (4 * (channels) > 4 + HDE_CHUNK_BYTES ? 4 * (channels) : 4 + HDE_CHUNK_BYTES)
+#define HDE_RECEIVED_BYTES(channels) HDE_READER_BYTES(HDE_HEADER_BYTES + HDE_BODY_BYTES(channels))
+#define HDE_SENDING_BYTES(channels) HDE_WRITER_BYTES(HDE_HEADER_BYTES + HDE_STATUS_BYTES + HDE_BODY_BYTES(channels))
+
+enum { HDE_DISARMED, HDE_ARMED, HDE_PAUSED, HDE_TRIPPED };
+
+enum {
+    HDE_TRIP_NONE,
+    HDE_TRIP_SILENCE,
+    HDE_TRIP_READING_NOT_FINITE,
+    HDE_TRIP_READING_OUT_OF_LIMITS,
+    HDE_TRIP_STOP_INPUT,
+    HDE_TRIP_ACTION_NOT_FINITE,
+    HDE_TRIP_NEW_HOST,
+    HDE_TRIP_BAD_POLICY
+};
+
+enum { HDE_ARM_INPUT = 1, HDE_STOP_INPUT = 2 };
+
+typedef struct {
+    uint32_t safe_mode; /* hde_safe_mode. The board does not arm while one is HDE_SAFE_UNDECLARED */
+    float safe_value;   /* within the action's bounds. In every mode, where the slew limit starts from */
+    float slew;         /* the largest change in one control period, or 0 for no limit */
+} hde_motor;
+
+typedef struct {
+    float low, high;
+} hde_limits;
+
+#define HDE_NO_LIMITS {-3.4028234e38f, 3.4028234e38f}
+
+/* No callback may wait. */
+typedef struct {
+    uint32_t (*micros)(void);                                /* may wrap */
+    int (*read)(void);                                       /* the next byte, or -1 */
+    uint16_t (*write)(const uint8_t *bytes, uint16_t count); /* returns how many it took */
+    uint8_t (*inputs)(void);                                 /* HDE_ARM_INPUT | HDE_STOP_INPUT, for those that are on */
+    void (*sense)(float *observation);                       /* a channel that it leaves unset is NaN */
+    void (*drive)(uint16_t motor, float value, uint8_t powered); /* not called for a motor that holds */
+
+    float *observation; /* observations + 2 * actions floats */
+    uint8_t *received, *sending;
+
+    const hde_motor *motors;  /* HDE_FLASH, one for each action */
+    const hde_limits *limits; /* HDE_FLASH, one for each observation */
+    const uint8_t *interface; /* HDE_FLASH, a policy file's IFCE section. It may lie inside `policy` */
+    size_t interface_size;
+    const uint8_t *policy; /* HDE_FLASH, or NULL */
+    size_t policy_size;
+    int16_t *policy_ram; /* the policy's work area. What is left over takes an uploaded policy */
+    size_t policy_ram_bytes;
+
+    uint32_t timeout_us; /* of silence from the host, below 2^31 */
+    uint32_t baud;       /* only reported. 0 if the line has none */
+    uint8_t lockstep;    /* for simulations: while armed, time advances with each command */
+} hde_board;
+
+/* Sent as it lies in memory. */
+typedef struct {
+    uint32_t time_us;     /* when the latest sample was taken */
+    uint32_t latency_us;  /* from sample to actuation; in HIL, the compute time; after a silence, its length */
+    uint16_t lateness_us; /* of the latest sample */
+    uint16_t missed;      /* periods, while armed, that had no action */
+    uint16_t rejected;    /* frames that were damaged or stale */
+    uint16_t channel;     /* the one that caused the trip */
+    uint8_t state, trip;
+    uint8_t episode; /* counts each arming and resuming */
+    uint8_t result;  /* of the latest request */
+} hde_link_status;
+
+/* Fill `board` and read `status`. The rest is private, and comes first because AVR reaches only 64 bytes cheaply. */
+typedef struct {
+    hde_link_status status;
+    uint32_t now, due, heard_at, period_us, timeout_us;
+    float *action, *applied;
+    uint16_t observations, actions, sample_number, request_number;
+    uint8_t request, owes_reply, owes_sample, awaits_command, step_is_due, watched, in_hil, has_policy, may_arm;
+    uint16_t sent;
+    hde_board board;
+    uint32_t connection, arm_input_on_at;
+    size_t describe_at;
+    hde_frame_reader reader;
+    hde_frame_writer writer;
+    int16_t *work;
+    hde_policy policy;
+} hde_link;
+
+/* Applies the safe action, and then checks the policy. If that fails, the board is tripped and never arms. */
+void hde_link_start(hde_link *link);
+
+/* Does what is due, and never waits. Returns the microseconds for which the caller may sleep if no byte arrives. */
+uint16_t hde_link_poll(hde_link *link);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,66 @@
+/* The policy on the board: loading it, replacing it with an upload, and answering a HIL test. */
+#include "hde_link_parts.h"
+
+/* An uploaded file takes the first `file_bytes` of the policy's RAM, and the work area follows it. */
+static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, size_t file_bytes) {
+    hde_policy *policy = &link->policy;
+    hde_status status = hde_load(policy, file, (uint32_t)size, file_bytes ? HDE_IN_RAM : HDE_IN_FLASH);
+    if (status != HDE_OK) return (uint8_t)(HDE_POLICY_REFUSED + status);
+    if ((size_t)policy->interface_size != link->board.interface_size ||
+        (file_bytes && hde_compare_with_flash(policy->interface, link->board.interface, link->board.interface_size))) {
+        return HDE_OTHER_INTERFACE;
+    }
+    if (policy->work_size > (link->board.policy_ram_bytes - file_bytes) / 2) return HDE_DOES_NOT_FIT;
+    link->work = link->board.policy_ram + file_bytes / 2;
+    status = hde_self_test(policy, link->work, link->board.observation, link->action);
+    return status == HDE_OK ? HDE_DONE : (uint8_t)(HDE_POLICY_REFUSED + status);
+}
+
+void hde_use_flashed_policy(hde_link *link) {
+    link->has_policy = hde_use_policy(link, link->board.policy, link->board.policy_size, 0) == HDE_DONE;
+    if (!link->has_policy) hde_trip(link, HDE_TRIP_BAD_POLICY, 0);
+}
+
+static uint8_t hde_step(hde_link *link, const uint8_t *payload, uint16_t size) {
+    uint32_t began;
+    if (size != 4 * link->observations) return HDE_BAD_REQUEST;
+    if (!link->in_hil || link->status.state != HDE_ARMED) return HDE_WRONG_STATE;
+    memcpy(link->board.observation, payload, size);
+    began = link->board.micros();
+    if (hde_act(&link->policy, link->work, link->board.observation, link->action) != HDE_OK) {
+        hde_trip(link, HDE_TRIP_READING_NOT_FINITE, 0);
+        return HDE_WRONG_STATE;
+    }
+    link->status.latency_us = link->board.micros() - began;
+    link->heard_at = link->now;
+    return HDE_DONE;
+}
+
+uint8_t hde_serve_policy_request(hde_link *link, const uint8_t *payload, uint16_t size) {
+    uint8_t *ram = (uint8_t *)link->board.policy_ram, result;
+    uint32_t number;
+    if (!link->has_policy) return HDE_WRONG_WIRING;
+    if (link->request == HDE_STEP) return hde_step(link, payload, size);
+    if (size < sizeof number) return HDE_BAD_REQUEST;
+    memcpy(&number, payload, sizeof number);
+    size = (uint16_t)(size - sizeof number);
+    if (link->status.state == HDE_ARMED && !(link->in_hil && link->request == HDE_BEGIN_HIL)) return HDE_WRONG_STATE;
+    if (link->request == HDE_BEGIN_HIL) {
+        link->in_hil = 1;
+        hde_begin_episode(link, number);
+        return HDE_DONE;
+    }
+
+    if (number > link->board.policy_ram_bytes || size > link->board.policy_ram_bytes - (size_t)number) {
+        return HDE_DOES_NOT_FIT;
+    }
+    if (link->request == HDE_UPLOAD) {
+        if (link->policy.memory == HDE_IN_RAM) hde_use_flashed_policy(link); /* its bytes are about to change */
+        memcpy(ram + (size_t)number, payload + sizeof number, size);
+        return HDE_DONE;
+    }
+    if (!number) return HDE_BAD_REQUEST;
+    result = hde_use_policy(link, ram, (size_t)number, (size_t)number);
+    if (result != HDE_DONE) hde_use_flashed_policy(link);
+    return result;
+}

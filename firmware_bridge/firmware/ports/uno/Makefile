@@ -1,0 +1,28 @@
+# Builds both sketches with Debian's arduino-builder. With the Arduino IDE, add HdEdge as a library instead.
+BOARD ?= arduino:avr:uno
+PORT ?= /dev/ttyACM0
+BUILDER = arduino-builder -compile -fqbn $(BOARD) -libraries . -tools /usr/bin -warnings all \
+    -hardware /usr/share/arduino/hardware -hardware /usr/share/arduino-builder \
+    -prefs 'compiler.c.extra_flags=-Werror $(DEFINES)' \
+    -prefs 'compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ $(DEFINES)'
+
+SKETCH_policy_on_board = PolicyOnBoard
+SKETCH_policy_on_host = PolicyOnHost
+
+all: build/policy_on_board.elf build/policy_on_host.elf
+
+build/%.elf: $(wildcard HdEdge/src/* HdEdge/examples/*/*) Makefile
+	@mkdir -p build/$*
+	$(BUILDER) -build-path "$$PWD/build/$*" HdEdge/examples/$(SKETCH_$*)/$(SKETCH_$*).ino
+	cp build/$*/$(SKETCH_$*).ino.hex build/$*.hex
+	cp build/$*/$(SKETCH_$*).ino.elf $@
+	rm -rf build/$*
+
+flash-%: build/%.elf
+	avrdude -p atmega328p -c arduino -P $(PORT) -b 115200 -D -U flash:w:build/$*.hex:i
+
+clean:
+	rm -rf build
+
+.PHONY: all clean
+.SECONDARY:

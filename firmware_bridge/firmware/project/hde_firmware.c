@@ -1,0 +1,42 @@
+#include "hde_firmware.h"
+
+#include "hde_policy_data.h"
+
+#define HDE_CHANNELS (HDE_OBSERVATIONS + HDE_ACTIONS)
+
+static hde_link link;
+
+static hde_link *hde_start(const uint8_t *interface) {
+    static float numbers[HDE_CHANNELS + HDE_ACTIONS];
+    static uint8_t received[HDE_RECEIVED_BYTES(HDE_CHANNELS)], sending[HDE_SENDING_BYTES(HDE_CHANNELS)];
+    hde_board *board = &link.board;
+    board->micros = hde_port_micros;
+    board->read = hde_port_read;
+    board->write = hde_port_write;
+    board->inputs = robot_inputs;
+    board->sense = robot_sense;
+    board->drive = robot_drive;
+    board->observation = numbers;
+    board->received = received;
+    board->sending = sending;
+    board->motors = robot_motors;
+    board->limits = robot_limits;
+    board->interface = interface;
+    board->interface_size = sizeof hde_interface_section;
+    board->timeout_us = robot_timeout_us;
+    board->baud = HDE_BAUD;
+    robot_begin();
+    hde_link_start(&link);
+    return &link;
+}
+
+hde_link *hde_start_policy_on_board(void) {
+    static int16_t policy_ram[HDE_POLICY_RAM_BYTES / 2];
+    link.board.policy = hde_policy_file;
+    link.board.policy_size = sizeof hde_policy_file;
+    link.board.policy_ram = policy_ram;
+    link.board.policy_ram_bytes = sizeof policy_ram;
+    return hde_start(hde_policy_file + HDE_INTERFACE_AT);
+}
+
+hde_link *hde_start_policy_on_host(void) { return hde_start(hde_interface_section); }

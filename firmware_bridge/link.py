@@ -1,0 +1,240 @@
+"""A connection to a board: the handshake, requests that are repeated until answered, and the stream of samples."""
+
+import contextlib
+import itertools
+import secrets
+import time
+from collections import deque
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from ..runtime.errors import CheckError, InputError
+from ..runtime.interface import ActionChannel, Interface
+from . import protocol
+from .frames import MAX_CHANNELS, FrameReader, encode_frame
+from .line import Line
+from .protocol import BODY_AT, HEADER, STATUS, Greeting, LinkError, Message, Sample, State, Status, TripError
+
+HANDSHAKE_TIMEOUT_S = 10.0  # a bootloader, and then the robot's own start-up
+ANSWER_TIMEOUT_S = 3.0
+
+_HELLO_INTERVAL_S = 0.15
+_FIRST_RETRY_S = 0.05
+_LONGEST_RETRY_S = 0.25
+_MAX_QUEUED_SAMPLES = 4096
+_SAMPLE, _COMMAND = int(Message.SAMPLE), int(Message.COMMAND)
+
+
+def _with_safe_action(channel: ActionChannel, motor: tuple[int, float, float]) -> ActionChannel:
+    mode, value, _ = motor
+    is_usable = mode < len(protocol.SAFE_MODES) and channel.low <= value <= channel.high
+    safe = protocol.SAFE_MODES[mode] if is_usable else None
+    return replace(channel, safe=value if safe == "value" else safe)
+
+
+def _follows(status: Status, number: int, last: Sample) -> bool:
+    """Whether a sample is news. A trip is reported under the number of the sample before it."""
+    if status.episode != last.status.episode:
+        return (status.episode - last.status.episode) & 0xFF < 0x80
+    if number == last.number:
+        return status.state == State.TRIPPED != last.status.state
+    return (number - last.number) & 0xFFFF < 0x8000
+
+
+class Link:
+    """Opens `port` and greets the board, which must match `expected` if that is given. Use it as a context manager.
+
+    With no `baud`, each of the usual rates is tried in turn.
+    """
+
+    greeting: Greeting
+    interface: Interface  # the board's, with its own safe actions
+    status: Status  # from the latest reply
+
+    def __init__(
+        self,
+        port: str,
+        expected: Interface | None = None,
+        *,
+        baud: int | None = None,
+        timeout_s: float = HANDSHAKE_TIMEOUT_S,
+    ) -> None:
+        likely = protocol.choose_baud(expected) if expected else protocol.BAUD_RATES[0]
+        rates = [baud] if baud else sorted(protocol.BAUD_RATES, key=lambda rate: rate != likely)
+        self.port = port
+        self.samples: deque[Sample] = deque(maxlen=_MAX_QUEUED_SAMPLES)  # oldest first
+        self.stale = 0  # sound frames that were doubled, late, or for another connection
+        self._connection = secrets.randbelow(2**32 - 1) + 1
+        self._reader = FrameReader()
+        self._request_number = 0
+        self._reply_body: bytearray | None = None
+        self._newest: Sample | None = None
+        self._observations = self._sample_bytes = 0
+        self._line = Line(port, rates[0])
+        try:
+            self._greet(rates, timeout_s)
+            self.interface = self._read_interface()
+            if expected:
+                expected.require_match(self.interface, f"The board on {port}")
+        except BaseException:
+            self.close()
+            raise
+        self._observations = len(self.interface.observations)
+        self._sample_bytes = BODY_AT + 4 * (self._observations + len(self.interface.actions))
+        self._reader.damaged = self.stale = 0  # boot text is no fault of the line
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._line.close()
+
+    @property
+    def damaged(self) -> int:
+        return self._reader.damaged
+
+    def request(self, kind: Message, payload: bytes = b"") -> bytearray:
+        """Have the board do something exactly once. Returns the body of its reply, and updates `status`."""
+        frame = self._new_request(kind, payload)
+        deadline, patience = time.monotonic() + ANSWER_TIMEOUT_S, _FIRST_RETRY_S
+        while (body := self._send_and_wait(frame, patience)) is None:
+            if time.monotonic() > deadline:
+                raise self.silence_error()
+            patience = min(2 * patience, _LONGEST_RETRY_S)
+        if self.status.result == protocol.Outcome.WRONG_STATE and self.status.state == State.TRIPPED:
+            raise self.trip_error(self.status)
+        if self.status.result:
+            cause = protocol.describe_refusal(self.status.result, self.status.state_name)
+            raise CheckError(f"The board on {self.port} refused to {kind.name.lower().replace('_', ' ')}: {cause}.")
+        return body
+
+    def disarm_if_possible(self) -> None:
+        """For the way out, where a lost link must not hide the first error. The board then trips by itself."""
+        with contextlib.suppress(LinkError):
+            frame = self._new_request(Message.DISARM)
+            any(self._send_and_wait(frame, _LONGEST_RETRY_S / 2) is not None for _ in range(8))
+
+    def ping(self) -> None:
+        """Ask for the status without waiting for it. A board that has rebooted says so."""
+        self._line.write(self._new_request(Message.PING))
+
+    def watch(self, on: bool = True) -> None:
+        """Have the board send samples in every state. What is queued is dropped."""
+        self.request(Message.WATCH, bytes([on]))
+        self.samples.clear()
+        self._newest = None
+
+    def command(self, sample_number: int, action: bytes) -> None:
+        self._line.write(encode_frame(HEADER.pack(_COMMAND, sample_number, self._connection) + action))
+
+    def receive(self, timeout_s: float) -> None:
+        """Take in what has arrived, waiting up to `timeout_s` for something. New samples go to `samples`."""
+        for content in self._reader.feed(self._line.read(timeout_s)):
+            if len(content) < BODY_AT:
+                self.stale += 1
+                continue
+            kind, number, connection = HEADER.unpack_from(content)
+            status = Status._make(STATUS.unpack_from(content, HEADER.size))
+            if connection != self._connection:
+                self.stale += 1
+            elif kind == _SAMPLE and len(content) == self._sample_bytes:
+                self._queue_sample(number, status, content)
+            elif kind == Message.REPLY and number == self._request_number and self._reply_body is None:
+                self.status, self._reply_body = status, content[BODY_AT:]
+            elif kind == Message.STRANGER:
+                taken = "Another program has connected to the board on {}. Use one at a time."
+                rebooted = "The board on {} has rebooted, and is disarmed. Check its power, and that its code never waits."
+                raise LinkError((taken if any(content[BODY_AT:]) else rebooted).format(self.port))
+            else:
+                self.stale += 1
+
+    def wait_for_sample(self) -> None:
+        """Return when `samples` has one."""
+        period_s = self.interface.period_us / 1e6
+        began = pinged = time.monotonic()
+        self.receive(0 if self.samples else _LONGEST_RETRY_S)
+        while not self.samples:
+            if time.monotonic() - began > ANSWER_TIMEOUT_S + 2 * period_s:
+                raise self.silence_error()
+            if time.monotonic() - pinged > _LONGEST_RETRY_S:
+                self.ping()
+                pinged = time.monotonic()
+            self.receive(_LONGEST_RETRY_S)
+
+    def silence_error(self) -> LinkError:
+        return LinkError(f"The board on {self.port} has stopped answering. Check its cable and its power.")
+
+    def trip_error(self, status: Status) -> TripError:
+        cause = protocol.describe_trip(status, self.interface)
+        return TripError(f"The board on {self.port} tripped: {cause}.", status.trip)
+
+    def _queue_sample(self, number: int, status: Status, content: bytearray) -> None:
+        if self._newest and not _follows(status, number, self._newest):
+            self.stale += 1
+            return
+        values = np.frombuffer(content[BODY_AT:], np.float32)
+        self._newest = Sample(number, status, values[: self._observations], values[self._observations :])
+        self.samples.append(self._newest)
+
+    def _new_request(self, kind: Message, payload: bytes = b"") -> bytes:
+        self._request_number = (self._request_number + 1) & 0xFFFF
+        self._reply_body = None
+        return encode_frame(HEADER.pack(kind, self._request_number, self._connection) + payload)
+
+    def _send_and_wait(self, frame: bytes, timeout_s: float) -> bytearray | None:
+        self._line.write(frame)
+        deadline = time.monotonic() + timeout_s
+        while self._reply_body is None and timeout_s > 0:
+            self.receive(timeout_s)
+            timeout_s = deadline - time.monotonic()
+        return self._reply_body
+
+    def _greet(self, rates: list[int], timeout_s: float) -> None:
+        frame, deadline = self._new_request(Message.HELLO), time.monotonic() + timeout_s
+        # Each pass lingers longer on a rate, so that a board with slow answers is heard at the rate that it uses.
+        for attempt in itertools.count():
+            self._line.try_baud(rates[attempt % len(rates)])
+            if (body := self._send_and_wait(frame, _HELLO_INTERVAL_S + 0.02 * attempt)) is not None:
+                return self._accept_greeting(body)
+            if time.monotonic() > deadline:
+                raise LinkError(
+                    f"No hdedge firmware answered on {self.port} within {timeout_s:g} s at "
+                    f"{', '.join(map(str, rates))} baud.\nFlash the project from `hdedge export --board`, or check --baud."
+                )
+
+    def _accept_greeting(self, body: bytearray) -> None:
+        if body[:1] != bytes([protocol.PROTOCOL_VERSION]) or len(body) < protocol.GREETING.size:
+            raise InputError(
+                f"The board on {self.port} speaks protocol version {body[0] if body else 0}, and this hdedge speaks "
+                f"{protocol.PROTOCOL_VERSION}. Export and flash its firmware again, or upgrade hdedge."
+            )
+        self.greeting = Greeting._make(protocol.GREETING.unpack_from(body))
+
+    def refresh_greeting(self) -> None:
+        self._accept_greeting(self.request(Message.HELLO))
+
+    def _describe(self, start: int, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (chunk := self.request(Message.DESCRIBE, protocol.NUMBER.pack(start + len(data)))):
+                raise InputError("its description ends early")
+            data += chunk
+        return data[:size]
+
+    def _read_interface(self) -> Interface:
+        size = self.greeting.interface_size
+        try:
+            if size > protocol.MAX_INTERFACE_BYTES:
+                raise InputError(f"its interface is over {protocol.MAX_INTERFACE_BYTES:,} bytes")
+            interface = Interface.from_bytes(self._describe(0, size))
+            if len(interface.observations) + len(interface.actions) > MAX_CHANNELS:
+                raise InputError(f"it has over {MAX_CHANNELS} channels")
+            motors = protocol.MOTOR.iter_unpack(self._describe(size, len(interface.actions) * protocol.MOTOR.size))
+        except InputError as error:
+            raise InputError(f"Cannot use the board on {self.port}: {error}. Flash its firmware again.") from None
+        return replace(interface, actions=tuple(map(_with_safe_action, interface.actions, motors)))

@@ -1,0 +1,108 @@
+"""A firmware project for one policy and one board, which builds as it is."""
+
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ..runtime.errors import CheckError
+from ..runtime.policy import Policy
+from . import project_sources
+from .boards import BOARD_NAMES, WIRINGS, Board, board_named
+from .protocol import baud_problem, check_fits_link
+from .toolchain import BUILD_FOLDER, FIRMWARE, KERNEL, BuildError, build_firmware, image_size, missing_compiler
+
+__all__ = ["BOARD_NAMES", "write_project"]
+
+_LINK_RAM_BYTES = 250  # a little under what the link takes before its buffers
+_RAM_BYTES_PER_CHANNEL = 12  # in the readings, and in a frame each way
+
+
+def _generated_files(policy: Policy, board: Board) -> dict[str, bytes]:
+    shared = [*KERNEL.glob("*.[ch]"), *(FIRMWARE / "link").iterdir(), *(FIRMWARE / "project").glob("*.[ch]")]
+    if not board.is_arduino:
+        shared.append(FIRMWARE / "project" / "rules.mk")
+    sources = {path.name: path.read_bytes() for path in shared}
+    sources["hde_config.h"] = project_sources.config_header(policy, board).encode()
+    sources["hde_policy_data.h"] = project_sources.data_header(policy).encode()
+    if board.is_arduino and policy.model.base.bits != 32:  # the Arduino IDE has no place for a compiler flag
+        sources["hde.h"] = b"#define HDE_FLOAT_WEIGHTS 0\n" + sources["hde.h"]
+    files = {f"{board.sources}/{name}": content for name, content in sources.items()}
+    for port in (FIRMWARE / "ports" / name for name in board.ports):
+        files |= {path.relative_to(port).as_posix(): path.read_bytes() for path in port.rglob("*") if path.is_file()}
+    return files
+
+
+def write_sources(policy: Policy, board: Board, folder: Path, previous: Path | None = None) -> bool:
+    """Write the project without building it. Returns whether it has files of the user's, from `previous`."""
+    check_fits_link(policy.interface)
+    generated = _generated_files(policy, board)
+    for name, content in generated.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    robot_file, template = folder / board.robot_file, project_sources.robot_file(policy.interface, board).encode()
+    fresh_file = robot_file.with_name(robot_file.name + ".new")
+
+    kept = False
+    for path in sorted(previous.rglob("*")) if previous else []:
+        relative = path.relative_to(previous or "")
+        is_ours = relative.as_posix() in generated or relative.name.startswith("hde_") or folder / relative == fresh_file
+        if (path.is_symlink() or path.is_file()) and not is_ours and relative.parts[0] != BUILD_FOLDER:
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, folder / relative, follow_symlinks=False)
+            kept = True
+    if not (robot_file.exists() or robot_file.is_symlink()):
+        robot_file.write_bytes(template)
+    elif robot_file.exists() and project_sources.interface_id(policy.interface).encode() not in robot_file.read_bytes():
+        fresh_file.write_bytes(template)
+    return kept
+
+
+def _check_fit(board: Board, flash: int, ram: int, about: str) -> None:
+    for kind, needed, available in (
+        ("flash", flash, board.flash_bytes),
+        ("RAM", ram + board.stack_bytes, board.ram_bytes),
+    ):
+        if available and needed > available:
+            raise CheckError(
+                f"The policy does not fit the {board.name}: the firmware needs {about}{needed:,} bytes of {kind}, and "
+                f"it has {available:,}. Export with a smaller --D or fewer bits, or choose a larger board."
+            )
+
+
+def write_project(policy: Policy, board: str, folder: Path, previous: Path | None = None) -> dict[str, Any]:
+    """Write the project for `board` into `folder`, keep the user's files from `previous`, and build it if possible.
+
+    Returns its figures as JSON values. If it was not built, `note` says why, and the sizes are lower bounds.
+    Raises CheckError if the policy does not fit.
+    """
+    target, interface = board_named(board), policy.interface
+    channels = len(interface.observations) + len(interface.actions)
+    flash = target.library_flash_bytes + len(policy.data)
+    ram = _LINK_RAM_BYTES + _RAM_BYTES_PER_CHANNEL * channels + project_sources.policy_ram_bytes(policy, target)
+    _check_fit(target, flash, ram, "at least ")
+    has_users_files = write_sources(policy, target, folder, previous)
+
+    if not (note := missing_compiler(target)):
+        try:
+            with_policy, _ = (build_firmware(target, folder, wiring) for wiring in WIRINGS)
+            flash, ram = image_size(with_policy) or (flash, ram)
+        except BuildError as error:
+            if not has_users_files:
+                raise
+            note = f"It does not build with your files, which were kept: {error}"
+            shutil.rmtree(folder / BUILD_FOLDER, ignore_errors=True)
+    _check_fit(target, flash, ram, "")
+    baud = project_sources.baud_for(interface, target)
+    for problem in filter(None, (note and f"The {board} project was not built. {note}", baud_problem(interface, baud))):
+        warnings.warn(problem, stacklevel=2)
+    return {
+        "built": note is None,
+        "note": note,
+        "flash_bytes": flash,
+        "ram_bytes": ram,
+        "flash_limit": target.flash_bytes,
+        "ram_limit": target.ram_bytes,
+        "baud": baud,
+        "robot_file": target.robot_file,
+    }

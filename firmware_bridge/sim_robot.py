@@ -1,0 +1,152 @@
+"""A simulated robot: the real firmware library on a pseudo-terminal, with a simulation as its sensors and motors."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..runtime.errors import InputError, NotFiniteError
+from ..runtime.files import StrPath
+from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
+from ..sim.spec import DEFAULT_ENV, EnvSpec
+from ..sim.task import Task
+from .faults import Faults
+from .project_sources import default_timeout_us
+from .protocol import MAX_PERIOD_US, State, Trip, describe_trip
+from .terminal import pseudo_terminal
+from .virtual_board import VirtualBoard
+from .virtual_port import VirtualPort
+
+_LOCKSTEP_TIMEOUT_US = 500_000
+
+
+@dataclass(frozen=True)
+class RobotReport:
+    steps: int
+    watchdog_trips: int
+    trips: dict[str, int]  # by reason
+    returns: list[float]  # of the episodes that the environment ended
+    line: dict[str, int]  # the frames carried, and the faults injected
+
+
+class _Body:
+    """Moves only while armed, and is put back at a start after each stop.
+
+    Like a real robot, it does not start again by itself when its environment's episode ends.
+    """
+
+    def __init__(self, task: Task, seed: int) -> None:
+        self.steps = 0
+        self.returns: list[float] = []
+        self._task, self._seed = task, seed
+        self._neutral = np.array([channel.neutral for channel in task.interface.actions], np.float32)
+        self._episode: int | None = None
+        self._restart()
+
+    def _restart(self) -> None:
+        self._observation = self._task.reset(self._seed)
+        self._seed += 1
+        self._return, self._has_moved, self._has_ended = 0.0, False, False
+
+    def sample(self, board: VirtualBoard) -> None:
+        status = board.status
+        if status.state == State.ARMED and status.episode == self._episode:
+            self._step(np.where(board.powered, board.motors, self._neutral))
+        elif self._has_moved:
+            self._restart()
+        self._episode = status.episode if status.state == State.ARMED else None
+        board.readings[:] = self._observation
+
+    def _step(self, action: np.ndarray) -> None:
+        self.steps += 1
+        self._has_moved = True
+        try:
+            outcome = self._task.step(action)
+        except NotFiniteError:
+            outcome = None
+        if outcome is None or outcome.unstable:
+            self._observation = np.full_like(self._observation, np.nan)  # the board trips, as for a failed sensor
+            return
+        self._observation = outcome.observation
+        self._return += outcome.reward
+        if outcome.ended and not self._has_ended:
+            self._has_ended = True
+            self.returns.append(self._return)
+
+
+def _clear_stale_link(path: Path) -> None:
+    """A robot that was killed leaves a link to a terminal that is gone."""
+    if path.is_symlink() and not path.exists() and os.readlink(path).startswith(("/dev/pts/", "/dev/ttys")):
+        path.unlink()
+    if path.is_symlink() or path.exists():
+        raise InputError(f"{path} exists. Link the robot at another path, or remove it.")
+
+
+@contextmanager
+def _linked(path: Path, port: str) -> Iterator[None]:
+    try:
+        path.symlink_to(port)
+    except OSError as error:
+        raise InputError(f"Cannot make the link {path}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def serve_robot(
+    link: StrPath,
+    env: str = DEFAULT_ENV,
+    *,
+    should_stop: Callable[[], bool],
+    env_args: Mapping[str, Any] | None = None,
+    real_time: bool = False,
+    timeout_ms: float | None = None,
+    faults: Faults | None = None,
+    seed: int = DEFAULT_EVAL_SEED,
+    on_event: Callable[[str], None] = lambda text: None,
+) -> RobotReport:
+    """Be a robot on a serial port that is linked at `link`, until `should_stop`.
+
+    In lockstep, the default, each command advances the simulation by one step. A motor for which the environment
+    declares no safe action takes the neutral one.
+    """
+    if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
+        raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
+    faults, path = faults or Faults(), Path(link)
+    _clear_stale_link(path)
+    with Task(EnvSpec.named_by_user(env, env_args)) as task, pseudo_terminal() as (descriptor, port_name):
+        actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in task.interface.actions]
+        interface = replace(task.interface, actions=tuple(actions))
+        if real_time and not interface.period_us:
+            raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")
+        usual_timeout_us = max(default_timeout_us(interface), 0 if real_time else _LOCKSTEP_TIMEOUT_US)
+        body = _Body(task, eval_seeds(seed, 1).start)
+        board = VirtualBoard(
+            interface,
+            timeout_us=round(1e3 * timeout_ms) if timeout_ms else usual_timeout_us,
+            baud=faults.baud,
+            lockstep=not real_time,
+            on_sample=lambda: body.sample(board),
+        )
+        port, trips, was_tripped = VirtualPort(board, descriptor, faults, interface.period_us, seed), Counter(), False
+
+        def go_on() -> bool:
+            nonlocal was_tripped
+            status = board.status
+            if status.state == State.TRIPPED and not was_tripped:
+                trips[Trip(status.trip).name.lower()] += 1
+                on_event(f"Tripped: {describe_trip(status, interface)}.")
+            was_tripped = status.state == State.TRIPPED
+            return not should_stop()
+
+        with _linked(path, port_name):
+            on_event(f"{env} is a robot on {path}, {'in real time' if real_time else 'in lockstep'}. Ctrl-C stops.")
+            port.serve(go_on)
+    line = port.to_board.counts + port.to_host.counts
+    return RobotReport(body.steps, trips["silence"], dict(trips), body.returns, dict(line))
