@@ -86,5 +86,7 @@ def layout_from_json(data: Any, depth: int = 0) -> Layout:
             if keys is None or (
                 all(isinstance(key, str) for key in keys) and len(set(keys)) == len(keys) == len(parts)
             ):
-                return NestedLayout(tuple(layout_from_json(part, depth + 1) for part in parts), keys and tuple(keys))
+                return NestedLayout(
+                    tuple(layout_from_json(part, depth + 1) for part in parts), None if keys is None else tuple(keys)
+                )
     raise InputError("the description of its spaces is malformed")

@@ -61,7 +61,7 @@ def _with_features(env: gym.Env, reference: str) -> gym.Env:
 def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     if mujoco.get_mju_user_warning() is None:  # the default prints, and drops a log file in the working folder
         mujoco.set_mju_user_warning(_on_mujoco_warning)
-    args = spec.args | ({"render_mode": render_mode} if render_mode else {})
+    args: dict[str, Any] = spec.args | ({"render_mode": render_mode} if render_mode else {})
     if not (type(args.get(_TIME_LIMIT, 1)) is int and args.get(_TIME_LIMIT, 1) > 0):
         raise InputError(f"{_TIME_LIMIT} must be a whole number above 0, not {args[_TIME_LIMIT]!r}.")
     source, name = split_reference(spec.name)

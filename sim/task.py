@@ -48,7 +48,7 @@ class Task:
             self.env.close()
             raise
         self._limit = math.inf if _time_limit(self.env) else FALLBACK_TIME_LIMIT
-        self._steps = 0
+        self._steps, self._rewarded = 0, False
         self._vector_shape = None if self.interface.observation_layout else (len(self.interface.observations),)
         self._observation = np.zeros(len(self.interface.observations), np.float32)
         self._instabilities = np.zeros(0)
@@ -64,7 +64,7 @@ class Task:
         self.env.close()
 
     def reset(self, seed: int | None = None) -> np.ndarray:
-        self._steps = 0
+        self._steps, self._rewarded = 0, False
         self._observation = self._flatten(self.env.reset(seed=seed)[0])
         if data := mujoco_parts(self.env)[1]:
             self._instabilities = data.warning.number[_INSTABILITIES]
@@ -79,6 +79,9 @@ class Task:
         self._steps += 1
         self._observation = self._flatten(observation)
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        if (terminated or truncated) and not (reward or self._rewarded):
+            reward = float(info.get("episode_score", 0.0))  # so a task that only scores episodes still has a return
+        self._rewarded = self._rewarded or reward != 0
         if not math.isfinite(reward):
             raise NotFiniteError(f"The reward is {reward} at step {self._steps} of an episode. Make it finite.")
         if self._steps >= self._limit and not (terminated or truncated):

@@ -6,10 +6,15 @@ import numpy as np
 
 from ..runtime.interface import Interface
 from .config import Config
+from .ddpg import DDPG
+from .gpro import GPRO
 from .learner import Learner
 from .ppo import PPO
+from .spg import SPG
+from .spgr import SPGR
+from .td3 import TD3
 
-_LEARNERS: dict[str, Any] = {"ppo": PPO}
+_LEARNERS: dict[str, Any] = {"ppo": PPO, "gpro": GPRO, "ddpg": DDPG, "td3": TD3, "spg": SPG, "spgr": SPGR}
 
 
 def make_learner(config: Config, interface: Interface, seed: np.random.SeedSequence) -> Learner[Config]:

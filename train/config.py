@@ -1,6 +1,6 @@
 """Every setting of every learner. docs/training.md describes them for users."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -16,6 +16,11 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e9)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 LogStd = Annotated[float, Meta(ge=-20, le=5)]
+Envs = Annotated[int, Meta(ge=1, le=4096)]
+Epochs = Annotated[int, Meta(ge=1, le=1000)]
+Samples = Annotated[int, Meta(ge=1, le=65536)]
+Activation = Literal["tanh", "norm_relu"]  # "norm_relu" is LayerNorm, then ReLU
+Schedule = Literal["linear", "cosine", "constant"]
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -26,7 +31,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
     workers: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 0  # auto: one for each core
     max_workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)] = MAX_WORKERS  # a cap on that
-    envs: Annotated[int, Meta(ge=1, le=4096)] = 8  # at least one for each worker
+    envs: Envs = 8  # at least one for each worker
     threads: Annotated[int, Meta(ge=1, le=MAX_WORKERS)] = 1  # torch's
     device: str = "cpu"
     gamma: Fraction = 0.99
@@ -37,7 +42,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     actor: Literal["hd", "mlp"] = "hd"
     actor_hidden: Widths = (64, 64)
     critic_hidden: Widths = (64, 64)
-    activation: Literal["tanh", "norm_relu"] = "tanh"  # of MLPs; "norm_relu" is LayerNorm, then ReLU
+    activation: Activation = "tanh"  # of MLPs
     D: Dimensions = 512
     encoder: Literal["learned", "fixed", "adaptive"] = "learned"
     phi_init: Literal["normal", "uniform"] = "normal"  # N(0, 1/n), or U(-π, π) on inputs mapped to [-1, 1]
@@ -49,7 +54,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     phi_lr: Positive = 1e-3
     mlp_lr: Positive = 5e-4  # an MLP actor
     critic_lr: Positive = 1e-3
-    lr_schedule: Literal["linear", "cosine", "constant"] = "linear"
+    lr_schedule: Schedule = "linear"
     lr_floor: Fraction = 0.0  # the share of each rate that is left at the end
     adam_eps: Positive = 1e-5
     max_grad_norm: NonNegative = 0.5  # 0: no clipping
@@ -66,7 +71,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class PPOConfig(Config, frozen=True, kw_only=True):
     rollout_steps: Annotated[int, Meta(ge=0, le=2**22)] = 0  # auto: 512 to 2048, by the steps of the run
-    epochs: Annotated[int, Meta(ge=1, le=1000)] = 6
+    epochs: Epochs = 6
     minibatch: BatchSize = 256
     gae_lambda: Fraction = 0.95
     clip: Positive = 0.2
@@ -84,43 +89,81 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     log_std_lr: Positive = 1e-3
 
 
-CONFIG_TYPES: dict[str, type[Config]] = {"ppo": PPOConfig}
+class GPROConfig(PPOConfig, frozen=True, kw_only=True):
+    group_episodes: Annotated[int, Meta(ge=2, le=4096)] = 4
+    group_weight: Fraction = 0.35  # the episode score's share of the advantage
+    score: Literal["task", "return"] = "task"  # "task": the last step's info["episode_score"], if it has one
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "reference": {
-        "steps": 1_000_000,
-        "prune_to": (128, 64),
-        "max_workers": 4,
-        "envs": 4,
-        "scaling": "bounds",
-        "obs_clip": 10.0,
-        "encoder": "adaptive",
-        "phi_init": "uniform",
-        "beta": 2**-0.5,
-        "bias": False,
-        "unit_actions": False,
-        "rollout_steps": 2048,
-        "epochs": 10,
-        "minibatch": 256,
-        "gamma": 0.99,
-        "gae_lambda": 0.95,
-        "clip": 0.2,
-        "scale_values": False,
-        "entropy": 0.001,
-        "bound_weight": 0.0,
-        "log_std": -0.5,
-        "log_std_min": -2.0,
-        "actor_lr": 3e-4,
-        "log_std_lr": 3e-4,
-        "critic_lr": 1e-3,
-        "critic_hidden": (64, 64),
-        "activation": "tanh",
-        "lr_schedule": "constant",
-        "adam_eps": 1e-8,
-        "eval_every": 50_000,
-        "eval_episodes": 20,
-        "eval_seed": 10_000,
-        "best_by": "training",
-        "pull_every": 200,
-    },
+    envs: Envs = 4
+    epochs: Epochs = 4
+    minibatch: BatchSize = 64
+    entropy: NonNegative = 0.01
+    lr_schedule: Schedule = "cosine"
+    lr_floor: Fraction = 0.1
+
+
+class OffPolicyConfig(Config, frozen=True, kw_only=True):
+    """DDPG has no settings but these."""
+
+    rollout_steps: BatchSize = 64
+    learning_starts: CountOrZero = 0  # auto: a tenth of the steps, and at most 5,000
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 0.5
+    minibatch: BatchSize = 256
+    tau: Fraction = 0.01
+    n_step: Annotated[int, Meta(ge=1, le=1000)] = 2
+    noise: NonNegative = 0.15  # of exploration, on actions in [-1, 1]
+    warm_up_noise: NonNegative = 1.0  # before learning starts
+    scale_rewards: bool = True
+    bound_weight: NonNegative = 1e-3  # a penalty on outputs that saturate tanh
+
+    replay_size: Annotated[int, Meta(ge=1, le=10**8)] = 1_000_000
+    save_replay: bool = True
+    replay_from: str = ""  # a run or checkpoint whose replay buffer seeds this one's
+    prioritised: bool = False
+    priority_alpha: Fraction = 0.6
+    priority_beta: Fraction = 0.4  # rises to 1
+    priority_beta_steps: Count = 400_000
+
+    envs: Envs = 2
+    D: Dimensions = 256
+    actor_hidden: Widths = (128, 128)
+    critic_hidden: Widths = (128, 128)
+    activation: Activation = "norm_relu"
+    mlp_lr: Positive = 1e-3
+    lr_schedule: Schedule = "cosine"
+    lr_floor: Fraction = 0.1
+    adam_eps: Positive = 1e-8
+    max_grad_norm: NonNegative = 0.0
+
+
+class TD3Config(OffPolicyConfig, frozen=True, kw_only=True):
+    target_noise: NonNegative = 0.2
+    target_noise_clip: NonNegative = 0.5
+    policy_delay: Epochs = 2
+
+
+class SPGConfig(OffPolicyConfig, frozen=True, kw_only=True):
+    samples: Samples = 8  # actions drawn around the actor's own, for each state
+    final_samples: Samples | None = None  # None: no decay
+    spread: NonNegative = 0.4
+    final_spread: NonNegative = 0.1
+    spread_steps: CountOrZero = 0  # over which both decay; 0: the whole run
+    chunk_rows: BatchSize = 4096  # actions that the critic scores at once
+
+
+class SPGRConfig(SPGConfig, frozen=True, kw_only=True):
+    # TD3's settings again, since a Struct cannot inherit fields from two parents.
+    target_noise: NonNegative = 0.2
+    target_noise_clip: NonNegative = 0.5
+    policy_delay: Epochs = 2
+    q_weight: Positive = 2.5  # λ is this over the mean of |Q|
+
+
+CONFIG_TYPES: dict[str, type[Config]] = {
+    "ppo": PPOConfig,
+    "gpro": GPROConfig,
+    "ddpg": OffPolicyConfig,
+    "td3": TD3Config,
+    "spg": SPGConfig,
+    "spgr": SPGRConfig,
 }

@@ -18,8 +18,8 @@ from ..sim.seeds import eval_seeds
 from ..sim.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ..sim.task import Task
 from ..sim.workers import available_cores
-from .checkpoint import Checkpoint
-from .config import Config, PPOConfig
+from .checkpoint import Checkpoint, reading
+from .config import Config, OffPolicyConfig, PPOConfig
 from .run_folder import best_checkpoint, last_checkpoint
 from .settings import make_config, read_settings_file, settings_of
 
@@ -35,6 +35,7 @@ class Plan:
     resume: bool = False
     init: Checkpoint | None = None  # the weights to start from
     init_actor: FloatBlock | None = None  # takes the place of that checkpoint's actor
+    replay: dict[str, Any] | None = None  # another run's replay buffer, to start with
 
 
 def settle(config: Config) -> Config:
@@ -46,10 +47,40 @@ def settle(config: Config) -> Config:
         config = replace(
             config, rollout_steps=512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
         )
+    if isinstance(config, OffPolicyConfig) and not config.learning_starts:
+        config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
     return config
 
 
+def _check_off_policy(config: OffPolicyConfig, interface: Interface) -> None:
+    if discrete := [channel.name for channel in interface.actions if channel.discrete]:
+        raise InputError(
+            f"{config.algo} needs continuous actions, and '{discrete[0]}' is discrete. Use --algo ppo or gpro."
+        )
+    if config.encoder == "adaptive":
+        raise InputError(f"An adaptive β belongs to its rollout, which {config.algo} replays long after. Use ppo.")
+    if config.learning_starts > config.replay_size:
+        raise InputError("learning_starts is above replay_size, so learning would never start.")
+
+
+def _replay_source(config: Config, interface: Interface) -> dict[str, Any] | None:
+    if not (isinstance(config, OffPolicyConfig) and config.replay_from):
+        return None
+    path = Path(config.replay_from)
+    source = Checkpoint.load(last_checkpoint(path) if path.is_dir() else path, to_resume=True)
+    source.interface.require_match(interface, "This run's environment")
+    with reading(source.path):
+        replay = source.tree["learner"]["parts"].get("replay")
+        if not replay or not len(replay["rows"]):
+            raise InputError(f"{source.path} holds no replay buffer. Name an off-policy run that saved one.")
+        if (source.tree["config"]["gamma"], source.tree["config"]["n_step"]) != (config.gamma, config.n_step):
+            raise InputError(f"The replay buffer in {source.path} was made with another gamma or n_step. Use the same.")
+    return replay
+
+
 def _check(config: Config, interface: Interface) -> None:
+    if isinstance(config, OffPolicyConfig):
+        _check_off_policy(config, interface)
     if Heads(interface.actions).outputs > MAX_OUTPUTS:
         raise InputError(f"The actions have over {MAX_OUTPUTS} choices in all. Use fewer, or a float Box.")
     if config.eval_seed is not None:
@@ -68,7 +99,8 @@ def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **r
     if earlier:
         earlier.interface.require_match(task.interface, spec.name)
     _check(config, task.interface)
-    return Plan(settle(config), spec, task.interface, **rest)
+    replay = None if rest.get("resume") else _replay_source(config, task.interface)
+    return Plan(settle(config), spec, task.interface, replay=replay, **rest)
 
 
 def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any], settings: dict[str, Any]) -> Plan:

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from .moments import Moments
 from .networks import to_numpy, value_network
 from .optimizer import Optimizer
 from .rollout import Behaviour, Rollout
+
+C = TypeVar("C", bound=PPOConfig, covariant=True)
 
 
 class Batch(NamedTuple):
@@ -44,13 +46,13 @@ def estimate_advantages(
     return advantages
 
 
-class PPO(Learner[PPOConfig]):
+class PPO(Learner[C]):
     curves = (
         *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance", "std"),
         *("beta_mean", "beta_std", "beta_min", "beta_max"),
     )
 
-    def __init__(self, config: PPOConfig, interface: Interface, seed: np.random.SeedSequence) -> None:
+    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
         super().__init__(config, interface, seed)
         distribution = ActionDistribution(self.heads, config.log_std, self.actor.scale)
         self.distribution: ActionDistribution = self.add_network("distribution", distribution)
@@ -80,11 +82,10 @@ class PPO(Learner[PPOConfig]):
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
         config = self.config
         batch, explained_variance = self._prepare(rollout)
-        rate_factor = self.rate_factor(steps - rollout.steps)
-        decayed = config.entropy * config.entropy_decay ** (
-            steps // config.rollout_steps - (steps >= config.rollout_steps)
-        )
-        entropy_weight = max(decayed, config.entropy_floor)
+        steps_before = steps - rollout.steps
+        rate_factor = self.rate_factor(steps_before)
+        decay = config.entropy_decay ** (steps_before // config.rollout_steps)
+        entropy_weight = max(config.entropy * decay, config.entropy_floor)
         measures = np.zeros(0)
         for _ in range(config.epochs):
             order = torch.as_tensor(self.rng.permutation(len(rollout)), device=self.device)

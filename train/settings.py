@@ -13,7 +13,8 @@ from msgspec import inspect
 from ..runtime.errors import InputError, suggest
 from ..runtime.files import read_limited
 from ..runtime.quantities import parse_count
-from .config import CONFIG_TYPES, PRESETS, Config
+from .config import CONFIG_TYPES, Config
+from .presets import PRESETS
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -68,13 +69,15 @@ def convert_settings(settings: Mapping[str, Any], kind: type[S], owner: str) -> 
 def make_config(settings: Mapping[str, Any]) -> Config:
     """`settings` may name a preset, whose values the others override."""
     settings = dict(settings)
-    if (preset := settings.pop("preset", None)) is not None:
-        if str(preset) not in PRESETS:
-            raise InputError(f"There is no preset '{preset}'. {suggest(str(preset), PRESETS)}")
-        settings = PRESETS[preset] | settings
     algo = str(settings.get("algo", "ppo"))
     if algo not in CONFIG_TYPES:
         raise InputError(f"There is no algorithm '{algo}'. {suggest(algo, CONFIG_TYPES)}")
+    if (preset := settings.pop("preset", None)) is not None:
+        if str(preset) not in PRESETS:
+            raise InputError(f"There is no preset '{preset}'. {suggest(str(preset), PRESETS)}")
+        if algo not in PRESETS[preset]:
+            raise InputError(f"The preset {preset} is for {', '.join(PRESETS[preset])}, not {algo}. Drop one of them.")
+        settings = PRESETS[preset][algo] | settings
     return convert_settings(settings, CONFIG_TYPES[algo], f"The algorithm {algo}")
 
 

@@ -86,10 +86,12 @@ def snapshot_to_state(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def snapshot_from_state(state: dict[str, Any]) -> Snapshot:
-    if "block" in state:
-        return AdaptiveBlock(**state | {"block": snapshot_from_state(state["block"])})
-    fields = state | {"scaler": InputScaler(**state["scaler"])}
-    return Perceptron(**fields) if "layers" in state else FloatBlock(**fields)
+    fields = dict(state)
+    if "block" in fields:
+        fields["block"] = snapshot_from_state(fields["block"])
+        return AdaptiveBlock(**fields)
+    fields["scaler"] = InputScaler(**fields["scaler"])
+    return Perceptron(**fields) if "layers" in fields else FloatBlock(**fields)
 
 
 class Greedy:

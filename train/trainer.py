@@ -25,6 +25,7 @@ from .collector import Collector
 from .curves import Curves
 from .entry import TrainResult
 from .networks import to_numpy
+from .off_policy import OffPolicy
 from .plan import Plan
 from .process import check_device, deferred_interrupt, resident_megabytes, torch_settings
 from .progress import progress_bar
@@ -93,6 +94,8 @@ class Trainer:
         self.learner = make_learner(self.config, plan.interface, learner_seed)
         if plan.init:
             self.learner.start_from(plan.init.tree["learner"], plan.init_actor)
+        if plan.replay and isinstance(self.learner, OffPolicy):
+            self.learner.seed_replay(plan.replay)
         self.collector = Collector(workers, self.config.envs, collector_seed)
         self.tally = Tally()
         self.best_weights: list[np.ndarray] = []  # kept only if the weights are pulled toward them

@@ -1,0 +1,54 @@
+"""What the benchmarks share: a results folder that lets a long one go on where it stopped, and tables."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path("runs/benchmarks")
+
+
+def measured(name: str, measure: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+    """The result of `measure`, which gets a new folder. It is kept; delete runs/benchmarks to measure again."""
+    folder, record = RESULTS / name, RESULTS / f"{name}.json"
+    if not record.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        record.write_text(json.dumps(measure(folder)))
+    return json.loads(record.read_text())
+
+
+def train_and_export(env: str, folder: Path, export_settings: dict[str, Any] | None = None, **settings: Any) -> dict[str, Any]:
+    """The exported policy's return is from `evaluate`, on seeds that neither training nor export has used."""
+    import time
+
+    from hdedge.export import export
+    from hdedge.sim import evaluate
+    from hdedge.workflows import train_chain
+
+    began = time.perf_counter()
+    trained = train_chain(env, out=folder / "run", **settings)
+    train_seconds = time.perf_counter() - began
+    workers = settings.get("workers", 0)
+    exported = export(trained.run, out=folder / "bundle", force=True, workers=workers, **export_settings or {})
+    evaluation = evaluate(exported.bundle)
+    return {
+        "return": evaluation.return_mean,
+        "lowest": min(evaluation.returns),
+        "teacher": exported.teacher_return,
+        "student": exported.return_mean,
+        "gate_episodes": exported.gate.episodes,
+        "passed": exported.gate.passed,
+        "D": exported.D,
+        "bits": exported.bits,
+        "bytes": exported.bytes,
+        "train_seconds": train_seconds,
+        "export_seconds": exported.seconds,
+    }
+
+
+def print_table(header: list[str], rows: list[list[Any]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+    print(flush=True)

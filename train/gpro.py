@@ -1,0 +1,31 @@
+"""Group-relative PPO: an update takes a group of whole episodes, and a step shares in how its episode ranked."""
+
+import numpy as np
+from torch import Tensor, nn
+
+from .actors import MLPActor
+from .collector import Collector
+from .config import GPROConfig
+from .networks import value_network
+from .ppo import PPO, standardise
+from .rollout import Rollout
+
+
+class GPRO(PPO[GPROConfig]):
+    """With an MLP actor, the critic's layers sit on the actor's trunk."""
+
+    def make_critic(self) -> nn.Module:
+        inputs = self.config.actor_hidden[-1] if isinstance(self.actor, MLPActor) else self.inputs
+        return value_network(inputs, self.config.critic_hidden, self.config.activation)
+
+    def predict_values(self, x: Tensor) -> Tensor:
+        return self.critic(self.actor.trunk(x) if isinstance(self.actor, MLPActor) else x)
+
+    def collect(self, collector: Collector, steps: int) -> Rollout:
+        return collector.episodes(self.behaviour(), self.config.group_episodes)
+
+    def weigh(self, advantages: np.ndarray, rollout: Rollout) -> np.ndarray:
+        from_task, share = self.config.score == "task", self.config.group_weight
+        scores = np.array([episode.score if from_task else episode.total_reward for episode in rollout.episodes])
+        ranks = np.repeat(standardise(scores), [episode.length for episode in rollout.episodes])
+        return standardise((1 - share) * standardise(advantages) + share * ranks)
