@@ -7,6 +7,14 @@
 /* The kernel needs arithmetic shifts, two's complement and 32-bit floats, which C99 leaves to the compiler. */
 typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && sizeof(float) == 4) ? 1 : -1];
 
+/* A build that defines HDE_ONLY_POLICY as a policy's checksum runs that file alone, from flash, and refuses any other.
+ * The exporter has checked that file's content, so the code for those checks is left out. */
+#ifdef HDE_ONLY_POLICY
+#define HDE_TAKES_ANY_POLICY 0
+#else
+#define HDE_TAKES_ANY_POLICY 1
+#endif
+
 #define HDE_INTERFACE_HEADER_BYTES 8
 #define HDE_ACTION_RECORD_BYTES 14
 
@@ -15,6 +23,11 @@ typedef union {
     uint32_t bits;
 } hde_float_bits;
 
+#if defined(__AVR__) && !HDE_TAKES_ANY_POLICY
+#define hde_u8(memory, at) ((void)(memory), pgm_read_byte(at))
+#define hde_u16(memory, at) ((void)(memory), pgm_read_word(at))
+#define hde_u32(memory, at) ((void)(memory), pgm_read_dword(at))
+#else
 static inline uint8_t hde_u8(uint8_t memory, const uint8_t *at) {
 #ifdef __AVR__
     if (memory == HDE_IN_FLASH) return pgm_read_byte(at);
@@ -30,6 +43,7 @@ static inline uint16_t hde_u16(uint8_t memory, const uint8_t *at) {
 static inline uint32_t hde_u32(uint8_t memory, const uint8_t *at) {
     return hde_u16(memory, at) | (uint32_t)hde_u16(memory, at + 2) << 16;
 }
+#endif
 
 static inline float hde_f32(uint8_t memory, const uint8_t *at) {
     hde_float_bits number;

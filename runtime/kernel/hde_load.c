@@ -7,6 +7,9 @@
 #define HDE_WAVE_PEAK 4100 /* no interpolated sine or cosine is larger */
 #define HDE_WORK_PADDING 16 /* vector paths read this far past their last input */
 
+/* False at compile time in a build for one known file. */
+#define HDE_FAULT(condition) (HDE_TAKES_ANY_POLICY && (condition))
+
 enum { HDE_INTERFACE_SECTION, HDE_RANGE_SECTION, HDE_BASE_SECTION, HDE_TEST_SECTION, HDE_SECTION_COUNT };
 
 typedef struct {
@@ -27,15 +30,19 @@ static int hde_is_small_whole(float value) {
 
 static hde_status hde_check_envelope(hde_policy *policy) {
     const uint8_t *file = policy->file, memory = policy->memory;
-    uint32_t at, crc = 0;
+    uint32_t crc = 0;
+    size_t at;
     if (policy->size < HDE_FILE_HEADER_BYTES + 4) return HDE_WRONG_SIZE;
-    if (hde_u32(memory, file) != HDE_TAG('H', 'D', 'E', 0x1A)) return HDE_NOT_A_POLICY;
-    if (hde_u32(memory, file + 4) > HDE_FORMAT_VERSION) return HDE_NEWER_VERSION;
-    if (hde_u32(memory, file + 8) != policy->size || policy->size > HDE_MAX_FILE_BYTES) return HDE_WRONG_SIZE;
-    for (at = 0; at < policy->size - 4; at++) crc = hde_crc32(crc, hde_u8(memory, file + at));
+    if (HDE_FAULT(hde_u32(memory, file) != HDE_TAG('H', 'D', 'E', 0x1A))) return HDE_NOT_A_POLICY;
+    if (HDE_FAULT(hde_u32(memory, file + 4) > HDE_FORMAT_VERSION)) return HDE_NEWER_VERSION;
+    if (HDE_FAULT(hde_u32(memory, file + 8) != policy->size || policy->size > HDE_MAX_FILE_BYTES)) return HDE_WRONG_SIZE;
+    for (at = 0; at < (size_t)policy->size - 4; at++) crc = hde_crc32(crc, hde_u8(memory, file + at));
     if (crc != hde_u32(memory, file + at)) return HDE_BAD_CHECKSUM;
     policy->checksum = crc;
-    return hde_u32(memory, file + 4) == 0 || policy->size % 4 ? HDE_MALFORMED : HDE_OK;
+#ifdef HDE_ONLY_POLICY
+    if (crc != HDE_ONLY_POLICY) return HDE_UNSUPPORTED;
+#endif
+    return HDE_FAULT(hde_u32(memory, file + 4) == 0 || policy->size % 4) ? HDE_MALFORMED : HDE_OK;
 }
 
 static int hde_section_slot(uint32_t tag) {
@@ -55,17 +62,17 @@ static hde_status hde_find_sections(const hde_policy *policy, hde_section *secti
     }
     while (at < end) {
         uint32_t tag, size;
-        if (end - at < 8) return HDE_MALFORMED;
+        if (HDE_FAULT(end - at < 8)) return HDE_MALFORMED;
         tag = hde_u32(policy->memory, at);
         size = hde_u32(policy->memory, at + 4);
         at += 8;
-        if (size > (size_t)(end - at)) return HDE_MALFORMED;
+        if (HDE_FAULT(size > (size_t)(end - at))) return HDE_MALFORMED;
         slot = hde_section_slot(tag);
         if (slot >= 0) {
-            if (sections[slot].payload) return HDE_MALFORMED;
+            if (HDE_FAULT(sections[slot].payload)) return HDE_MALFORMED;
             sections[slot].payload = at;
             sections[slot].size = size;
-        } else if (!(tag & 0x20)) { /* only a tag that starts in lower case may be skipped */
+        } else if (HDE_FAULT(!(tag & 0x20))) { /* only a tag that starts in lower case may be skipped */
             return HDE_UNSUPPORTED;
         }
         at += (size + 3) / 4 * 4;
@@ -84,16 +91,17 @@ static int hde_action_is_valid(const hde_action_channel *channel) {
                                   (int32_t)channel->high - (int32_t)channel->low < HDE_MAX_CHOICES);
 }
 
-/* Returns the number of readout outputs that the actions need, or 0 if the section is malformed. */
+/* Returns 0 if the section is malformed. If it was checked, returns the readout outputs that the actions need. */
 static uint32_t hde_read_interface(hde_policy *policy, const hde_section *section) {
     uint32_t outputs = 0;
     uint16_t i;
-    if (section->size < HDE_INTERFACE_HEADER_BYTES) return 0;
+    if (HDE_FAULT(section->size < HDE_INTERFACE_HEADER_BYTES)) return 0;
     policy->interface = section->payload;
     policy->interface_size = section->size;
     policy->observations = hde_u16(policy->memory, section->payload);
     policy->actions = hde_u16(policy->memory, section->payload + 2);
     policy->period_us = hde_u32(policy->memory, section->payload + 4);
+    if (!HDE_TAKES_ANY_POLICY) return 1;
     if (!policy->observations || policy->observations > HDE_MAX_OBSERVATIONS || policy->actions > HDE_MAX_ACTIONS) {
         return 0;
     }
@@ -160,7 +168,7 @@ static int hde_scales_are_valid(uint8_t memory, const hde_block *block) {
 static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde_block *block) {
     const uint8_t *header = section->payload;
     uint32_t phi_bytes, readout_bytes;
-    if (section->size < HDE_BLOCK_HEADER_BYTES) return HDE_MALFORMED;
+    if (HDE_FAULT(section->size < HDE_BLOCK_HEADER_BYTES)) return HDE_MALFORMED;
     block->inputs = hde_u16(memory, header);
     block->dimensions = hde_u16(memory, header + 2);
     block->outputs = hde_u16(memory, header + 4);
@@ -170,13 +178,14 @@ static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde
     if (block->weight_bytes != 1 && block->weight_bytes != 2 && !(HDE_FLOAT_WEIGHTS && block->weight_bytes == 4)) {
         return HDE_UNSUPPORTED;
     }
-    if (block->inputs > HDE_MAX_OBSERVATIONS || !block->dimensions || block->dimensions > HDE_MAX_DIMENSIONS ||
-        block->outputs > HDE_MAX_OUTPUTS || block->phase_shift > 16 || block->squash > 1) {
+    if (HDE_FAULT(block->inputs > HDE_MAX_OBSERVATIONS || !block->dimensions || block->dimensions > HDE_MAX_DIMENSIONS ||
+                  block->outputs > HDE_MAX_OUTPUTS || block->phase_shift > 16 || block->squash > 1)) {
         return HDE_MALFORMED;
     }
     phi_bytes = (uint32_t)block->dimensions * (uint16_t)(block->inputs * block->weight_bytes);
     readout_bytes = (uint32_t)block->dimensions * (uint16_t)(2u * block->outputs * block->weight_bytes);
-    if (section->size != HDE_BLOCK_HEADER_BYTES + phi_bytes + readout_bytes + 10u * block->inputs + 7u * block->outputs) {
+    if (HDE_FAULT(section->size !=
+                  HDE_BLOCK_HEADER_BYTES + phi_bytes + readout_bytes + 10u * block->inputs + 7u * block->outputs)) {
         return HDE_MALFORMED;
     }
     block->phi = header + HDE_BLOCK_HEADER_BYTES;
@@ -187,6 +196,7 @@ static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde
     block->bias = block->limit + 2 * block->inputs;
     block->multiplier = block->bias + 4 * block->outputs;
     block->shift = block->multiplier + 2 * block->outputs;
+    if (!HDE_TAKES_ANY_POLICY) return HDE_OK;
     if (!hde_scales_are_valid(memory, block)) return HDE_MALFORMED;
 #if HDE_FLOAT_WEIGHTS
     if (block->weight_bytes == 4) {
@@ -210,12 +220,12 @@ HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t si
     if ((status = hde_find_sections(policy, sections)) != HDE_OK) return status;
     if (!(outputs = hde_read_interface(policy, &sections[HDE_INTERFACE_SECTION]))) return HDE_MALFORMED;
     if ((status = hde_read_block(policy->memory, &sections[HDE_BASE_SECTION], &policy->base)) != HDE_OK) return status;
-    if (policy->base.inputs != policy->observations || policy->base.outputs != outputs) return HDE_MALFORMED;
+    if (HDE_FAULT(policy->base.inputs != policy->observations || policy->base.outputs != outputs)) return HDE_MALFORMED;
 
     policy->ranges = sections[HDE_RANGE_SECTION].payload;
     policy->known_answer = sections[HDE_TEST_SECTION].payload;
-    if (sections[HDE_RANGE_SECTION].size != 8u * policy->observations || sections[HDE_TEST_SECTION].size != 8 ||
-        !hde_all_moderate(policy->memory, policy->ranges, 2 * (size_t)policy->observations)) {
+    if (HDE_FAULT(sections[HDE_RANGE_SECTION].size != 8u * policy->observations || sections[HDE_TEST_SECTION].size != 8 ||
+                  !hde_all_moderate(policy->memory, policy->ranges, 2 * (size_t)policy->observations))) {
         return HDE_MALFORMED;
     }
     policy->work_size = (uint16_t)(policy->actions + policy->base.inputs + 2 * policy->base.dimensions + HDE_WORK_PADDING);
