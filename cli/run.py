@@ -4,46 +4,70 @@ from typing import Any
 
 import click
 
-from ..runtime.loop import LoopReport
-from ..runtime.policy import load_policy
-from . import common
+from ..runtime.policy import Policy, load_policy
+from . import common, ports
 from .common import Result
+from .loop_text import describe_loop, latency_failure
+
+_FOR_SIMULATION = ("env", "env_args", "seed", "view", "video")
+_FOR_DRIVING = ("arm", "limit")
+_FOR_ROBOTS = (*_FOR_DRIVING, "dry_run", "baud", "force")
 
 
-def describe_loop(report: LoopReport, backend: str, hz: float) -> str:
-    pace = f"at {hz:g} Hz, {report.missed} missed deadlines" if hz else "unpaced"
-    return (
-        f"{report.steps} steps on the {backend} backend, {pace}\n"
-        f"inference   {report.inference_us}\n"
-        f"whole loop  {report.latency_us}"
-    )
-
-
-def latency_failure(report: LoopReport, max_latency_ms: float | None) -> str | None:
-    if max_latency_ms is None or report.meets(max_latency_ms):
-        return None
-    return (
-        f"The loop's p99 latency is {report.latency_us.p99 / 1e3:.3f} ms, over the limit of {max_latency_ms:g} ms. "
-        "Use the C backend or a smaller D, or stop other programs."
-    )
+def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> dict[str, Any]:
+    ports.refuse_options(names, reason)
+    return {name: value for name, value in options.items() if name not in names}
 
 
 @click.command()
 @common.policy_argument
 @common.env_option
 @common.env_args_option
+@ports.port_option
 @click.option("--hz", type=common.Number(0), help="Ticks a second; 0 is unpaced. [default: the policy's rate]")
-@click.option("--steps", type=common.Count(), help="Ticks to run. [default: one episode]")
+@click.option("--steps", type=common.Count(), help="Ticks to run. [default: one episode; with --port, until Ctrl-C]")
 @click.option("--max-latency-ms", type=common.Number(0), help="Exit with 1 if the whole loop's p99 is above this.")
 @common.seed_option
 @common.backend_option
 @click.option("--log", type=common.PATH, help="Write each tick to this CSV file.")
 @click.option("--view", is_flag=True, help="Open MuJoCo's viewer.")
 @click.option("--video", type=common.PATH, help="Record to this .mp4, .webm or .gif file.")
+@click.option("--arm", is_flag=True, help="With --port, let the motors move without asking.")
+@click.option("--dry-run", is_flag=True, help="With --port, show readings and actions, and never arm.")
+@click.option(
+    "--limit",
+    type=common.Number(0, 1, min_open=True),
+    default=1.0,
+    help="With --port, the share of full travel allowed.",
+)
+@ports.baud_option
+@click.option("--force", is_flag=True, help="With --port, accept a failed gate, or a --hz that is not the policy's.")
+@click.option("--priority", type=click.IntRange(1, 99), help="Run at this real-time priority (Linux).")
+@click.option("--cpu", type=click.IntRange(0), help="Run on this core only (Linux).")
 @common.prints_result
-def command(policy: Path | None, backend: str, max_latency_ms: float | None, **options: Any) -> Result:
-    """Run POLICY in the control loop, and report its latency."""
-    loaded = load_policy(common.policy_or_newest(policy), backend)
+def command(
+    policy: Path | None, port: str | None, backend: str, priority: int | None, cpu: int | None, **options: Any
+) -> Result:
+    """Run POLICY in the control loop, against a simulation or a serial robot, and report its latency."""
+    loaded = load_policy(ports.named_policy(policy) if port else common.policy_or_newest(policy), backend)
+    from ..firmware_bridge.scheduling import pin_to_core, set_real_time_priority
+
+    if cpu is not None:
+        pin_to_core(cpu)
+    if priority:
+        set_real_time_priority(priority)
+    if not port:
+        return _simulate(loaded, **_without(options, _FOR_ROBOTS, "needs --port"))
+    from . import run_port
+
+    options = _without(options, _FOR_SIMULATION, "is for a simulation. Leave out either it or --port")
+    common.note(f"Connecting to {port}, on the {loaded.backend} backend.")
+    if options.pop("dry_run"):
+        return run_port.watch(loaded, port=port, **_without(options, _FOR_DRIVING, "has no effect in a dry run"))
+    return run_port.drive(loaded, port=port, **options)
+
+
+def _simulate(loaded: Policy, max_latency_ms: float | None, **options: Any) -> Result:
     from ..sim import run_in_sim
 
     common.note(f"Running on the {loaded.backend} backend. Ctrl-C stops.")

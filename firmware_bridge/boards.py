@@ -41,8 +41,8 @@ BOARDS = (
         ("uno",),
         flash_bytes=32_256,  # the bootloader has the rest
         ram_bytes=2048,
-        library_flash_bytes=11_500,
-        stack_bytes=384,
+        library_flash_bytes=11_000,
+        stack_bytes=320,
         compilers=("make", "arduino-builder", "avr-gcc"),
         compiler_packages="make arduino-builder arduino-core-avr gcc-avr avr-libc",
         is_arduino=True,

@@ -99,7 +99,11 @@ def _check_budget(parts_us: dict[str, float], period_us: int) -> Check:
 def _check_board(link: Link, policy: Policy | None) -> Iterator[Check]:
     greeting, interface, status = link.greeting, link.interface, link.status
     wiring = f"runs the policy {greeting.policy_checksum:08x}" if greeting.runs_policy else "is driven by a host"
-    yield Check("board", True, f"{link.port} {wiring}, and is {status.state_name}; its timeout is {greeting.timeout_us / 1e3:g} ms")
+    yield Check(
+        "board",
+        True,
+        f"{link.port} {wiring}, and is {status.state_name}; its timeout is {greeting.timeout_us / 1e3:g} ms",
+    )
     if status.state == State.TRIPPED:
         yield Check("trip", False, describe_trip(status, interface), optional=True)
     undeclared = [channel.name for channel in interface.actions if channel.safe is None]

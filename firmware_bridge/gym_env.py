@@ -25,7 +25,9 @@ def _action_space(interface: Interface) -> gym.Space:
     if not all(discrete):
         parts = zip(low, high, discrete, strict=True)
         return gym.spaces.Tuple(
-            gym.spaces.Discrete(int(top - bottom) + 1, start=int(bottom)) if is_discrete else gym.spaces.Box(bottom, top)
+            gym.spaces.Discrete(int(top - bottom) + 1, start=int(bottom))
+            if is_discrete
+            else gym.spaces.Box(bottom, top)
             for bottom, top, is_discrete in parts
         )
     counts, starts = (high - low + 1).astype(np.int64), low.astype(np.int64)

@@ -83,4 +83,6 @@ class Line:
             raise self._lost(error) from None
 
     def _lost(self, error: OSError) -> LinkError:
-        return LinkError(f"Lost {self.name}: {error.strerror or error}. Check the cable. The board goes safe by itself.")
+        return LinkError(
+            f"Lost {self.name}: {error.strerror or error}. Check the cable. The board goes safe by itself."
+        )

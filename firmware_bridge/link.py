@@ -147,9 +147,7 @@ class Link:
             elif kind == Message.REPLY and number == self._request_number and self._reply_body is None:
                 self.status, self._reply_body = status, content[BODY_AT:]
             elif kind == Message.STRANGER:
-                taken = "Another program has connected to the board on {}. Use one at a time."
-                rebooted = "The board on {} has rebooted, and is disarmed. Check its power, and that its code never waits."
-                raise LinkError((taken if any(content[BODY_AT:]) else rebooted).format(self.port))
+                raise self._stranger_error(was_taken=any(content[BODY_AT:]))
             else:
                 self.stale += 1
 
@@ -172,6 +170,13 @@ class Link:
     def trip_error(self, status: Status) -> TripError:
         cause = protocol.describe_trip(status, self.interface)
         return TripError(f"The board on {self.port} tripped: {cause}.", status.trip)
+
+    def _stranger_error(self, was_taken: bool) -> LinkError:
+        if was_taken:
+            return LinkError(f"Another program has connected to the board on {self.port}. Use one at a time.")
+        return LinkError(
+            f"The board on {self.port} has rebooted, and is disarmed. Check its power, and that its code never waits."
+        )
 
     def _queue_sample(self, number: int, status: Status, content: bytearray) -> None:
         if self._newest and not _follows(status, number, self._newest):
@@ -196,7 +201,7 @@ class Link:
 
     def _greet(self, rates: list[int], timeout_s: float) -> None:
         frame, deadline = self._new_request(Message.HELLO), time.monotonic() + timeout_s
-        # Each pass lingers longer on a rate, so that a board with slow answers is heard at the rate that it uses.
+        # Each attempt waits longer, so that a board with slow answers is heard while its rate is still set.
         for attempt in itertools.count():
             self._line.try_baud(rates[attempt % len(rates)])
             if (body := self._send_and_wait(frame, _HELLO_INTERVAL_S + 0.02 * attempt)) is not None:

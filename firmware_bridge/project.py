@@ -9,8 +9,9 @@ from ..runtime.errors import CheckError
 from ..runtime.policy import Policy
 from . import project_sources
 from .boards import BOARD_NAMES, WIRINGS, Board, board_named
+from .c_source import KERNEL_FOLDER
 from .protocol import baud_problem, check_fits_link
-from .toolchain import BUILD_FOLDER, FIRMWARE, KERNEL, BuildError, build_firmware, image_size, missing_compiler
+from .toolchain import BUILD_FOLDER, FIRMWARE, BuildError, build_firmware, image_size, missing_compiler
 
 __all__ = ["BOARD_NAMES", "write_project"]
 
@@ -19,14 +20,14 @@ _RAM_BYTES_PER_CHANNEL = 12  # in the readings, and in a frame each way
 
 
 def _generated_files(policy: Policy, board: Board) -> dict[str, bytes]:
-    shared = [*KERNEL.glob("*.[ch]"), *(FIRMWARE / "link").iterdir(), *(FIRMWARE / "project").glob("*.[ch]")]
+    shared = [*KERNEL_FOLDER.glob("*.[ch]"), *(FIRMWARE / "link").iterdir(), *(FIRMWARE / "project").glob("*.[ch]")]
     if not board.is_arduino:
         shared.append(FIRMWARE / "project" / "rules.mk")
     sources = {path.name: path.read_bytes() for path in shared}
     sources["hde_config.h"] = project_sources.config_header(policy, board).encode()
     sources["hde_policy_data.h"] = project_sources.data_header(policy).encode()
-    if board.is_arduino and policy.model.base.bits != 32:  # the Arduino IDE has no place for a compiler flag
-        sources["hde.h"] = b"#define HDE_FLOAT_WEIGHTS 0\n" + sources["hde.h"]
+    if board.is_arduino:  # the Arduino IDE has no place for the kernel's build options
+        sources["hde.h"] = b'#include "hde_config.h"\n' + sources["hde.h"]
     files = {f"{board.sources}/{name}": content for name, content in sources.items()}
     for port in (FIRMWARE / "ports" / name for name in board.ports):
         files |= {path.relative_to(port).as_posix(): path.read_bytes() for path in port.rglob("*") if path.is_file()}
@@ -46,7 +47,9 @@ def write_sources(policy: Policy, board: Board, folder: Path, previous: Path | N
     kept = False
     for path in sorted(previous.rglob("*")) if previous else []:
         relative = path.relative_to(previous or "")
-        is_ours = relative.as_posix() in generated or relative.name.startswith("hde_") or folder / relative == fresh_file
+        is_ours = (
+            relative.as_posix() in generated or relative.name.startswith("hde_") or folder / relative == fresh_file
+        )
         if (path.is_symlink() or path.is_file()) and not is_ours and relative.parts[0] != BUILD_FOLDER:
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, folder / relative, follow_symlinks=False)

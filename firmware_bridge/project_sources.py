@@ -8,11 +8,13 @@ from ..runtime.interface import ActionChannel, Channel, Interface
 from ..runtime.policy import Policy
 from ..runtime.policy_file import split_sections
 from .boards import Board
+from .c_source import c_array_body, comment_text
 from .protocol import SAFE_MODES, choose_baud
 from .toolchain import FIRMWARE
 
 _SHORTEST_TIMEOUT_US = 100_000
 _TIMEOUT_PERIODS = 3
+_OTHER_ARDUINO_UPLOAD_BYTES = 4096
 _SAFE_MODE_NAMES = ("HDE_SAFE_UNDECLARED", "HDE_SAFE_VALUE", "HDE_SAFE_HOLD", "HDE_SAFE_OFF")
 
 
@@ -40,15 +42,25 @@ def policy_ram_bytes(policy: Policy, board: Board) -> int:
 
 
 def _label(channel: Channel) -> str:
-    text = channel.name + (f" [{channel.unit}]" if channel.unit else "")
-    if isinstance(channel, ActionChannel):
-        text += f", {channel.low:g} to {channel.high:g}"
-    return text.replace("*", "\\x2a").replace("??", "\\x3f\\x3f")
+    unit = f" in {comment_text(channel.unit)}" if channel.unit else ""
+    bounds = f", {channel.low:g} to {channel.high:g}" if isinstance(channel, ActionChannel) else ""
+    return comment_text(channel.name) + unit + bounds
 
 
 def _array(name: str, data: bytes) -> str:
-    rows = (", ".join(map(str, data[at : at + 20])) for at in range(0, len(data), 20))
-    return f"static const uint8_t {name}[{len(data)}] HDE_FLASH = {{\n    " + ",\n    ".join(rows) + "\n};\n"
+    return f"static const uint8_t {name}[{len(data)}] HDE_FLASH = {{\n{c_array_body(data)}\n}};\n"
+
+
+def _policy_ram_settings(policy: Policy, board: Board) -> str:
+    if not board.is_arduino:
+        return f"#define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}"
+    return f"""#ifdef __AVR__ /* it has no RAM to spare, so the code for uploads is left out */
+#define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
+#define HDE_ONLY_POLICY 0x{policy.checksum:08X}UL
+#define HDE_FLOAT_WEIGHTS {int(policy.model.base.bits == 32)}
+#else
+#define HDE_POLICY_RAM_BYTES {max(policy_ram_bytes(policy, board), _OTHER_ARDUINO_UPLOAD_BYTES)}
+#endif"""
 
 
 def config_header(policy: Policy, board: Board) -> str:
@@ -73,7 +85,7 @@ def config_header(policy: Policy, board: Board) -> str:
 
 /* The policy's work area, which takes {2 * policy.model.work_size} bytes, and the room for an uploaded policy. */
 #ifndef HDE_POLICY_RAM_BYTES
-#define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
+{_policy_ram_settings(policy, board)}
 #endif
 
 #endif

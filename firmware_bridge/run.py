@@ -36,7 +36,9 @@ class DryRun:
 
 def check_gate(policy: Policy, force: bool) -> None:
     if not (policy.passed_gate or force):
-        raise InputError("The policy has not passed its gate, so it may not work. Export a better one, or pass --force.")
+        raise InputError(
+            "The policy has not passed its gate, so it may not work. Export a better one, or pass --force."
+        )
 
 
 def _expected_interface(policy: Policy, hz: float | None, force: bool) -> Interface:

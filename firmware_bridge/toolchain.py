@@ -13,7 +13,6 @@ from ..runtime.errors import CheckError, InputError
 from .boards import Board
 
 FIRMWARE = Path(__file__).parent / "firmware"
-KERNEL = Path(__file__).parent.parent / "runtime" / "kernel"
 BUILD_FOLDER = "build"
 
 _BUILD_TIMEOUT_S = 600

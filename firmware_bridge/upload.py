@@ -7,7 +7,7 @@ from .link import Link
 from .protocol import NUMBER, Message
 from .run import check_gate
 
-_MAX_PIECE_BYTES = 48  # its frame then fits in the 64 bytes that an Arduino buffers
+_MAX_PIECE_BYTES = 44  # its frame then fits in the 64 bytes that most Arduino cores buffer
 
 
 def require_own_policy(link: Link) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..runtime.errors import InputError
 from ..runtime.interface import Interface
+from .c_source import KERNEL_FOLDER
 from .project_sources import default_timeout_us, safe_mode
 from .protocol import MOTOR, STATUS, Status, check_fits_link
-from .toolchain import FIRMWARE, KERNEL, compile_for_host
+from .toolchain import FIRMWARE, compile_for_host
 
 ARM_INPUT, STOP_INPUT = 1, 2
 
@@ -23,7 +24,13 @@ _LARGEST = float(np.finfo(np.float32).max)
 def library_arguments() -> list[str | Path]:
     """What a compiler needs to build the virtual board."""
     link = FIRMWARE / "link"
-    return [f"-I{KERNEL}", f"-I{link}", *KERNEL.glob("*.c"), *link.glob("*.c"), FIRMWARE / "hosts" / "virtual_board.c"]
+    return [
+        f"-I{KERNEL_FOLDER}",
+        f"-I{link}",
+        *KERNEL_FOLDER.glob("*.c"),
+        *link.glob("*.c"),
+        FIRMWARE / "hosts" / "virtual_board.c",
+    ]
 
 
 @functools.cache
@@ -62,9 +69,9 @@ class VirtualBoard:
         check_fits_link(interface)
         observations, actions = len(interface.observations), len(interface.actions)
         self._library = library = _load_fresh_copy()
-        self.readings = np.frombuffer((ctypes.c_float * observations).in_dll(library, "virtual_readings"), np.float32)
-        self.motors = np.frombuffer((ctypes.c_float * actions).in_dll(library, "virtual_motors"), np.float32)
-        self.powered = np.frombuffer((ctypes.c_uint8 * actions).in_dll(library, "virtual_powered"), bool)
+        self.readings = np.ctypeslib.as_array((ctypes.c_float * observations).in_dll(library, "virtual_readings"))
+        self.motors = np.ctypeslib.as_array((ctypes.c_float * actions).in_dll(library, "virtual_motors"))
+        self.powered = np.ctypeslib.as_array((ctypes.c_bool * actions).in_dll(library, "virtual_powered"))
         self.time_us = ctypes.c_uint32.in_dll(library, "virtual_time_us")
         self.inputs = ctypes.c_uint8.in_dll(library, "virtual_inputs")
         self.drive_calls = ctypes.c_uint32.in_dll(library, "virtual_drive_calls")

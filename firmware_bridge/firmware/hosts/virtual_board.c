@@ -51,7 +51,7 @@ const hde_link_status *virtual_boot(const uint8_t *interface, size_t interface_s
                                     const hde_limits *limits, const uint8_t *policy, size_t policy_size,
                                     size_t policy_ram_bytes, uint32_t timeout_us, uint32_t baud, uint8_t lockstep,
                                     void (*on_sample)(void)) {
-    const size_t actions = interface[2] | interface[3] << 8, channels = actions + (interface[0] | interface[1] << 8);
+    const size_t observations = interface[0] | interface[1] << 8, actions = interface[2] | interface[3] << 8;
     hde_board *board = &link.board;
     free(board->observation);
     free(board->received);
@@ -60,8 +60,9 @@ const hde_link_status *virtual_boot(const uint8_t *interface, size_t interface_s
     memset(&link, 0, sizeof link);
     *board = (hde_board){
         .micros = micros, .read = read_byte, .write = write_bytes, .inputs = inputs, .sense = sense, .drive = drive,
-        .observation = calloc(channels + actions, sizeof(float)),
-        .received = malloc(HDE_RECEIVED_BYTES(channels)), .sending = malloc(HDE_SENDING_BYTES(channels)),
+        .observation = calloc(observations + 2 * actions, sizeof(float)),
+        .received = malloc(HDE_RECEIVED_BYTES(observations, actions)),
+        .sending = malloc(HDE_SENDING_BYTES(observations, actions)),
         .motors = motors, .limits = limits, .interface = interface, .interface_size = interface_size,
         .policy = policy, .policy_size = policy_size,
         .policy_ram = malloc(policy_ram_bytes ? policy_ram_bytes : 1), .policy_ram_bytes = policy_ram_bytes,

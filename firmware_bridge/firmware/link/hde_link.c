@@ -13,7 +13,7 @@ void hde_link_start(hde_link *link) {
     link->applied = board->observation + link->observations;
     link->action = link->applied + link->actions;
     link->reader.buffer = board->received;
-    link->reader.capacity = (uint16_t)HDE_RECEIVED_BYTES(link->observations + link->actions);
+    link->reader.capacity = (uint16_t)HDE_RECEIVED_BYTES(link->observations, link->actions);
     link->writer.buffer = board->sending;
     hde_start_safe(link);
     if (board->policy) hde_use_flashed_policy(link);

@@ -26,10 +26,13 @@ extern "C" {
 #define HDE_STATUS_BYTES 20
 #define HDE_CHUNK_BYTES 32
 
-/* The sizes of hde_board's `received` and `sending`, for this many observation and action channels together. */
-#define HDE_BODY_BYTES(channels) (4 * (channels) > 4 + HDE_CHUNK_BYTES ? 4 * (channels) : 4 + HDE_CHUNK_BYTES)
-#define HDE_RECEIVED_BYTES(channels) HDE_READER_BYTES(HDE_HEADER_BYTES + HDE_BODY_BYTES(channels))
-#define HDE_SENDING_BYTES(channels) HDE_WRITER_BYTES(HDE_HEADER_BYTES + HDE_STATUS_BYTES + HDE_BODY_BYTES(channels))
+/* The sizes of hde_board's `received` and `sending`. */
+#define HDE_LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define HDE_BODY_BYTES(numbers) HDE_LARGER(4 * (numbers), 4 + HDE_CHUNK_BYTES)
+#define HDE_RECEIVED_BYTES(observations, actions) \
+    HDE_READER_BYTES(HDE_HEADER_BYTES + HDE_BODY_BYTES(HDE_LARGER(observations, actions)))
+#define HDE_SENDING_BYTES(observations, actions) \
+    HDE_WRITER_BYTES(HDE_HEADER_BYTES + HDE_STATUS_BYTES + HDE_BODY_BYTES((observations) + (actions)))
 
 enum { HDE_DISARMED, HDE_ARMED, HDE_PAUSED, HDE_TRIPPED };
 
@@ -62,7 +65,7 @@ typedef struct {
 typedef struct {
     uint32_t (*micros)(void);                                /* may wrap */
     int (*read)(void);                                       /* the next byte, or -1 */
-    uint16_t (*write)(const uint8_t *bytes, uint16_t count); /* returns how many it took */
+    uint16_t (*write)(const uint8_t *bytes, uint16_t count); /* returns how many it took; the rest stay put */
     uint8_t (*inputs)(void);                                 /* HDE_ARM_INPUT | HDE_STOP_INPUT, for those that are on */
     void (*sense)(float *observation);                       /* a channel that it leaves unset is NaN */
     void (*drive)(uint16_t motor, float value, uint8_t powered); /* not called for a motor that holds */

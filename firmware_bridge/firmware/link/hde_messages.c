@@ -83,7 +83,9 @@ static uint8_t hde_serve(hde_link *link, const uint8_t *payload, uint16_t size) 
     if (request == HDE_HELLO) return HDE_DONE;
     if (request >= HDE_BEGIN_HIL && request <= HDE_ACTIVATE) return hde_serve_policy_request(link, payload, size);
     if (request == HDE_DESCRIBE && size == 4) {
-        link->describe_at = (size_t)hde_u32(HDE_IN_RAM, payload);
+        uint32_t offset;
+        memcpy(&offset, payload, sizeof offset);
+        link->describe_at = (size_t)offset;
     } else if (request == HDE_WATCH && size == 1) {
         link->watched = payload[0];
     } else if (size) {

@@ -6,8 +6,8 @@ static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, 
     hde_policy *policy = &link->policy;
     hde_status status = hde_load(policy, file, (uint32_t)size, file_bytes ? HDE_IN_RAM : HDE_IN_FLASH);
     if (status != HDE_OK) return (uint8_t)(HDE_POLICY_REFUSED + status);
-    if ((size_t)policy->interface_size != link->board.interface_size ||
-        (file_bytes && hde_compare_with_flash(policy->interface, link->board.interface, link->board.interface_size))) {
+    if (file_bytes && ((size_t)policy->interface_size != link->board.interface_size ||
+                       hde_compare_with_flash(policy->interface, link->board.interface, link->board.interface_size))) {
         return HDE_OTHER_INTERFACE;
     }
     if (policy->work_size > (link->board.policy_ram_bytes - file_bytes) / 2) return HDE_DOES_NOT_FIT;
@@ -51,6 +51,7 @@ uint8_t hde_serve_policy_request(hde_link *link, const uint8_t *payload, uint16_
         return HDE_DONE;
     }
 
+    if (!HDE_TAKES_ANY_POLICY) return HDE_DOES_NOT_FIT;
     if (number > link->board.policy_ram_bytes || size > link->board.policy_ram_bytes - (size_t)number) {
         return HDE_DOES_NOT_FIT;
     }

@@ -2,13 +2,12 @@
 
 #include "hde_policy_data.h"
 
-#define HDE_CHANNELS (HDE_OBSERVATIONS + HDE_ACTIONS)
-
 static hde_link link;
 
 static hde_link *hde_start(const uint8_t *interface) {
-    static float numbers[HDE_CHANNELS + HDE_ACTIONS];
-    static uint8_t received[HDE_RECEIVED_BYTES(HDE_CHANNELS)], sending[HDE_SENDING_BYTES(HDE_CHANNELS)];
+    static float numbers[HDE_OBSERVATIONS + 2 * HDE_ACTIONS];
+    static uint8_t received[HDE_RECEIVED_BYTES(HDE_OBSERVATIONS, HDE_ACTIONS)];
+    static uint8_t sending[HDE_SENDING_BYTES(HDE_OBSERVATIONS, HDE_ACTIONS)];
     hde_board *board = &link.board;
     board->micros = hde_port_micros;
     board->read = hde_port_read;

@@ -1,10 +1,11 @@
 # Builds both sketches with Debian's arduino-builder. With the Arduino IDE, add HdEdge as a library instead.
 BOARD ?= arduino:avr:uno
 PORT ?= /dev/ttyACM0
+SMALLER = -mrelax -mcall-prologues -mstrict-X -fno-move-loop-invariants
 BUILDER = arduino-builder -compile -fqbn $(BOARD) -libraries . -tools /usr/bin -warnings all \
     -hardware /usr/share/arduino/hardware -hardware /usr/share/arduino-builder \
-    -prefs 'compiler.c.extra_flags=-Werror $(DEFINES)' \
-    -prefs 'compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ $(DEFINES)'
+    -prefs 'compiler.c.extra_flags=-Werror $(SMALLER) $(DEFINES)' -prefs 'compiler.c.elf.extra_flags=$(SMALLER)' \
+    -prefs 'compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ $(SMALLER) $(DEFINES)'
 
 SKETCH_policy_on_board = PolicyOnBoard
 SKETCH_policy_on_host = PolicyOnHost

@@ -1,7 +1,7 @@
 /* Start-up and the main loop of any Cortex-M chip. */
 #include "cortex_m.h"
 
-#define QUEUE_BYTES (2 * HDE_RECEIVED_BYTES(HDE_OBSERVATIONS + HDE_ACTIONS))
+#define QUEUE_BYTES (2 * HDE_RECEIVED_BYTES(HDE_OBSERVATIONS, HDE_ACTIONS))
 #define FIRST_DEVICE_EXCEPTION 16
 
 extern uint32_t data_in_flash[], data_start[], data_end[], bss_start[], bss_end[], stack_top[];

@@ -1,23 +1,12 @@
 #include "HdEdge.h"
 
+#include "hde_serial.h"
+
 #ifdef __AVR__
 #include <avr/wdt.h>
 #endif
 
-/* The port must implement availableForWrite(), as hardware and USB serial ports do. */
-#ifndef HDE_SERIAL
-#define HDE_SERIAL Serial
-#endif
-
 uint32_t hde_port_micros(void) { return micros(); }
-
-int hde_port_read(void) { return HDE_SERIAL.read(); }
-
-uint16_t hde_port_write(const uint8_t *bytes, uint16_t count) {
-    const int room = HDE_SERIAL.availableForWrite();
-    if (room <= 0) return 0;
-    return HDE_SERIAL.write(bytes, static_cast<unsigned>(room) < count ? room : count);
-}
 
 namespace hdedge {
 
@@ -28,7 +17,7 @@ static void begin(hde_link *(*start)(void)) {
     MCUSR = 0; /* after a watchdog reset, the watchdog stays on until this is cleared */
     wdt_disable();
 #endif
-    HDE_SERIAL.begin(HDE_BAUD);
+    hde_serial_begin();
     running = start();
 #ifdef __AVR__
     wdt_enable(WDTO_500MS);

@@ -1,0 +1,51 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..firmware_bridge.boards import BOARD_NAMES
+from . import common, ports
+from .common import Result
+
+
+@click.command()
+@common.policy_argument
+@click.option("--board", type=click.Choice(BOARD_NAMES), help="Build and emulate this board. [default: native]")
+@ports.port_option
+@common.env_option
+@common.env_args_option
+@click.option("--episodes", type=common.Count(), default=1, show_default=True)
+@common.seed_option
+@click.option("--min-return", type=common.Number(), help="The least mean return. [default: the host's own]")
+@click.option("--max-latency-ms", type=common.Number(0, min_open=True), help="For p99 compute. [default: the period]")
+@click.option("--upload", is_flag=True, help="First put POLICY in the board's RAM.")
+@click.option("--junit", type=common.PATH, help="Write the checks to this JUnit XML file.")
+@ports.baud_option
+@ports.force_option
+@common.prints_result
+def command(policy: Path | None, junit: Path | None, **options: Any) -> Result:
+    """Test POLICY on a board, with a simulation as the robot. No motor moves."""
+    from ..firmware_bridge.checks import Check, check_can_write_junit, write_junit
+    from ..firmware_bridge.hil import run_hil
+    from ..runtime.errors import HdedgeError
+
+    policy = ports.named_policy(policy) if options["port"] else common.policy_or_newest(policy)
+    target = options["port"] or f"the emulated {options['board'] or 'native'} board"
+    if junit:
+        check_can_write_junit(junit)
+    common.note(f"Testing on {target}.")
+    try:
+        report = run_hil(policy, **options)
+    except HdedgeError as error:
+        if junit:  # or an earlier report would stand as this run's
+            write_junit(junit, "hdedge.hil", [Check("run", False, str(error))])
+        raise
+    if junit:
+        write_junit(junit, "hdedge.hil", report.checks)
+    failed = [f"{check.name} ({check.detail})" for check in report.checks if not check.passed]
+    return Result(
+        asdict(report) | {"passed": report.passed, "emulated": not options["port"]},
+        f"{report}\nround trip {report.round_trip_us}, on {target}",
+        f"The test failed on {'; '.join(failed)}." if failed else None,
+    )

@@ -1,0 +1,78 @@
+"""Options and output that the commands for serial boards share."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from ..runtime.errors import InputError
+from ..runtime.interface import Channel
+from . import common
+
+_REDRAW_S = 0.1
+_LINE_EVERY_S = 1.0  # when the output is not a terminal
+
+PORT_HELP = "A serial port such as /dev/ttyACM0, or a pyserial URL."
+port_option = click.option("--port", metavar="PORT", help=PORT_HELP)
+baud_option = click.option("--baud", type=common.Count(), help="The line's speed. [default: found by trying]")
+force_option = click.option("--force", is_flag=True, help="With --port, accept a policy that failed its gate.")
+
+
+def named_policy(policy: Path | None) -> Path:
+    if policy is None:
+        raise InputError("With --port, name the POLICY: the newest bundle may not be the one for this robot.")
+    return policy
+
+
+def refuse_options(names: Sequence[str], reason: str) -> None:
+    """Refuse those of the current command's options that were given, and would have no effect."""
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if name in names and context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            raise InputError(f"{parameter.opts[0]} {reason}.")
+
+
+@contextmanager
+def on_stop_signals(handler: Callable[[], None]) -> Iterator[None]:
+    """Call `handler` on Ctrl-C, on SIGTERM, and when the terminal closes."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+        numbers.append(signal.SIGHUP)
+    previous = [signal.signal(number, lambda *_: handler()) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, original in zip(numbers, previous, strict=True):
+            signal.signal(number, original)
+
+
+def interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+class LiveTable:
+    """Channels and their values on stderr, redrawn in place on a terminal."""
+
+    def __init__(self) -> None:
+        self._in_place = sys.stderr.isatty()
+        self._next_at = 0.0
+        self._lines = 0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_at
+
+    def draw(self, title: str, channels: Sequence[Channel], values: Sequence[float], remarks: Sequence[str]) -> None:
+        rows = [
+            [channel.name, f"{value:12.5g}", channel.unit, remark]
+            for channel, value, remark in zip(channels, values, remarks, strict=True)
+        ]
+        erase = f"\x1b[{self._lines}F\x1b[J" if self._in_place and self._lines else ""
+        click.echo(f"{erase}{title}\n{common.table(rows)}", err=True)
+        self._lines = len(rows) + 1
+        self._next_at = time.monotonic() + (_REDRAW_S if self._in_place else _LINE_EVERY_S)

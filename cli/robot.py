@@ -1,0 +1,37 @@
+import threading
+from dataclasses import asdict, fields
+from typing import Any
+
+import click
+
+from . import common, ports
+from .common import Result
+
+_CHANCE = common.Number(0, 1)
+
+
+@click.command()
+@click.option("--env", metavar="ENV", default="InvertedPendulum-v5", show_default=True, help="What the robot is.")
+@common.env_args_option
+@click.option("--link", type=common.PATH, required=True, help="Where its serial port appears.")
+@click.option("--real-time", is_flag=True, help="Keep the control period. [default: one step for each command]")
+@click.option("--timeout-ms", type=common.Number(1), help="The silence that trips it. [default: 100; 500 in lockstep]")
+@click.option("--delay-ms", type=common.Number(0), default=0.0, help="Delay each frame, in each direction.")
+@click.option("--loss", type=_CHANCE, default=0.0, help="The chance that a frame is lost.")
+@click.option("--corruption", type=_CHANCE, default=0.0, help="The chance that a bit of it flips.")
+@click.option("--duplication", type=_CHANCE, default=0.0, help="The chance that it arrives twice.")
+@click.option("--reordering", type=_CHANCE, default=0.0, help="The chance that it arrives after later ones.")
+@click.option("--baud", type=common.Count(), help="Give frames the time that they take at this speed.")
+@common.seed_option
+@common.prints_result
+def command(**options: Any) -> Result:
+    """Be a simulated robot on a serial port, until interrupted."""
+    stopping = threading.Event()
+    with ports.on_stop_signals(stopping.set):
+        from ..firmware_bridge.faults import Faults
+        from ..firmware_bridge.sim_robot import serve_robot
+
+        faults = Faults(**{field.name: options.pop(field.name) or 0 for field in fields(Faults)})
+        report = serve_robot(should_stop=stopping.is_set, faults=faults, on_event=common.note, **options)
+    returns = f", last return {report.returns[-1]:,.1f}" if report.returns else ""
+    return Result(asdict(report), f"{report.steps} steps, {report.watchdog_trips} watchdog trips{returns}")

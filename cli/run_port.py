@@ -1,0 +1,75 @@
+"""`hdedge run --port`: the question before arming, the dry run's display, and the report."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+import numpy as np
+
+from ..firmware_bridge import SerialRobot, dry_run, run_on_robot
+from ..firmware_bridge.protocol import State, describe_trip
+from ..runtime.loop import Tick
+from ..runtime.policy import Policy
+from . import common, ports
+from .common import Result
+from .loop_text import describe_loop, latency_failure
+
+
+def _confirm(robot: SerialRobot, arm: bool, limit: float) -> bool:
+    link = robot.link
+    if link.status.state == State.TRIPPED:
+        common.note(f"The board had tripped: {describe_trip(link.status, robot.interface)}. Arming clears that.")
+    if not arm:
+        safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
+        common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")
+        try:
+            arm = click.confirm(f"Arm it? The motors will move, with {limit:.0%} of their travel", err=True)
+        except click.Abort:
+            common.note("")
+    if arm:
+        common.note("Arming. Ctrl-C stops.")
+    return arm
+
+
+def drive(policy: Policy, arm: bool, limit: float, max_latency_ms: float | None, **options: Any) -> Result:
+    with ports.on_stop_signals(ports.interrupt):
+        run = run_on_robot(policy, arm=lambda robot: _confirm(robot, arm, limit), limit=limit, **options)
+    data = asdict(run)
+    failure = latency_failure(run.loop, max_latency_ms)
+    if max_latency_ms is not None and run.age_us.p99 > 1e3 * max_latency_ms:
+        failure = failure or (
+            f"From sample to actuation, p99 is {run.age_us.p99 / 1e3:.3f} ms, over the limit of {max_latency_ms:g} ms. "
+            "See where it goes with: hdedge doctor POLICY --port PORT"
+        )
+    return Result(
+        data.pop("loop") | data | {"backend": policy.backend},
+        f"{describe_loop(run.loop, policy.backend, run.hz)}\n"
+        f"age         {run.age_us} from sample to actuation\n"
+        f"line        {run.damaged_frames} damaged and {run.stale_frames} stale frames were skipped",
+        failure,
+    )
+
+
+def watch(policy: Policy, max_latency_ms: float | None, **options: Any) -> Result:
+    interface, live = policy.interface, ports.LiveTable()
+
+    def show(tick: Tick, outside: np.ndarray) -> None:
+        if live.is_due:
+            values = [*interface.flatten(tick.observation), *interface.flatten_action(tick.action)]
+            remarks = [
+                f"OUTSIDE the training range, {low:.4g} to {high:.4g}" if is_outside else ""
+                for is_outside, (low, high) in zip(outside, policy.model.ranges, strict=True)
+            ]
+            remarks += ["action, not sent"] * len(interface.actions)
+            title = f"Dry run, step {tick.step}. The robot is not armed. Ctrl-C stops."
+            live.draw(title, interface.observations + interface.actions, values, remarks)
+
+    with ports.on_stop_signals(ports.interrupt):
+        run = dry_run(policy, show=show, **options)
+    findings = [f"'{name}' was outside the training range on {count} steps" for name, count in run.out_of_range.items()]
+    advice = "Check their units, signs and offsets." if findings else "Every reading was within the training range."
+    return Result(
+        asdict(run.loop) | {"out_of_range": run.out_of_range, "backend": policy.backend},
+        "\n".join([f"{run.loop.steps} steps with the robot not armed", *findings, advice]),
+        latency_failure(run.loop, max_latency_ms),
+    )
