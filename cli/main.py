@@ -14,6 +14,11 @@ COMMANDS = (
     "export",
     "eval",
     "run",
+    "hil",
+    "robot",
+    "upload",
+    "monitor",
+    "doctor",
     "inspect",
     "bench",
 )
