@@ -1,4 +1,4 @@
-"""The C extension. It is optional: without a compiler the NumPy twin runs and gives the same bits."""
+"""The C extensions. Both are optional: without a compiler, NumPy runs the policy and torch the critics."""
 
 import sys
 
@@ -6,6 +6,7 @@ import numpy
 from setuptools import Extension, setup
 
 KERNEL = "runtime/kernel"
+FLAGS = [] if sys.platform == "win32" else ["-O3", "-fno-wrapv", "-Wall", "-Wextra"]
 
 setup(
     ext_modules=[
@@ -15,8 +16,15 @@ setup(
             depends=[f"{KERNEL}/hde{part}.h" for part in ("", "_bytes", "_tables", "_avx2")],
             include_dirs=[KERNEL, numpy.get_include()],
             define_macros=[("HDE_USE_AVX2", "1")],
-            extra_compile_args=[] if sys.platform == "win32" else ["-std=c99", "-O3", "-Wall", "-Wextra"],
+            extra_compile_args=FLAGS and [*FLAGS, "-std=c99", "-fvisibility=hidden"],
             optional=True,
-        )
+        ),
+        Extension(
+            "hdedge.train._fused",
+            sources=["train/_fused.c"],
+            depends=["train/fused_critic.h"],
+            extra_compile_args=FLAGS and [*FLAGS, "-fno-math-errno", "-fno-trapping-math"],
+            optional=True,
+        ),
     ]
 )
