@@ -40,3 +40,20 @@ def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0):
 
 def random_policy(*args, backend="auto", **kwargs):
     return Policy(encode(random_model(*args, **kwargs)), backend)
+
+
+def mixed_interface():
+    actions = (
+        ActionChannel("drive", "V", -0.3, 11.7, safe=0.0),
+        ActionChannel("gear", "", -1, 9, discrete=True, safe="hold"),
+        ActionChannel("steer", "rad", 1e5, 1e5 + 1, safe="off"),
+        ActionChannel("relay", "", 0, 1, discrete=True),
+    )
+    return Interface(tuple(Channel(f"obs{i}", "m") for i in range(19)), actions, 8000)
+
+
+def wild_observations(count, width, seed=0):
+    """Mostly ordinary, with every magnitude of float32 mixed in."""
+    rng = np.random.default_rng(seed)
+    wild = rng.choice([-1, 1], (count, width)) * 10 ** rng.uniform(-45, 38.5, (count, width))
+    return np.where(rng.random((count, width)) < 0.15, wild, rng.normal(0, 2, (count, width))).astype(np.float32)

@@ -1,0 +1,134 @@
+"""The compiled kernel against its twin and against mathematics."""
+
+import platform
+import subprocess
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hdedge.firmware_bridge.c_source import KERNEL_FOLDER
+from hdedge.runtime import CheckError, InputError, Policy, policy_file, twin
+from hdedge.runtime.model import WAVE_PEAK
+from support.models import mixed_interface, plain_interface, random_model, random_policy, wild_observations
+
+SANITIZED = ["-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+BUILDS = {
+    "sanitized": ["-std=c99", "-pedantic", *SANITIZED],
+    "sanitized vectors": [*SANITIZED, "-DHDE_USE_AVX2"],
+    "fused multiply-add": ["-O3", "-march=native", "-ffp-contract=fast"],
+    "fast math": ["-O3", "-march=native", "-ffast-math"],
+} | ({"x87": ["-O2", "-mfpmath=387"]} if platform.machine() == "x86_64" else {})
+NOT_FINITE, SELF_TEST_FAILED = 8, 9
+
+
+@pytest.fixture(scope="module")
+def run_c(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kernel")
+    sources = [Path(__file__).with_name("kernel_driver.c"), *KERNEL_FOLDER.glob("*.c")]
+    for name, flags in BUILDS.items():
+        command = ["cc", "-Wall", "-Wextra", "-Werror", *flags, f"-I{KERNEL_FOLDER}", *sources, "-o", folder / name]
+        subprocess.run(command, check=True)
+
+    def run(data, rows=b"", build="sanitized vectors", *mode):
+        (folder / "policy").write_bytes(data)
+        done = subprocess.run([folder / build, folder / "policy", *mode], input=bytes(rows), capture_output=True)
+        assert done.stderr.isdigit() or not done.stderr, done.stderr.decode()
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("bits", [8, 16, 32])
+@pytest.mark.parametrize("squash", [False, True])
+def test_every_build_gives_the_twins_bits(run_c, build, bits, squash):
+    policy = random_policy(mixed_interface(), 37, bits, squash, backend="numpy")
+    rows = wild_observations(500, 19)
+    done = run_c(policy.data, rows.tobytes(), build)
+    assert done.stdout == policy.act_batch(rows).tobytes()
+    assert int(done.stderr) == policy.model.work_size
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (16, 8, 8), (17, 9, 9)])
+def test_vector_path_stays_inside_its_buffers(run_c, sizes):
+    model = replace(random_model(plain_interface(*sizes[:2]), sizes[2], 16), meta={})
+    assert run_c(policy_file.encode(model)).returncode == 0
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(1, 40), st.integers(1, 20), st.integers(1, 70), st.sampled_from([8, 16, 32]), st.booleans())
+def test_extension_gives_the_twins_bits_at_any_size(inputs, actions, dimensions, bits, squash):
+    data = policy_file.encode(random_model(plain_interface(inputs, actions), dimensions, bits, squash))
+    rows = wild_observations(50, inputs)
+    assert Policy(data, "c").act_batch(rows).tobytes() == Policy(data, "numpy").act_batch(rows).tobytes()
+
+
+def test_integer_entry_point_clamps_and_matches(run_c):
+    model = random_model(mixed_interface())
+    inputs = np.random.default_rng(0).integers(-32768, 32768, (300, 19)).astype(np.int16)
+    done = run_c(policy_file.encode(model), inputs.tobytes(), "sanitized", "int")
+    assert done.stdout == twin.Twin(model).levels(inputs).astype(np.int16).tobytes()
+
+
+@pytest.mark.parametrize("build", ["sanitized", "fast math"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_c_refuses_what_is_not_finite(run_c, build, value):
+    done = run_c(random_policy().data, np.array([0, 0, 0, value], np.float32).tobytes(), build)
+    assert (done.returncode, done.stdout) == (NOT_FINITE, b"")
+
+
+def test_waves_are_accurate_at_every_phase():
+    phases = np.arange(65536)
+    waves, angles = twin.waves(phases), phases * 2 * np.pi / 65536
+    assert np.abs(waves - 4096 * np.stack([np.cos(angles), np.sin(angles)], 1)).max() < 1.5
+    assert np.abs(waves).max() <= WAVE_PEAK
+
+
+def test_squash_is_tanh_and_reaches_the_bounds():
+    values = np.arange(-40000, 40000)
+    assert np.abs(twin.squash(values) / 16384 - np.tanh(values / 4096)).max() < 5e-4
+    assert twin.squash(np.array([-(2**20), 0, 2**20])).tolist() == [-16384, 0, 16384]
+
+
+@pytest.mark.parametrize("backend", ["c", "numpy"])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_saturation_gives_the_exact_bound_and_ties_the_first_choice(backend, sign):
+    model = random_model(mixed_interface())
+    block = replace(model.base, readout=model.base.readout * 0, bias=np.full(model.base.outputs, sign * 2**30, np.int32))
+    action = Policy(policy_file.encode(replace(model, base=block)), backend).act(np.zeros(19))
+    assert action.tolist() == np.float32([11.7, -1, 1e5 + 1, 0] if sign > 0 else [-0.3, -1, 1e5, 0]).tolist()
+
+
+def test_both_loaders_refuse_a_readout_that_can_wrap(run_c):
+    model = random_model(bits=16)
+    model.base.readout[1] = 32767
+    data = policy_file.encode(model)
+    assert run_c(data).returncode == 7
+    with pytest.raises(InputError, match="overflow"):
+        Policy(data)
+
+
+@pytest.mark.parametrize("bits", [8, 32])
+def test_both_loaders_agree_on_damage_behind_a_good_checksum(run_c, bits):
+    good, rng, verdicts = random_policy(mixed_interface(), 2, bits).data, np.random.default_rng(bits), set()
+    names = range(good.index(b"obs0"), good.index(b"RNGE"))  # C does not read the names or the metadata
+    places = [at for at in range(good.index(b"meta") - 3) if at not in names]
+    for _ in range(300):
+        data = bytearray(good[:-4])
+        data[rng.choice(places)] = rng.choice([0, 1, 0x7F, 0x80, 0xFF, rng.integers(256)])
+        data = bytes(data) + zlib.crc32(data).to_bytes(4, "little")
+        try:
+            Policy(data, "numpy")
+            verdict = "loads"
+        except InputError:
+            verdict = "refused"
+        except CheckError:
+            verdict = "wrong answer"
+        assert {0: "loads", SELF_TEST_FAILED: "wrong answer"}.get(run_c(data).returncode, "refused") == verdict
+        verdicts.add(verdict)
+    assert len(verdicts) == 3
