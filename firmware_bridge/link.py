@@ -15,7 +15,20 @@ from ..runtime.interface import ActionChannel, Interface
 from . import protocol
 from .frames import MAX_CHANNELS, FrameReader, encode_frame
 from .line import Line
-from .protocol import BODY_AT, HEADER, STATUS, Greeting, LinkError, Message, Sample, State, Status, TripError
+from .protocol import (
+    BODY_AT,
+    HEADER,
+    STATUS,
+    Greeting,
+    LinkError,
+    Message,
+    Outcome,
+    Sample,
+    State,
+    Status,
+    Trip,
+    TripError,
+)
 
 HANDSHAKE_TIMEOUT_S = 10.0  # a bootloader, and then the robot's own start-up
 ANSWER_TIMEOUT_S = 3.0
@@ -24,6 +37,7 @@ _HELLO_INTERVAL_S = 0.15
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 0.25
 _MAX_QUEUED_SAMPLES = 4096
+_SMALLEST_PORT_BUFFER = 512
 _SAMPLE, _COMMAND = int(Message.SAMPLE), int(Message.COMMAND)
 
 
@@ -106,7 +120,8 @@ class Link:
             if time.monotonic() > deadline:
                 raise self.silence_error()
             patience = min(2 * patience, _LONGEST_RETRY_S)
-        if self.status.result == protocol.Outcome.WRONG_STATE and self.status.state == State.TRIPPED:
+        is_blocked_by_trip = self.status.result == Outcome.WRONG_STATE or self.status.trip == Trip.BAD_POLICY
+        if self.status.result and self.status.state == State.TRIPPED and is_blocked_by_trip:
             raise self.trip_error(self.status)
         if self.status.result:
             cause = protocol.describe_refusal(self.status.result, self.status.state_name)
@@ -150,6 +165,11 @@ class Link:
                 raise self._stranger_error(was_taken=any(content[BODY_AT:]))
             else:
                 self.stale += 1
+
+    @property
+    def is_far_behind(self) -> bool:
+        """So many samples waited that the port's buffer may have been full, and have lost the newest."""
+        return (len(self.samples) - 1) * self._sample_bytes >= _SMALLEST_PORT_BUFFER
 
     def wait_for_sample(self) -> None:
         """Return when `samples` has one."""

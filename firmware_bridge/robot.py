@@ -157,12 +157,13 @@ class SerialRobot:
         samples = self.link.samples
         if not samples:
             return None
+        may_be_old = len(samples) > 1 and self.link.is_far_behind
         newest = samples.pop()
         samples.clear()
         if newest.status.episode != self._episode:
             return None
         self._check_armed(newest.status)
-        return newest
+        return None if may_be_old else newest
 
     def _recover(self) -> Sample:
         """The sample is late or in pieces, or it or the command was lost, or the board has tripped or rebooted."""

@@ -74,6 +74,10 @@ void hde_compose(hde_link *link) {
 }
 
 static void hde_disarm(hde_link *link) {
+    if (link->in_hil) { /* a trip in HIL was the test's, not the robot's */
+        link->status.state = HDE_DISARMED;
+        link->status.trip = HDE_TRIP_NONE;
+    }
     link->in_hil = 0;
     hde_go_safe(link, HDE_DISARMED);
 }

@@ -1,6 +1,6 @@
 # Builds both sketches with Debian's arduino-builder. With the Arduino IDE, add HdEdge as a library instead.
-BOARD ?= arduino:avr:uno
-PORT ?= /dev/ttyACM0
+BOARD = arduino:avr:uno
+PORT = /dev/ttyACM0
 SMALLER = -mrelax -mcall-prologues -mstrict-X -fno-move-loop-invariants
 BUILDER = arduino-builder -compile -fqbn $(BOARD) -libraries . -tools /usr/bin -warnings all \
     -hardware /usr/share/arduino/hardware -hardware /usr/share/arduino-builder \
