@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,10 @@ def measured(name: str, measure: Callable[[Path], dict[str, Any]]) -> dict[str, 
     return json.loads(record.read_text())
 
 
-def train_and_export(env: str, folder: Path, export_settings: dict[str, Any] | None = None, **settings: Any) -> dict[str, Any]:
+def train_and_export(
+    env: str, folder: Path, export_settings: dict[str, Any] | None = None, **settings: Any
+) -> dict[str, Any]:
     """The exported policy's return is from `evaluate`, on seeds that neither training nor export has used."""
-    import time
-
     from hdedge.export import export
     from hdedge.sim import evaluate
     from hdedge.workflows import train_chain
@@ -30,15 +31,15 @@ def train_and_export(env: str, folder: Path, export_settings: dict[str, Any] | N
     began = time.perf_counter()
     trained = train_chain(env, out=folder / "run", **settings)
     train_seconds = time.perf_counter() - began
-    workers = settings.get("workers", 0)
-    exported = export(trained.run, out=folder / "bundle", force=True, workers=workers, **export_settings or {})
+    exported = export(trained.run, out=folder / "bundle", force=True, **export_settings or {})
     evaluation = evaluate(exported.bundle)
     return {
         "return": evaluation.return_mean,
         "lowest": min(evaluation.returns),
         "teacher": exported.teacher_return,
         "student": exported.return_mean,
-        "gate_episodes": exported.gate.episodes,
+        "kept": exported.gate.kept,
+        "failed": evaluation.failure_rate,
         "passed": exported.gate.passed,
         "D": exported.D,
         "bits": exported.bits,

@@ -22,7 +22,7 @@ from .common import Result
 @click.option("--keep", type=float, help="The share of the teacher's gain over idle that must stay. [default: 0.95]")
 @click.option("--min-return", type=float, help="Also fail below this mean return.")
 @click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
-@click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 100]")
+@click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 60]")
 @click.option("--board", metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native.")
 @click.option("--name", help="The prefix of the C names. [default: from --out, or else from the environment]")
 @click.option("--out", type=common.PATH, help="The bundle's folder. [default: a new one in the run]")

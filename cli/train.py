@@ -13,13 +13,13 @@ _INTERRUPTED = 130
 @click.argument("env", required=False)
 @common.env_args_option
 @click.option("--env", "env_flag", hidden=True)  # the other commands spell it so
-@click.option("--algo", metavar="NAME", help="The learner. [default: ppo]")
-@click.option("--D", "D", type=common.Count(), help="The encoder's dimensions. [default: 512]")
+@click.option("--algo", metavar="NAME", help="ppo, gpro, ddpg, td3, spg or spgr. [default: ppo]")
+@click.option("--D", "D", type=common.Count(), help="The encoder's dimensions. [default: 256; off-policy 128]")
 @click.option("--steps", type=common.Count(), help="Environment steps, such as 200k or 1e6. [default: 100k]")
 @click.option("--seed", type=int, help="[default: 0]")
 @common.workers_option
 @click.option("--out", type=common.PATH, help="The run's folder. [default: a new one under runs/]")
-@click.option("--preset", metavar="NAME", help="A named set of settings, such as reference.")
+@click.option("--preset", metavar="NAME", help="A named set of settings: reference or light.")
 @click.option("--config", type=common.PATH, help="A TOML file of settings, which override the preset.")
 @click.option(
     "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=common.parse_pairs, help="Any other setting."

@@ -13,8 +13,8 @@ from ..train.networks import to_numpy, wave_readout
 from ..train.optimizer import Optimizer
 
 MINIBATCH = 256
-PHI_RATE = 3e-3
-READOUT_RATE = 1.5e-3
+PHI_RATE = 2.5e-2
+READOUT_RATE = 6e-3
 _WARM_UP_STEPS = 50
 _SHARPNESS = 3.0  # the teacher acts on its largest logit, so its softmax is sharpened toward that
 _SATURATED = {False: 1.5, True: 2.5}  # outputs beyond this all give the same action, by clip or by tanh

@@ -18,7 +18,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep: Annotated[float, Meta(gt=0, le=10)] = 0.95
     min_return: Annotated[float, Meta(ge=-1e300, le=1e300)] | None = None
     max_failure_rate: Fraction | None = None
-    max_episodes: Annotated[int, Meta(ge=2, le=100_000)] = 100  # the gate's cap
+    max_episodes: Annotated[int, Meta(ge=2, le=100_000)] = 60  # the gate's cap
 
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
     workers: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 0  # 0: one for each core

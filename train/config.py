@@ -41,17 +41,17 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     actor: Literal["hd", "mlp"] = "hd"
     actor_hidden: Widths = (64, 64)
-    critic_hidden: Widths = (64, 64)
+    critic_hidden: Widths = (128, 128)
     activation: Activation = "tanh"  # of MLPs
-    D: Dimensions = 512
+    D: Dimensions = 256
     encoder: Literal["learned", "fixed", "adaptive"] = "learned"
     phi_init: Literal["normal", "uniform"] = "normal"  # N(0, 1/n), or U(-π, π) on inputs mapped to [-1, 1]
-    beta: Positive = 0.5  # θ = β · x · Φ
+    beta: Positive = 0.6  # θ = β · x · Φ
     bias: bool = True
     unit_actions: bool = True  # learn on actions mapped to [-1, 1], not in their own units
 
-    actor_lr: Positive = 3e-3  # an HD readout
-    phi_lr: Positive = 1e-3
+    actor_lr: Positive = 1.5e-3  # an HD readout
+    phi_lr: Positive = 7e-4
     mlp_lr: Positive = 5e-4  # an MLP actor
     critic_lr: Positive = 1e-3
     lr_schedule: Schedule = "linear"
@@ -82,8 +82,8 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     entropy_decay: Fraction = 1.0  # the factor on `entropy` after each rollout
     entropy_floor: NonNegative = 0.0
     target_kl: NonNegative = 0.0  # stop an update's epochs above this; 0: never
-    bound_weight: NonNegative = 0.0  # a penalty on means outside the action's bounds
-    log_std: LogStd = -0.5
+    bound_weight: NonNegative = 0.01  # a penalty on means outside the action's bounds
+    log_std: LogStd = -1.0
     log_std_min: LogStd = -5.0
     log_std_max: LogStd = 2.0
     log_std_lr: Positive = 1e-3
@@ -125,9 +125,11 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     priority_beta_steps: Count = 400_000
 
     envs: Envs = 2
-    D: Dimensions = 256
+    D: Dimensions = 128
+    beta: Positive = 0.5
     actor_hidden: Widths = (128, 128)
-    critic_hidden: Widths = (128, 128)
+    actor_lr: Positive = 3e-3
+    phi_lr: Positive = 1e-3
     activation: Activation = "norm_relu"
     mlp_lr: Positive = 1e-3
     lr_schedule: Schedule = "cosine"

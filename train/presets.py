@@ -6,6 +6,7 @@ _RATES = ("actor_lr", "phi_lr", "mlp_lr", "critic_lr")
 
 _HD_PPO = {
     "steps": 1_000_000,
+    "D": 512,
     "prune_to": (128, 64),
     "max_workers": 4,
     "envs": 4,

@@ -172,11 +172,12 @@ class Trainer:
             if evaluated or _crossed(before, tally.steps, math.ceil(config.steps / MAX_CURVE_ROWS)):
                 memory = resident_megabytes()
                 curves.add(tally.steps, tally.curves() | values | ({"memory_mb": memory} if memory else {}))
-            if _crossed(before, tally.steps, config.checkpoint_every):
-                self.save(folder / f"step-{tally.steps:09d}.safetensors", values.get("eval_return"))
-            if evaluated or time.monotonic() - saved_at > SAVE_INTERVAL_S:
+            numbered = _crossed(before, tally.steps, config.checkpoint_every)
+            if evaluated or numbered or time.monotonic() - saved_at > SAVE_INTERVAL_S:
                 self.save(folder / LAST_CHECKPOINT, values.get("eval_return"))
                 saved_at = time.monotonic()
+            if numbered:
+                self.save(folder / f"step-{tally.steps:09d}.safetensors", values.get("eval_return"))
             show(tally.steps, tally.status())
         if tally.steps < config.steps:
             self.save(folder / LAST_CHECKPOINT, None)

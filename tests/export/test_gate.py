@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from hdedge.export.gate import judge
+from hdedge.export.options import Options
+from hdedge.sim.episodes import Episode
+
+WOBBLE = np.tile([-1.0, 1.0], 10)
+
+
+def verdict(student, teacher, idle, failures=0, **options):
+    def episodes(returns):
+        return [Episode(value, 1, index < failures, False) for index, value in enumerate(np.zeros(20) + returns)]
+
+    return judge(episodes(student), episodes(teacher), episodes(idle), Options(**options))
+
+
+@pytest.mark.parametrize(("student", "passed"), [(-249, True), (-250, True), (-251, False)])
+def test_the_share_is_of_the_gain_over_idle_even_for_negative_returns(student, passed):
+    result = verdict(student, -200, -1200)
+    assert (result.passed, result.decided) == (passed, True)
+    assert result.kept == pytest.approx((student + 1200) / 1000)
+
+
+@pytest.mark.parametrize("teacher", [10, 5, 11 + 20 * WOBBLE])
+def test_a_teacher_no_better_than_idle_fails_however_good_the_student(teacher):
+    assert verdict(1000, teacher, 10).failures == ("untrained",)
+
+
+def test_pairing_removes_what_the_seed_adds_and_noise_leaves_it_open():
+    assert verdict(990 + 300 * WOBBLE, 1000 + 300 * WOBBLE, 0).decided
+    unsure = verdict(990 - 300 * WOBBLE, 1000 + 300 * WOBBLE, 0)
+    assert unsure.passed and not unsure.decided
+
+
+def test_absolute_conditions():
+    assert verdict(100, 100, 0, min_return=101).failures == ("min_return",)
+    assert verdict(100, 100, 0, failures=3, max_failure_rate=0.1).failures == ("max_failure_rate",)
+    assert verdict(100, 100, 0, failures=2, max_failure_rate=0.1, min_return=100).passed
+    assert not verdict(100, 100, 0, max_failure_rate=0.02).decided  # 20 clean episodes cannot show 2%

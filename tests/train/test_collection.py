@@ -1,0 +1,92 @@
+"""What is collected, and the returns that are made of it."""
+
+import numpy as np
+import pytest
+
+from hdedge.runtime.float_block import FloatBlock, InputScaler
+from hdedge.runtime.heads import Heads
+from hdedge.sim.spec import EnvSpec
+from hdedge.sim.task import Task
+from hdedge.train.ppo import estimate_advantages
+from hdedge.train.priorities import PriorityTree
+from hdedge.train.replay import Replay, n_step_transitions
+from hdedge.train.rollout import Behaviour
+from hdedge.train.runner import Runner
+from hdedge.train.settings import make_config
+from support.envs import spec
+
+
+def collect(name, count, whole_episodes=False, std=1.0):
+    tasks = [Task(EnvSpec(spec(name))) for _ in range(3)]
+    inputs, outputs = len(tasks[0].interface.observations), Heads(tasks[0].interface.actions).outputs
+    readout = np.zeros((2, outputs), np.float32)
+    actor = FloatBlock(
+        InputScaler(np.zeros(inputs), np.ones(inputs), 8), np.ones((inputs, 2)), readout, readout, readout[0]
+    )
+    return Runner(tasks, np.random.SeedSequence(0)).collect(Behaviour(actor, std), count, whole_episodes)
+
+
+@pytest.fixture(scope="module")
+def counted():
+    return collect("Counter", 100)
+
+
+def test_no_transition_spans_two_episodes_or_changes_afterwards(counted):
+    assert len(counted) == counted.steps == 100
+    np.testing.assert_array_equal(counted.next_observations, counted.observations + 1)
+    inside = ~counted.run_ends[:-1]
+    np.testing.assert_array_equal(counted.observations[1:][inside], counted.next_observations[:-1][inside])
+    assert set(counted.next_observations[counted.terminated, 0]) == {3}
+    assert counted.run_ends[counted.terminated | (counted.next_observations[:, 0] == 4)].all()
+
+
+def test_actions_are_stored_as_drawn_and_sent_clipped():
+    assert np.abs(collect("Reach", 50, std=3.0).actions).max() > 1  # Reach asserts that it gets none such
+
+
+def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(counted):
+    values, next_values = 10 * counted.observations[:, 0], 10 * counted.next_observations[:, 0]
+    returns = values + estimate_advantages(counted, values, next_values, gamma=0.5, gae_lambda=1.0)
+    assert set(returns[counted.terminated]) == {3}
+    assert set(returns[counted.next_observations[:, 0] == 4]) == {4 + 0.5 * 40}
+    assert set(returns[np.flatnonzero(counted.terminated) - 1]) == {2 + 0.5 * 3}
+
+
+def test_n_step_returns_stop_at_an_episodes_end(counted):
+    rows = n_step_transitions(counted, 3, 0.5)
+    found = set(zip(rows.observations[:, 0], rows.next_observations[:, 0], rows.returns, rows.discounts, strict=True))
+    assert {(0, 3, 2.75, 0), (0, 3, 2.75, 0.125), (1, 3, 3.5, 0), (1, 4, 4.5, 0.125), (3, 4, 4, 0.5)} <= found
+    assert (rows.next_observations > rows.observations).all()
+
+
+def test_whole_episodes():
+    rollout = collect("Counter", 4, whole_episodes=True)
+    assert np.diff([-1, *np.flatnonzero(rollout.run_ends)]).tolist() == [episode.length for episode in rollout.episodes]
+    assert len(rollout.episodes) == 4
+
+
+def test_an_unstable_step_is_not_learned_from():
+    rollout = collect("Exploding", 9)
+    assert (rollout.steps, len(rollout)) == (9, 6)
+    assert all(episode.unstable for episode in rollout.episodes) and not rollout.terminated.any()
+    assert rollout.run_ends.tolist() == [False, True] * 3
+
+
+@pytest.mark.parametrize("capacity", [5, 32, 33, 2000])
+def test_priorities_set_the_odds(capacity):
+    tree, rows = PriorityTree(capacity), np.array([0, 3, capacity - 1])
+    tree.set(np.arange(capacity), 5.0)
+    tree.set(np.arange(capacity), 0.0)
+    tree.set(rows, np.array([1.0, 2.0, 7.0]))
+    drawn, counts = np.unique(tree.draw(20_000, np.random.default_rng(0)), return_counts=True)
+    assert drawn.tolist() == rows.tolist()
+    assert counts / 20_000 == pytest.approx([0.1, 0.2, 0.7], abs=0.01)
+
+
+def test_prioritised_replay_wraps_and_undoes_its_bias(counted):
+    replay = Replay(make_config({"algo": "td3", "replay_size": 30, "prioritised": True, "minibatch": 50_000}), 1, 1)
+    replay.add(n_step_transitions(counted, 1, 0.9))
+    replay.prioritise(np.arange(30), np.linspace(0.1, 5, 30))
+    _, places, weights = replay.draw(10**6, np.random.default_rng(0))
+    assert len(replay) == 30 and places.mean() > 17
+    assert np.average(places, weights=weights) == pytest.approx(14.5, abs=0.3)

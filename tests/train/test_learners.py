@@ -1,0 +1,133 @@
+"""The parts of each method, against their definitions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hdedge.runtime import ActionChannel
+from hdedge.runtime.float_block import InputScaler
+from hdedge.runtime.heads import Heads
+from hdedge.train.algorithms import make_learner
+from hdedge.train.moments import Moments
+from hdedge.train.networks import wave_readout
+from hdedge.train.off_policy import Minibatch
+from hdedge.train.optimizer import Optimizer
+from hdedge.train.plan import settle
+from hdedge.train.ppo import standardise
+from hdedge.train.rollout import Behaviour, FinishedEpisode, Rollout
+from hdedge.train.settings import make_config
+from hdedge.train.spg import best_actions
+from support.models import mixed_interface, plain_interface
+
+RNG = np.random.default_rng(0)
+
+
+def learner_for(interface, **settings):
+    learner = make_learner(settle(make_config(settings)), interface, np.random.SeedSequence(0))
+    for parameter in learner.actor.parameters():
+        parameter.data.add_(torch.randn_like(parameter), alpha=0.1)
+    return learner
+
+
+def test_wave_gradients_match_finite_differences():
+    arguments = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((5, 7), (7, 2), (7, 2))]
+    assert torch.autograd.gradcheck(wave_readout, arguments)
+
+
+@pytest.mark.parametrize("unit_actions", [True, False])
+@pytest.mark.parametrize("settings", [{}, {"actor": "mlp"}, {"actor": "mlp", "activation": "norm_relu"}])
+def test_a_snapshot_computes_what_its_actor_does(settings, unit_actions):
+    interface = replace(mixed_interface(), actions=mixed_interface().actions[:2])
+    learner, rows = (
+        learner_for(interface, unit_actions=unit_actions, **settings),
+        RNG.normal(2, 3, (20, 19)).astype("f"),
+    )
+    learner.observe(rows)
+    expected = learner.actor(learner.tensor(learner.scaler()(rows))).detach()
+    np.testing.assert_allclose(learner.snapshot().outputs(rows), expected, atol=1e-4)
+
+
+def test_adaptive_beta_follows_the_jacobian_and_the_update_sees_it():
+    interface = replace(plain_interface(3), actions=(ActionChannel("push", low=-3, high=3),))
+    learner, rows = learner_for(interface, preset="reference"), np.array([[1, 2, 3], [0, 50, -1], [4, 4, 4]], "f")
+    outputs, factors, average = learner.snapshot().adapt(rows, 0.0, 0.99)
+
+    def raw_mean(observation):
+        return 3 * learner.actor(observation.clamp(-10, 10)[None])[0]
+
+    expected = 0.0
+    for row, factor in zip(rows, factors, strict=True):
+        sensitivity = torch.autograd.functional.jacobian(raw_mean, torch.tensor(row)).norm().log1p().item()
+        assert factor == pytest.approx(1 + sensitivity - expected, rel=1e-4)
+        expected = 0.99 * expected + 0.01 * sensitivity
+    assert average == pytest.approx(expected, rel=1e-4)
+    in_update = learner.actor(torch.tensor(rows).clamp(-10, 10), torch.tensor(factors))
+    np.testing.assert_allclose(outputs, in_update.detach(), atol=1e-5)
+
+
+def test_mixed_heads_add_their_log_probabilities_and_entropies():
+    learner, outputs = learner_for(mixed_interface()), torch.randn(6, 15)
+    heads, behaviour = Heads(mixed_interface().actions), Behaviour(learner.snapshot(), 2.0)
+    actions = torch.tensor(behaviour.sample(outputs.numpy(), heads, RNG))
+    std, distributions = learner.distribution.log_std.exp(), torch.distributions
+    parts = [
+        distributions.Normal(outputs[:, 0], std[0]),
+        distributions.Categorical(logits=outputs[:, 1:12]),
+        distributions.Normal(outputs[:, 12], std[1]),
+        distributions.Categorical(logits=outputs[:, 13:]),
+    ]
+    log_probability, entropy = learner.distribution(outputs, actions)
+    torch.testing.assert_close(log_probability, sum(part.log_prob(a) for part, a in zip(parts, actions.T, strict=True)))
+    torch.testing.assert_close(entropy, sum(part.entropy().mean() for part in parts))
+    many = behaviour.sample(outputs[:1].numpy().repeat(20_000, 0), heads, RNG)
+    assert np.bincount(many[:, 1].astype(int)) / 20_000 == pytest.approx(parts[1].probs[0].numpy(), abs=0.015)
+
+
+@pytest.mark.parametrize(("score", "ranks"), [("task", [-1, 1]), ("return", [1, -1])])
+def test_group_relative_advantage(score, ranks):
+    episodes = [FinishedEpisode(9.0, 3, 1.0, False), FinishedEpisode(2.0, 2, 5.0, False)]
+    rollout, gae = Rollout(*[None] * 7, episodes, 5, 0.0), RNG.normal(size=5)
+    learner = learner_for(plain_interface(), algo="gpro", score=score)
+    expected = standardise(0.65 * standardise(gae) + 0.35 * np.repeat(ranks, [3, 2]))
+    np.testing.assert_allclose(learner.weigh(gae, rollout), expected)
+    assert not learner.weigh(
+        np.full(5, 0.1), replace(rollout, episodes=[episodes[0], episodes[0]._replace(length=2)])
+    ).any()
+
+
+@pytest.mark.parametrize("chunk_rows", [1, 100, 10**6])
+def test_the_search_finds_the_critics_best_in_any_chunks(chunk_rows):
+    learner = learner_for(plain_interface(), algo="spg", samples=20, chunk_rows=chunk_rows)
+    x, own, replayed, scored = torch.randn(16, 4), torch.zeros(16, 2), torch.rand(16, 2), []
+    first = learner.critics.first
+    learner.critics.first = lambda *rows: scored.append(first(*rows)) or scored[-1]
+
+    best = best_actions(learner, Minibatch(x, x, replayed, *[None] * 4), own, 0)
+
+    assert sum(map(len, scored)) == 22 * 16 and max(map(len, scored)) <= max(chunk_rows, 32)
+    torch.testing.assert_close(first(x, best), torch.cat(scored).view(22, 16).amax(0))
+
+
+def test_the_flat_optimizer_is_adamw_with_clipping():
+    ours, theirs = ([torch.nn.Parameter(torch.ones(size)) for size in (3, (2, 2))] for _ in range(2))
+    optimizer = Optimizer([([ours[0]], 0.1), ([ours[1]], 0.01)], 1e-5, max_grad_norm=0.5, weight_decay=0.1)
+    reference = torch.optim.AdamW(
+        [{"params": theirs[:1], "lr": 0.1}, {"params": theirs[1:]}], 0.01, eps=1e-5, weight_decay=0.1
+    )
+    for step in range(5):
+        optimizer.minimise(ours[0].square().sum() * step + ours[1].sin().sum())
+        reference.zero_grad()
+        (theirs[0].square().sum() * step + theirs[1].sin().sum()).backward()
+        torch.nn.utils.clip_grad_norm_(theirs, 0.5)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_statistics_keep_a_small_signal_and_survive_a_constant():
+    rows, moments = np.column_stack([1e5 + RNG.uniform(0, 1, 1000), np.full(1000, 7.3)]).astype("f"), Moments(2)
+    for part in np.array_split(rows, 7):
+        moments.add(part)
+    scaler = moments.scaler(8)
+    assert isinstance(scaler, InputScaler) and scaler(rows).std(0) == pytest.approx([1, 0], abs=1e-3)

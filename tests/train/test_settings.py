@@ -1,0 +1,62 @@
+import pytest
+import torch
+
+from hdedge.runtime import InputError
+from hdedge.train import train
+from hdedge.train.plan import plan_run
+from hdedge.train.presets import PRESETS
+from hdedge.train.settings import make_config
+from support.envs import spec
+
+
+def test_settings_override_a_file_which_overrides_the_preset(tmp_path):
+    text = (
+        'env = "Hopper-v5"\npreset = "light"\nsteps = 1e6\nepochs = 3\nseed = 4\n[env_args]\nctrl_cost_weight = 0.5\n'
+    )
+    (tmp_path / "run.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    plan = plan_run(config=tmp_path / "run.toml", seed=5, eval_every="2k", critic_hidden="32, 16")
+    config = plan.config
+    assert (config.steps, config.epochs, config.seed, config.minibatch) == (1_000_000, 3, 5, 64)
+    assert (config.eval_every, config.critic_hidden) == (2000, (32, 16))
+    assert (plan.spec.name, plan.spec.args) == ("Hopper-v5", {"ctrl_cost_weight": 0.5})
+
+
+@pytest.mark.parametrize(("preset", "algo"), [(preset, algo) for preset in PRESETS for algo in PRESETS[preset]])
+def test_every_preset_is_valid(preset, algo):
+    config = make_config({"preset": preset, "algo": algo})
+    assert all(getattr(config, name) == value for name, value in PRESETS[preset][algo].items())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"gama": 0.9}, "Did you mean 'gamma'"),
+        ({"d": 64}, "Did you mean 'D'"),
+        ({"tau": 0.1}, "ppo has no setting 'tau'"),
+        ({"algo": "td4"}, "Did you mean 'td3'"),
+        ({"preset": "refrence"}, "Did you mean 'reference'"),
+        ({"preset": "light", "algo": "td3"}, "for ppo, not td3"),
+        ({"encoder": "fixd"}, "Did you mean 'fixed'"),
+        ({"gamma": 2}, "gamma cannot be 2"),
+        ({"gamma": "nan"}, "gamma cannot be"),
+        ({"steps": 1.5}, "steps cannot be 1.5"),
+        ({"D": 10**9}, "D cannot be"),
+        ({"actor": "mlp", "encoder": "adaptive"}, "no encoder"),
+        ({"algo": "td3", "encoder": "adaptive"}, "Use ppo"),
+        ({"D": 64, "prune_to": [128]}, "below the D before"),
+        ({"device": "gpu"}, "cpu, cuda or cuda:N"),
+        ({"device": f"cuda:{torch.cuda.device_count()}"}, "GPU. Use --device cpu"),
+        *[({"algo": algo, "env": spec("Switches")}, "needs continuous") for algo in ("ddpg", "td3", "spg", "spgr")],
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        train(out=tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_settings_file_cannot_bring_in_code(tmp_path):
+    (tmp_path / "evil.py").write_text("raise SystemExit('it ran')")
+    (tmp_path / "run.toml").write_text(f"env = '{tmp_path}/evil.py:make'")
+    with pytest.raises(InputError, match="not named before"):
+        plan_run(config=tmp_path / "run.toml")
