@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 from common import print_table
 from link_common import hopper_sized, native_robot
 
@@ -46,10 +47,17 @@ def echo_us(count: int, pause_s: float) -> float:
 
 
 def tick_us(port: str, count: int, lockstep: bool) -> float:
-    """In lockstep, the mean time from one tick to the next. In real time, the median from sample to actuation."""
-    policy, armed_at = hopper_sized(PERIOD_US), []
-    run = run_on_robot(policy, port, steps=count, arm=lambda _: armed_at.append(time.perf_counter()) is None)
-    return (time.perf_counter() - armed_at[0]) / count * 1e6 if lockstep else run.age_us.p50
+    """The median: in lockstep, from one tick to the next; in real time, from sample to actuation."""
+    policy, times = hopper_sized(PERIOD_US), []
+    act = policy.act
+
+    def timed_act(observation: np.ndarray) -> np.ndarray:
+        times.append(time.perf_counter_ns())
+        return act(observation)
+
+    policy.act = timed_act
+    run = run_on_robot(policy, port, steps=count, arm=True)
+    return float(np.median(np.diff(times))) / 1e3 if lockstep else run.age_us.p50
 
 
 def main() -> int:

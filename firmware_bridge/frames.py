@@ -6,6 +6,7 @@ MAX_CHANNELS = 512  # observations and actions together
 MAX_CONTENT_BYTES = 27 + 4 * MAX_CHANNELS  # a sample of that many channels
 CRC_BYTES = 4
 
+_MAX_DECODED_BYTES = MAX_CONTENT_BYTES + CRC_BYTES
 _LONGEST_RUN = 254
 _CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes followed by their own CRC-32
 _CODES = [bytes([length + 1]) for length in range(_LONGEST_RUN + 1)]
@@ -29,17 +30,24 @@ def encode_frame(content: bytes) -> bytes:
 def _decode(encoded: bytes) -> bytearray | None:
     """Turns each code back into the zero that it stands for, in place."""
     content, size, at = bytearray(encoded), len(encoded), 0
-    not_zeros = [0]
-    while at < size:
-        code, content[at] = content[at], 0
-        at += code
-        if code > _LONGEST_RUN and at < size:
-            not_zeros.append(at)
-    for index in reversed(not_zeros):
-        del content[index]
-    if at != size or not CRC_BYTES < len(content) <= MAX_CONTENT_BYTES + CRC_BYTES:
+    if size <= _LONGEST_RUN:  # the usual case, and a large part of a tick
+        while at < size:
+            content[at] = 0
+            at += encoded[at]
+    else:
+        after_full_runs = []
+        while at < size:
+            code, content[at] = encoded[at], 0
+            at += code
+            if code > _LONGEST_RUN and at < size:
+                after_full_runs.append(at)
+        for index in reversed(after_full_runs):
+            del content[index]
+    del content[0]
+    if at != size or not CRC_BYTES < len(content) <= _MAX_DECODED_BYTES or zlib.crc32(content) != _CRC_RESIDUE:
         return None
-    return content[:-CRC_BYTES] if zlib.crc32(content) == _CRC_RESIDUE else None
+    del content[-CRC_BYTES:]
+    return content
 
 
 class FrameReader:
@@ -50,8 +58,10 @@ class FrameReader:
         self._partial = b""
 
     def feed(self, data: bytes) -> list[bytearray]:
-        *finished, partial = (self._partial + data).split(b"\0")
-        self._partial = partial[:MAX_FRAME_BYTES]  # one that is cut here is too long, and is refused when it ends
+        finished = (self._partial + data).split(b"\0")
+        self._partial = finished.pop()[
+            :MAX_FRAME_BYTES
+        ]  # one that is cut here is too long, and is refused when it ends
         contents = []
         for encoded in filter(None, finished):
             if content := _decode(encoded):

@@ -38,6 +38,7 @@ _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 0.25
 _MAX_QUEUED_SAMPLES = 4096
 _SMALLEST_PORT_BUFFER = 512
+_FLOAT32 = np.dtype(np.float32)
 _SAMPLE, _COMMAND = int(Message.SAMPLE), int(Message.COMMAND)
 
 
@@ -202,7 +203,7 @@ class Link:
         if self._newest and not _follows(status, number, self._newest):
             self.stale += 1
             return
-        values = np.frombuffer(content[BODY_AT:], np.float32)
+        values = np.frombuffer(content[BODY_AT:], _FLOAT32)
         self._newest = Sample(number, status, values[: self._observations], values[self._observations :])
         self.samples.append(self._newest)
 
@@ -229,7 +230,8 @@ class Link:
             if time.monotonic() > deadline:
                 raise LinkError(
                     f"No hdedge firmware answered on {self.port} within {timeout_s:g} s at "
-                    f"{', '.join(map(str, rates))} baud.\nFlash the project from `hdedge export --board`, or check --baud."
+                    f"{', '.join(map(str, rates))} baud.\n"
+                    "Flash the project from `hdedge export --board`, or check --baud."
                 )
 
     def _accept_greeting(self, body: bytearray) -> None:

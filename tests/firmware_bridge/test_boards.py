@@ -192,7 +192,8 @@ def test_a_failed_check_is_exit_status_1_and_a_junit_failure(pendulum_bundle, tm
 
 def test_the_pytest_fixture_passes_and_fails_a_users_tests(pendulum_bundle, tmp_path):
     (tmp_path / "test_mine.py").write_text(
-        f"def test_good(hdedge_hil):\n    assert hdedge_hil({str(pendulum_bundle)!r}, max_latency_ms=1e4).steps == 1000\n"
+        f"def test_good(hdedge_hil):\n"
+        f"    assert hdedge_hil({str(pendulum_bundle)!r}, max_latency_ms=1e4).steps == 1000\n"
         f"def test_bad(hdedge_hil):\n    hdedge_hil({str(pendulum_bundle)!r}, min_return=2000)\n"
     )
     with emulate(load_policy(pendulum_bundle)) as board:

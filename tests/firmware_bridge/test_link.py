@@ -157,14 +157,16 @@ def test_100_000_frames_with_one_in_a_hundred_spoilt():
     interface = robot_interface(2, 1, period_us=1000)
     interface = replace(interface, actions=(replace(interface.actions[0], high=1e6),))
     faults = Faults(loss=0.0025, corruption=0.0025, duplication=0.0025, reordering=0.0025)
-    steps, counter, driven, board = 50_000, itertools.count(1), [], None
+    steps, counter, driven = 50_000, itertools.count(1), []
+    is_ready = threading.Event()
 
     def on_sample():
-        if board and board.board.status.state == State.ARMED:
+        if is_ready.is_set() and board.board.status.state == State.ARMED:
             driven.append((float(board.board.motors[0]), board.board.drive_calls.value))
             board.board.readings[:] = next(counter)
 
     with served(interface, faults, on_sample=on_sample) as board, SerialRobot(board.port) as robot:
+        is_ready.set()
         robot.arm()
         for step in range(1, steps + 1):
             assert robot.observe().tolist() == [step, step]
@@ -178,15 +180,16 @@ def test_100_000_frames_with_one_in_a_hundred_spoilt():
 
 
 def test_in_real_time_the_loop_goes_on_through_faults_and_never_goes_back():
-    counter, board = itertools.count(1), None
+    counter, is_ready = itertools.count(1), threading.Event()
 
     def on_sample():
-        if board:
+        if is_ready.is_set():
             board.board.readings[0] = next(counter)
 
     faults = Faults(loss=0.03, corruption=0.03, duplication=0.03, reordering=0.03, delay_ms=0.2)
     interface, seen = robot_interface(period_us=4000), []
     with served(interface, faults, lockstep=False, on_sample=on_sample) as board, SerialRobot(board.port) as robot:
+        is_ready.set()
         robot.arm()
         for _ in range(400):
             seen.append(robot.observe()[0])

@@ -16,8 +16,9 @@ from support.models import random_policy
 
 
 def test_export_adds_a_project_that_builds_and_keeps_the_users_files(pendulum_run, tmp_path):
-    export = ("export", pendulum_run, "--D", 16, "--board", "native", "--out", tmp_path / "bundle")
-    hdedge_json(*export)
+    export = ("export", pendulum_run, "--rounds", 0, "--max-episodes", 2, "--workers", 1, "--force")
+    export += ("--board", "native", "--out", tmp_path / "bundle")
+    assert hdedge_json(*export)["firmware"]["native"]["built"]
     project = tmp_path / "bundle" / "firmware" / "native"
     mine = (project / "robot.c").read_text().replace("HDE_SAFE_UNDECLARED", "HDE_SAFE_OFF") + '#include "wiring.h"\n'
     (project / "robot.c").write_text(mine)

@@ -148,7 +148,7 @@ def test_a_dry_run_never_arms_and_flags_readings_outside_the_training_range(poli
         done = hdedge("run", policy_file, "--port", board.port, "--dry-run", "--steps", 5, "--json")
         assert board.board.status.episode == 0 and not board.board.powered.any()
     assert json.loads(done.stdout)["out_of_range"] == {"obs1": 5}
-    assert [line.split()[:2] for line in done.stderr.splitlines() if "OUTSIDE" in line][0] == ["obs1", "57.3"]
+    assert {tuple(line.split()[:2]) for line in done.stderr.splitlines() if "OUTSIDE" in line} == {("obs1", "57.3")}
     assert f"{policy.act([0, 57.3, 0, 0])[0]:.5g}" in done.stderr
 
 

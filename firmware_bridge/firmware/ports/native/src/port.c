@@ -43,7 +43,8 @@ uint16_t hde_port_write(const uint8_t *bytes, uint16_t count) {
 static void wait_for_line(uint16_t idle_us) {
     struct timespec timeout = {0, 0};
     fd_set readable;
-    timeout.tv_nsec = 1000L * (line_is_blocked && !idle_us ? 200 : idle_us);
+    if (arrived_at < arrived_size || (!idle_us && !line_is_blocked)) return; /* the link has more to do first */
+    timeout.tv_nsec = 1000L * (idle_us ? idle_us : 200);
     FD_ZERO(&readable);
     FD_SET(STDIN_FILENO, &readable);
     line_is_readable = pselect(STDIN_FILENO + 1, &readable, NULL, NULL, &timeout, NULL) > 0;
