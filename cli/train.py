@@ -14,7 +14,7 @@ _INTERRUPTED = 130
 @common.env_args_option
 @click.option("--env", "env_flag", hidden=True)  # the other commands spell it so
 @click.option("--algo", metavar="NAME", help="ppo, gpro, ddpg, td3, spg or spgr. [default: ppo]")
-@click.option("--D", "D", type=common.Count(), help="The encoder's dimensions. [default: 256; off-policy 128]")
+@click.option("--D", "D", type=common.Count(), help="The encoder's dimensions. [default: 256]")
 @click.option("--steps", type=common.Count(), help="Environment steps, such as 200k or 1e6. [default: 100k]")
 @click.option("--seed", type=int, help="[default: 0]")
 @common.workers_option

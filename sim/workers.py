@@ -95,7 +95,7 @@ class Workers:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
-                start_new_session=True,  # Ctrl-C at a terminal reaches the parent alone
+                process_group=0,  # Ctrl-C at a terminal reaches the parent alone
             )
             for _ in range(count)
         ]

@@ -107,10 +107,11 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
 
     rollout_steps: BatchSize = 64
     learning_starts: CountOrZero = 0  # auto: a tenth of the steps, and at most 5,000
-    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 0.5
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
     minibatch: BatchSize = 256
-    tau: Fraction = 0.01
-    n_step: Annotated[int, Meta(ge=1, le=1000)] = 2
+    tau: Fraction = 0.02
+    target_every: Epochs = 8  # updates between moves of the target networks, over which tau compounds
+    n_step: Annotated[int, Meta(ge=1, le=1000)] = 1
     noise: NonNegative = 0.15  # of exploration, on actions in [-1, 1]
     warm_up_noise: NonNegative = 1.0  # before learning starts
     scale_rewards: bool = True
@@ -125,10 +126,9 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     priority_beta_steps: Count = 400_000
 
     envs: Envs = 2
-    D: Dimensions = 128
-    beta: Positive = 0.5
+    beta: Positive = 1.0
     actor_hidden: Widths = (128, 128)
-    actor_lr: Positive = 3e-3
+    actor_lr: Positive = 2.5e-3
     phi_lr: Positive = 1e-3
     activation: Activation = "norm_relu"
     mlp_lr: Positive = 1e-3

@@ -27,34 +27,41 @@ def values_in_torch(weights: Tensor, inputs: Tensor, widths: tuple[int, ...], ac
     return hidden.squeeze(2)
 
 
-class FusedValues(torch.autograd.Function):
-    """`values_in_torch` with LayerNorm and ReLU, in C."""
+class FusedPass:
+    """`values_in_torch` with LayerNorm and ReLU, in C. With `saves` it can then go backward."""
 
+    def __init__(self, weights: Tensor, inputs: Tensor, widths: tuple[int, ...], saves: bool) -> None:
+        assert _fused
+        self._widths, self._weights, self._inputs = widths, weights.numpy(force=True), inputs.numpy(force=True)
+        count, rows = len(self._weights), len(self._inputs)
+        self.values = np.empty((count, rows), np.float32)
+        self._saved = torch.empty(count, _fused.saved_size(widths, rows) * saves).numpy()  # torch aligns it
+        for own_weights, saved, values in zip(self._weights, self._saved, self.values, strict=True):
+            _fused.forward(widths, MAX_LANES, own_weights, self._inputs, saved, values)
+
+    def backward(self, by_values: np.ndarray, to_weights: bool, to_inputs: bool) -> tuple[Any, Any]:
+        """The gradients of the weights and of the inputs; None for one that is not asked for."""
+        assert _fused
+        (count, size), (rows, width) = self._weights.shape, self._inputs.shape
+        by_weights = np.empty((count, size * to_weights), np.float32)
+        by_inputs = np.empty((count, rows * to_inputs, width), np.float32)
+        for weights, *arrays in zip(self._weights, self._saved, by_values, by_weights, by_inputs, strict=True):
+            _fused.backward(self._widths, MAX_LANES, weights, self._inputs, *arrays)
+        return (
+            torch.from_numpy(by_weights) if to_weights else None,
+            torch.from_numpy(by_inputs.sum(0)) if to_inputs else None,
+        )
+
+
+class FusedValues(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, inputs: Tensor, widths: tuple[int, ...], saves: bool) -> Tensor:
-        assert _fused
-        values = np.empty((len(weights), len(inputs)), np.float32)
-        saved = torch.empty(len(weights), _fused.saved_size(widths, len(inputs)) * saves).numpy()  # torch aligns it
-        ctx.widths, ctx.arrays = widths, (weights.detach().numpy(), inputs.detach().numpy(), saved)
-        for critic, own_weights in enumerate(ctx.arrays[0]):
-            _fused.forward(widths, MAX_LANES, own_weights, ctx.arrays[1], saved[critic], values[critic])
-        return torch.from_numpy(values)
+        ctx.fused = FusedPass(weights, inputs, widths, saves)
+        return torch.from_numpy(ctx.fused.values)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
-        assert _fused
-        (weights, inputs, saved), (wants_weights, wants_inputs, *_) = ctx.arrays, ctx.needs_input_grad
-        by_weights = np.empty((len(weights), weights.shape[1] * wants_weights), np.float32)
-        by_inputs = np.empty((len(weights), len(inputs) * wants_inputs, inputs.shape[1]), np.float32)
-        for critic, by_values in enumerate(gradients[0].contiguous().numpy()):
-            results = by_weights[critic], by_inputs[critic]
-            _fused.backward(ctx.widths, MAX_LANES, weights[critic], inputs, saved[critic], by_values, *results)
-        return (
-            torch.from_numpy(by_weights) if wants_weights else None,
-            torch.from_numpy(by_inputs.sum(0)) if wants_inputs else None,
-            None,
-            None,
-        )
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Any, ...]:
+        return *ctx.fused.backward(gradients[0].contiguous().numpy(), *ctx.needs_input_grad[:2]), None, None
 
 
 class Critics(nn.Module):
@@ -83,3 +90,13 @@ class Critics(nn.Module):
     def first(self, x: Tensor, actions: Tensor) -> Tensor:
         """The first critic's values. Gradients reach the actions, but not the critic."""
         return self._values(self.weights.data[:1], x, actions).squeeze(0)
+
+    def regress(self, inputs: Tensor, targets: np.ndarray, shares: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """The gradient of half the squared errors, each row weighted by its share, and the errors."""
+        if self._fusable and inputs.is_cpu:  # autograd would take as long again
+            fused = FusedPass(self.weights, inputs, self._widths, saves=True)
+            errors = fused.values - targets
+            return fused.backward(errors * shares, to_weights=True, to_inputs=False)[0], errors
+        values = values_in_torch(self.weights, inputs, self._widths, self._activation)
+        errors = values.numpy(force=True) - targets
+        return torch.autograd.grad(values, self.weights, values.new_tensor(errors * shares))[0], errors

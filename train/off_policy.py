@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.errors import NotFiniteError
+from ..runtime.float_block import InputScaler
 from ..runtime.interface import Interface
 from .collector import Collector
 from .config import OffPolicyConfig
@@ -17,7 +18,7 @@ from .learner import Learner
 from .moments import Moments
 from .networks import to_numpy
 from .optimizer import Optimizer, flatten_parameters
-from .replay import Replay, n_step_transitions
+from .replay import Replay, Transitions, n_step_transitions
 from .rollout import Behaviour, Rollout
 
 C = TypeVar("C", bound=OffPolicyConfig, covariant=True)
@@ -27,19 +28,15 @@ _REWARD_SIZE = 0.1  # of a typical scaled reward, which puts values near 10
 
 
 class Minibatch(NamedTuple):
-    x: Tensor
-    next_x: Tensor
-    actions: Tensor
-    returns: Tensor
-    discounts: Tensor
-    observations: np.ndarray  # as they were, before scaling
-    next_observations: np.ndarray
+    x: Tensor  # scaled observations
+    actions: Tensor  # as replayed
+    observations: np.ndarray
 
 
 class UpdateCount:
     def __init__(self) -> None:
         self.done = 0
-        self.owed = 0.0  # the fraction of an update that the steps so far have earned
+        self.owed = 0.0  # updates that the steps so far have earned, too few for a block
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -81,7 +78,7 @@ class OffPolicy(Learner[C]):
         """Critic updates for each update of the actor and the targets."""
         return 1
 
-    def smooth(self, next_actions: Tensor) -> Tensor:
+    def smooth(self, next_actions: Tensor, next_observations: np.ndarray) -> Tensor:
         """The action that the critics' target is taken at."""
         return next_actions
 
@@ -112,57 +109,62 @@ class OffPolicy(Learner[C]):
         self.remember(rollout)
         if len(self.replay) < self.config.learning_starts:
             return {}
-        # Only new steps earn updates, so a buffer that had to fill again brings no burst of them.
-        count, self.updates.owed = divmod(self.updates.owed + rollout.steps * self.config.updates_per_step, 1)
-        return self.update(int(count), steps)
+        return self.update(rollout.steps * self.config.updates_per_step, steps)
 
-    def update(self, count: int, steps: int, critics_only: bool = False) -> dict[str, float]:
-        scaler, rate_factor, latest = self.scaler(), self.rate_factor(steps), {}
-        reward_size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
-        reward_scale = _REWARD_SIZE / reward_size if reward_size else 1.0
-        for _ in range(count):
-            drawn, places, weights = self.replay.draw(steps, self.rng)
-            scaled = (scaler(drawn.observations), scaler(drawn.next_observations))
-            columns = (*scaled, drawn.actions, drawn.returns * reward_scale, drawn.discounts)
-            x, next_x, actions, returns, discounts = map(self.tensor, columns)
-            batch = Minibatch(x, next_x, actions, returns, discounts, drawn.observations, drawn.next_observations)
-            latest |= self._update_critics(batch, places, weights, rate_factor, critics_only)
-            self.updates.done += 1
-            if self.updates.done % self.policy_delay == 0:
-                if not critics_only:
-                    latest["actor_loss"] = self._update_actor(batch, steps, rate_factor)
-                for target, online in self._followers:
-                    target.lerp_(online, self.config.tau)
-        report = {name: value.mean().item() for name, value in latest.items()}
-        if not all(map(math.isfinite, report.values())):
-            raise NotFiniteError("A loss is not finite: learning has diverged. Lower the learning rates or rewards.")
+    def update(self, earned: float, steps: int, critics_only: bool = False) -> dict[str, float]:
+        """Only new steps earn updates, so a buffer that had to fill again brings no burst of them."""
+        blocks, self.updates.owed = divmod(self.updates.owed + earned, self.config.target_every)
+        scaler, report = self.scaler(), {}
+        for _ in range(int(blocks)):
+            report |= self._update_block(scaler, steps, critics_only)
         return report | {"updates": self.updates.done}
 
-    def next_actions(self, batch: Minibatch, critics_only: bool) -> Tensor:
-        actions = self.target_actor(batch.next_x).tanh_()
-        return actions if critics_only else self.smooth(actions)
+    def act(self, outputs: Tensor, observations: np.ndarray) -> Tensor:
+        """The actions that the critics score, from an actor's outputs."""
+        return outputs.tanh()
 
-    def _update_critics(
-        self, batch: Minibatch, places: np.ndarray, weights: np.ndarray | None, rate_factor: float, critics_only: bool
-    ) -> dict[str, Tensor]:
-        with torch.no_grad():
-            next_values = self.target_critics(batch.next_x, self.next_actions(batch, critics_only)).amin(0)
-            targets = torch.addcmul(batch.returns, batch.discounts, next_values)
-        values = self.critics(batch.x, batch.actions)
-        if weights is None:
-            loss = nn.functional.mse_loss(values, targets.expand_as(values))
-        else:
-            loss = ((values - targets).square() * self.tensor(weights)).mean()
-        self.critic_optimizer.minimise(loss, rate_factor)
-        if weights is not None:
-            self.replay.prioritise(places, to_numpy((values - targets).abs().mean(0)))
-        return {"critic_loss": loss.detach(), "q": values.detach()}
+    @torch.no_grad()
+    def _targets(self, drawn: Transitions, scaler: InputScaler, smoothed: bool) -> np.ndarray:
+        next_x = self.tensor(scaler(drawn.next_observations))
+        actions = self.act(self.target_actor(next_x), drawn.next_observations)
+        actions = self.smooth(actions, drawn.next_observations) if smoothed else actions
+        reward_size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
+        returns = drawn.returns * (_REWARD_SIZE / reward_size) if reward_size else drawn.returns
+        return returns + drawn.discounts * to_numpy(self.target_critics(next_x, actions).amin(0))
 
-    def _update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> Tensor:
+    def _update_block(self, scaler: InputScaler, steps: int, critics_only: bool) -> dict[str, float]:
+        """The target networks stand still for a block of updates, so all its targets come from one call."""
+        config, size, rate_factor = self.config, self.config.minibatch, self.rate_factor(steps)
+        drawn, places, weights = self.replay.draw(config.target_every * size, steps, self.rng)
+        targets, shares = self._targets(drawn, scaler, smoothed=not critics_only), weights / size
+        inputs = self.tensor(np.concatenate([scaler(drawn.observations), drawn.actions], 1))
+        errors, report, target_moves = [], {}, 0
+        for rows in (slice(start, start + size) for start in range(0, len(places), size)):
+            gradient, row_errors = self.critics.regress(inputs[rows], targets[rows], shares[rows])
+            self.critic_optimizer.step([gradient], rate_factor)
+            errors.append(row_errors)
+            self.updates.done += 1
+            if self.updates.done % self.policy_delay == 0:
+                target_moves += 1
+                if not critics_only:
+                    batch = Minibatch(
+                        inputs[rows, : self.inputs], inputs[rows, self.inputs :], drawn.observations[rows]
+                    )
+                    report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
+        for target, online in self._followers:
+            target.lerp_(online, 1 - (1 - config.tau) ** target_moves)
+        error_sizes = np.abs(np.concatenate(errors, 1)).mean(0)
+        if config.prioritised:
+            self.replay.prioritise(places, error_sizes)
+        return report | {"critic_loss": float(np.square(error_sizes).mean()), "q": float(targets.mean())}
+
+    def output_penalty(self, outputs: Tensor) -> Tensor:
+        return self.config.bound_weight * nn.functional.softshrink(outputs, _TANH_LINEAR_ENOUGH).square().mean()
+
+    def _update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> float:
         outputs = self.actor(batch.x)
-        loss = self.actor_loss(batch, outputs.tanh(), steps)
-        if self.config.bound_weight:
-            excess = nn.functional.softshrink(outputs, _TANH_LINEAR_ENOUGH)
-            loss = loss.add(excess.square().mean(), alpha=self.config.bound_weight)
+        loss = self.actor_loss(batch, self.act(outputs, batch.observations), steps) + self.output_penalty(outputs)
+        if not math.isfinite(value := loss.item()):
+            raise NotFiniteError("A loss is not finite: learning has diverged. Lower the learning rates or rewards.")
         self.actor_optimizer.minimise(loss, rate_factor)
-        return loss.detach()
+        return value

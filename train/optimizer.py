@@ -44,7 +44,7 @@ class Optimizer:
         self.step(torch.autograd.grad(loss, self.parameters), rate_factor)
 
     def step(self, gradients: Sequence[Tensor], rate_factor: float = 1.0) -> None:
-        torch.cat([gradient.reshape(-1) for gradient in gradients], out=self._gradient)
+        torch.cat([gradient.flatten() for gradient in gradients], out=self._gradient)
         norm = math.sqrt(self._gradient.dot(self._gradient).item())
         if not math.isfinite(norm):
             raise NotFiniteError(

@@ -64,6 +64,7 @@ _OFF_POLICY = dict.fromkeys(_RATES, 1e-4) | {
     "lr_schedule": "constant",
     "learning_starts": 5000,
     "updates_per_step": 1.0,
+    "target_every": 1,
     "n_step": 1,
     "scale_rewards": False,
     "bound_weight": 0.0,

@@ -60,16 +60,16 @@ class Replay:
             self._tree.set(places, self._top_priority)
         self._size, self._next = min(self._size + len(rows), capacity), (self._next + len(rows)) % capacity
 
-    def draw(self, steps: int, rng: np.random.Generator) -> tuple[Transitions, np.ndarray, np.ndarray | None]:
-        """A minibatch, its places in the buffer, and with priorities the weights that undo their bias."""
+    def draw(self, count: int, steps: int, rng: np.random.Generator) -> tuple[Transitions, np.ndarray, np.ndarray]:
+        """`count` transitions, their places in the buffer, and the weights that undo the bias of priorities."""
         config = self._config
         if not self._tree:
-            places = rng.integers(self._size, size=config.minibatch)
-            return self.split(self._rows.take(places, 0)), places, None
-        places = self._tree.draw(config.minibatch, rng)
+            places = rng.integers(self._size, size=count)
+            return self.split(self._rows.take(places, 0)), places, np.ones(count, np.float32)
+        places = self._tree.draw(count, rng)
         beta = float(np.interp(steps, [0, config.priority_beta_steps], [config.priority_beta, 1]))
         weights = self._tree.priorities[places] ** -beta
-        return self.split(self._rows.take(places, 0)), places, weights / weights.max()
+        return self.split(self._rows.take(places, 0)), places, (weights / weights.max()).astype(np.float32)
 
     def prioritise(self, places: np.ndarray, errors: np.ndarray) -> None:
         assert self._tree

@@ -84,9 +84,9 @@ def test_priorities_set_the_odds(capacity):
 
 
 def test_prioritised_replay_wraps_and_undoes_its_bias(counted):
-    replay = Replay(make_config({"algo": "td3", "replay_size": 30, "prioritised": True, "minibatch": 50_000}), 1, 1)
+    replay = Replay(make_config({"algo": "td3", "replay_size": 30, "prioritised": True}), 1, 1)
     replay.add(n_step_transitions(counted, 1, 0.9))
     replay.prioritise(np.arange(30), np.linspace(0.1, 5, 30))
-    _, places, weights = replay.draw(10**6, np.random.default_rng(0))
+    _, places, weights = replay.draw(50_000, 10**6, np.random.default_rng(0))
     assert len(replay) == 30 and places.mean() > 17
     assert np.average(places, weights=weights) == pytest.approx(14.5, abs=0.3)

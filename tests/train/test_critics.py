@@ -44,3 +44,13 @@ def test_first_critic_moves_the_actions_alone(hidden):
 def test_nan_is_not_swallowed():
     network = critics.Critics(1, 3, (32,), "norm_relu")
     assert network(torch.full((2, 2), torch.nan), torch.zeros(2, 1)).isnan().all()
+
+
+@pytest.mark.parametrize("hidden", [(32, 32), (30, 20)], ids=["fused", "torch"])
+def test_regression_gradient_is_that_of_the_weighted_squared_error(hidden):
+    network, inputs = critics.Critics(2, 5, hidden, "norm_relu"), torch.randn(70, 5)
+    targets, shares = torch.randn(70), torch.rand(70)
+    errors = critics.values_in_torch(network.weights, inputs, (5, *hidden), "norm_relu") - targets
+    gradient, found_errors = network.regress(inputs, targets.numpy(), shares.numpy())
+    expected = torch.autograd.grad((shares * errors.square()).sum() / 2, network.weights)[0]
+    torch.testing.assert_close((gradient, torch.tensor(found_errors)), (expected, errors), atol=1e-4, rtol=1e-3)

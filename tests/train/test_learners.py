@@ -104,7 +104,7 @@ def test_the_search_finds_the_critics_best_in_any_chunks(chunk_rows):
     first = learner.critics.first
     learner.critics.first = lambda *rows: scored.append(first(*rows)) or scored[-1]
 
-    best = best_actions(learner, Minibatch(x, x, replayed, *[None] * 4), own, 0)
+    best = best_actions(learner, Minibatch(x, replayed, None), own, 0)
 
     assert sum(map(len, scored)) == 22 * 16 and max(map(len, scored)) <= max(chunk_rows, 32)
     torch.testing.assert_close(first(x, best), torch.cat(scored).view(22, 16).amax(0))
