@@ -5,6 +5,7 @@ import itertools
 import secrets
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -220,7 +221,7 @@ class Link:
             timeout_s = deadline - time.monotonic()
         return self._reply_body
 
-    def _greet(self, rates: list[int], timeout_s: float) -> None:
+    def _greet(self, rates: Sequence[int], timeout_s: float) -> None:
         frame, deadline = self._new_request(Message.HELLO), time.monotonic() + timeout_s
         # Each attempt waits longer, so that a board with slow answers is heard while its rate is still set.
         for attempt in itertools.count():

@@ -25,7 +25,8 @@ static void send_frame(const uint8_t *content, uint8_t size) {
 
 static void check(const hde_link_status *status) {
     const int may_move = status->state == HDE_ARMED && !link.in_hil;
-    if (!(virtual_motors[0] >= -1 && virtual_motors[0] <= 1 && virtual_motors[1] >= -1 && virtual_motors[1] <= 1)) abort();
+    if (!(virtual_motors[0] >= -1 && virtual_motors[0] <= 1)) abort();
+    if (!(virtual_motors[1] >= -1 && virtual_motors[1] <= 1)) abort();
     if (!may_move && (virtual_motors[0] != 0.25f || virtual_powered[1])) abort();
 }
 
@@ -37,7 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     virtual_inputs = 0;
     memset(virtual_readings, 0, 8);
     status = virtual_boot(hde_interface_section, sizeof hde_interface_section, motors, limits,
-                          *data & 1 ? hde_policy_file : NULL, sizeof hde_policy_file, 512, 100000, 0, *data & 2, nothing);
+                          *data & 1 ? hde_policy_file : NULL, sizeof hde_policy_file, 512, 100000, 0, *data & 2,
+                          nothing);
     for (data++; end - data >= 2 && end - data - 2 >= data[1]; data += 2 + data[1]) {
         const uint8_t operation = data[0] % OPERATIONS, length = data[1], *bytes = data + 2;
         virtual_sent_size = 0;

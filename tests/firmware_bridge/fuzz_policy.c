@@ -8,7 +8,8 @@ static void put_u32(uint8_t *at, uint32_t value) { memcpy(at, &value, sizeof val
 
 static void run(const hde_policy *policy) {
     int16_t *work = malloc(policy->work_size * sizeof *work);
-    float *observation = malloc(policy->observations * sizeof(float)), *action = malloc(policy->actions * sizeof(float));
+    float *observation = malloc(policy->observations * sizeof(float));
+    float *action = malloc(policy->actions * sizeof(float));
     uint16_t i;
     hde_self_test(policy, work, observation, action);
     for (i = 0; i < policy->observations; i++) observation[i] = i % 2 ? 3e38f : -1.5f;

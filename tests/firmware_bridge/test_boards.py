@@ -16,7 +16,8 @@ from hdedge.firmware_bridge.emulator import emulate, start_emulator
 from hdedge.firmware_bridge.hil import run_hil
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_sources
-from hdedge.firmware_bridge.protocol import State
+from hdedge.firmware_bridge.project_sources import data_header
+from hdedge.firmware_bridge.protocol import Message, State
 from hdedge.firmware_bridge.toolchain import build_firmware, image_size
 from hdedge.runtime import InputError, Policy, load_policy
 from hdedge.runtime.policy_file import encode
@@ -67,6 +68,16 @@ def test_a_hopper_sized_policy_matches_on_the_uno_in_14_kb_of_flash_and_1_kb_of_
         uno.set_pin(ARM_PIN, False)
         uno.run_for(50_000)
         assert flash <= 14 * 1024 and static_ram + uno.stack_bytes() <= 1024
+
+
+def test_the_unos_trimmed_loader_refuses_any_file_but_the_exported_one(pendulum_interface, tmp_path):
+    require_board("uno")
+    exported, other = (random_policy(pendulum_interface, 8, seed=seed) for seed in range(2))
+    write_sources(exported, board_named("uno"), tmp_path)
+    (tmp_path / "HdEdge/src/hde_policy_data.h").write_text(data_header(other))
+    image = build_firmware(board_named("uno"), tmp_path, "policy_on_board")
+    with start_emulator("uno", image) as uno, Link(uno.port) as link, pytest.raises(TripError, match="flashed policy"):
+        link.request(Message.BEGIN_HIL, bytes(4))
 
 
 @pytest.fixture(scope="module")

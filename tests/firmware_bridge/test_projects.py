@@ -9,7 +9,7 @@ from hdedge.firmware_bridge.boards import board_named
 from hdedge.firmware_bridge.emulator import start_emulator
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_project, write_sources
-from hdedge.firmware_bridge.toolchain import image_size
+from hdedge.firmware_bridge.toolchain import FIRMWARE, compile_for_host, image_size
 from hdedge.runtime import ActionChannel, Channel, CheckError, InputError, Interface
 from support.boards import hdedge_json, require_board, robot_interface
 from support.models import random_policy
@@ -37,6 +37,17 @@ def test_the_figures_are_those_of_the_toolchain(policy, tmp_path):
     text, data, bss = map(int, subprocess.check_output(["arm-none-eabi-size", image]).split()[6:9])
     assert figures["built"] and (figures["flash_bytes"], figures["ram_bytes"]) == (text + data, data + bss)
     assert image_size(tmp_path / "build" / "policy_on_host.elf")[1] < 1024
+
+
+def test_the_arduino_library_and_the_simavr_host_compile_without_warnings(policy, tmp_path):
+    require_board("uno")
+    write_sources(policy, board_named("uno"), tmp_path)
+    core = "/usr/share/arduino/hardware/arduino/avr"
+    compiler = ["avr-g++", "-fsyntax-only", "-std=gnu++11", "-Os", "-Wall", "-Wextra", "-Werror", "-DF_CPU=16000000L"]
+    for chip, variant in (("atmega328p", "standard"), ("atmega2560", "mega")):
+        flags = [f"-mmcu={chip}", "-isystem", f"{core}/cores/arduino", "-isystem", f"{core}/variants/{variant}"]
+        subprocess.run([*compiler, *flags, *tmp_path.glob("HdEdge/src/*.cpp")], check=True)
+    compile_for_host(["-Werror", FIRMWARE / "hosts" / "simavr_host.c", "-lsimavr"], tmp_path / "host")
 
 
 def test_a_robot_file_for_other_channels_is_kept_and_does_not_build(policy, tmp_path):

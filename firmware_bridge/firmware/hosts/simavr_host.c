@@ -137,7 +137,9 @@ int main(int count, char **arguments) {
     static_end = RAM_START + firmware.datasize + firmware.bsssize;
     if (static_end > avr->ramend) return 2;
     memset(avr->data + static_end, STACK_PAINT, avr->ramend + 1 - static_end);
-    for (signal = UART_IRQ_OUTPUT; signal < UART_IRQ_COUNT; signal++) avr_irq_register_notify(uart(signal), on_uart, NULL);
+    for (signal = UART_IRQ_OUTPUT; signal < UART_IRQ_COUNT; signal++) {
+        avr_irq_register_notify(uart(signal), on_uart, NULL);
+    }
 
     for (due = now_us();;) {
         const int64_t ahead = due - now_us();

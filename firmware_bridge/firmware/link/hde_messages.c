@@ -28,7 +28,8 @@ static void hde_begin_message(hde_link *link, uint8_t type, uint16_t number, con
 static void hde_add_greeting(hde_link *link) {
     hde_greeting greeting;
     greeting.version = HDE_PROTOCOL_VERSION;
-    greeting.flags = (uint8_t)((link->board.policy ? HDE_RUNS_POLICY : 0) | (link->board.lockstep ? HDE_IN_LOCKSTEP : 0));
+    greeting.flags = link->board.policy ? HDE_RUNS_POLICY : 0;
+    if (link->board.lockstep) greeting.flags |= HDE_IN_LOCKSTEP;
     greeting.largest_payload = (uint16_t)(link->reader.capacity - HDE_READER_BYTES(HDE_HEADER_BYTES));
     greeting.interface_size = (uint32_t)link->board.interface_size;
     greeting.policy_checksum = link->policy.checksum;

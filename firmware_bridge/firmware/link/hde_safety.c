@@ -111,7 +111,7 @@ void hde_check_readings(hde_link *link) {
     }
 }
 
-/* The arm input acts only when it comes on after being off, so one that is left on never arms after a boot or a trip. */
+/* The arm input acts only when it comes on after being off, so one left on never arms after a boot or a trip. */
 void hde_check_inputs(hde_link *link) {
     const uint8_t inputs = link->board.inputs(), state = link->status.state;
     const uint8_t is_live = !link->in_hil && (state == HDE_ARMED || state == HDE_PAUSED);

@@ -11,7 +11,8 @@ enum { UART_INTERRUPT = 2, TIMER_INTERRUPT = 8, TX_PIN = 24, RX_PIN = 25 };
 enum { START = 0x000, INTENSET = 0x304 };
 enum { STARTRX = 0x000, STARTTX = 0x008, RXDRDY = 0x108, TXDRDY = 0x11C, ENABLE = 0x500, PSELTXD = 0x50C };
 enum { PSELRXD = 0x514, RXD = 0x518, TXD = 0x51C, BAUDRATE = 0x524 };
-enum { CAPTURE0 = 0x040, CAPTURE1 = 0x044, COMPARE1 = 0x144, BITMODE = 0x508, PRESCALER = 0x510, CC0 = 0x540, CC1 = 0x544 };
+enum { CAPTURE0 = 0x040, CAPTURE1 = 0x044, COMPARE1 = 0x144, BITMODE = 0x508, PRESCALER = 0x510 };
+enum { CC0 = 0x540, CC1 = 0x544 };
 enum { CRV = 0x504, RR0 = 0x600, OUTSET = 0x508, DIRSET = 0x518, PIN_CNF = 0x700 };
 
 /* The fraction of 16 MHz in 32 bits, rounded to the 20 that the chip uses. */
