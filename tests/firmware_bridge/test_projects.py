@@ -45,7 +45,7 @@ def test_the_arduino_library_and_the_simavr_host_compile_without_warnings(policy
     core = "/usr/share/arduino/hardware/arduino/avr"
     compiler = ["avr-g++", "-fsyntax-only", "-std=gnu++11", "-Os", "-Wall", "-Wextra", "-Werror", "-DF_CPU=16000000L"]
     for chip, variant in (("atmega328p", "standard"), ("atmega2560", "mega")):
-        flags = [f"-mmcu={chip}", "-isystem", f"{core}/cores/arduino", "-isystem", f"{core}/variants/{variant}"]
+        flags = [f"-mmcu={chip}", f"-I{core}/cores/arduino", f"-I{core}/variants/{variant}"]
         subprocess.run([*compiler, *flags, *tmp_path.glob("HdEdge/src/*.cpp")], check=True)
     compile_for_host(["-Werror", FIRMWARE / "hosts" / "simavr_host.c", "-lsimavr"], tmp_path / "host")
 
