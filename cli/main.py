@@ -1,5 +1,6 @@
 """The `hdedge` command. Each subcommand is the `command` of a module that is imported on use."""
 
+import errno
 import importlib
 import warnings
 from typing import Any
@@ -41,9 +42,12 @@ class _Commands(click.Group):
         except HdedgeError as error:
             message, status = str(error), 2 if isinstance(error, InputError) else 1
         except OSError as error:
-            if error.filename is None:
+            if error.errno == errno.ENOSPC:
+                message, status = "The disk is full. What was saved before is intact; free some space.", 1
+            elif error.filename is not None:
+                message, status = f"{error.filename}: {error.strerror}.", 2
+            else:
                 raise
-            message, status = f"{error.filename}: {error.strerror}.", 2
         click.echo(f"Error: {message}", err=True)
         ctx.exit(status)
 

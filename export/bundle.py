@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..firmware_bridge.c_source import c_sources
+from ..firmware_bridge.project import BOARD_NAMES, write_project
 from ..runtime.errors import InputError
 from ..runtime.files import read_limited, staged_folder
 from ..runtime.policy import ONNX_FILE, POLICY_FILE, Policy
@@ -38,16 +39,17 @@ def _generated_files(bundle: Path) -> set[str]:
         return set()
 
 
-def _carry_over_users_files(old: Path, new: Path) -> None:
+def _carry_over_users_files(old: Path, new: Path, boards: Iterable[str]) -> None:
+    """A board's project carries its own over, and leaves behind what was built from the old policy."""
     for name in set(_files_in(old)) - _generated_files(old) - set(_files_in(new)):
+        if name.startswith(tuple(f"firmware/{board}/" for board in boards)):
+            continue
         (new / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(old / name, new / name, follow_symlinks=False)
 
 
 def _write_firmware(policy: Policy, boards: Iterable[str], staging: Path, old: Path) -> dict[str, Any]:
     """Boards that the old bundle had are written again, so that none keeps the old policy."""
-    from ..firmware_bridge.project import BOARD_NAMES, write_project
-
     previous = {board: old / "firmware" / board for board in BOARD_NAMES if (old / "firmware" / board).is_dir()}
     return {
         board: write_project(policy, board, staging / "firmware" / board, previous.get(board))
@@ -67,10 +69,9 @@ def write_bundle(
         (staging / "c").mkdir()
         for name, text in c_sources(policy, c_name).items():
             (staging / "c" / name).write_text(text, encoding="utf-8")
-        has_firmware = boards or (folder / "firmware").is_dir()
-        firmware = _write_firmware(policy, boards, staging, folder) if has_firmware else {}
+        firmware = _write_firmware(policy, boards, staging, folder)
         report = policy.describe() | report | {"c_name": c_name, "firmware": firmware, "files": _files_in(staging)}
         (staging / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
         if folder.exists():
-            _carry_over_users_files(folder, staging)
+            _carry_over_users_files(folder, staging, firmware)
     return report

@@ -17,14 +17,16 @@ from ..train.trainer import run_plan
 from .options import Options
 from .teacher import Teacher
 
-_RATE_SHARE = 0.3  # the student is near its optimum already
+_RATE_SHARE = 0.3  # for a student that is distilled, and so near its optimum already
 
 
 def finetune_config(teacher: Teacher, options: Options) -> Config:
     config = make_config(teacher.checkpoint.tree["config"])
     if not isinstance(config, PPOConfig):
         raise InputError(f"--finetune goes on with PPO, and this run used {config.algo}. Use more --rounds instead.")
-    rates = {name: _RATE_SHARE * getattr(config, name) for name in ("actor_lr", "phi_lr", "log_std_lr")}
+    share = 1.0 if options.prune == "norm" and options.rounds == 0 else _RATE_SHARE
+    rates = {name: share * getattr(config, name) for name in ("actor_lr", "phi_lr", "log_std_lr")}
+    rates["actor_lr"] *= (config.D / options.D) ** 0.5  # fewer weights must each move further to change an action
     return replace(
         config,
         **rates,

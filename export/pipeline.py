@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..firmware_bridge.boards import board_named
 from ..firmware_bridge.c_source import c_identifier, check_c_name
-from ..runtime.errors import InputError, suggest
+from ..runtime.errors import InputError
 from ..runtime.files import StrPath, numbered_path
 from ..runtime.policy import Policy
 from ..runtime.policy_file import encode
@@ -44,10 +45,7 @@ def _check_request(teacher: Teacher, options: Options, board: str | None) -> Non
     if options.finetune:
         finetune_config(teacher, options)
     if board is not None:
-        from ..firmware_bridge.project import BOARD_NAMES
-
-        if board not in BOARD_NAMES:
-            raise InputError(f"There is no board '{board}'. {suggest(board, BOARD_NAMES)}")
+        board_named(board)
 
 
 def _gate_record(gate: GateResult) -> dict[str, Any]:

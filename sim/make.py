@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from ..runtime.errors import InputError, suggest
-from .spec import EnvSpec
+from .spec import FEATURE_FUNCTION, EnvSpec
 from .user_code import import_source, load_callable, split_reference
 
 _TIME_LIMIT = "max_episode_steps"
@@ -64,10 +64,11 @@ def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     args: dict[str, Any] = spec.args | ({"render_mode": render_mode} if render_mode else {})
     if not (type(args.get(_TIME_LIMIT, 1)) is int and args.get(_TIME_LIMIT, 1) > 0):
         raise InputError(f"{_TIME_LIMIT} must be a whole number above 0, not {args[_TIME_LIMIT]!r}.")
+    features = args.pop(FEATURE_FUNCTION, None)
     source, name = split_reference(spec.name)
     module = import_source(source) if source else None
     if module and name not in gym.registry and (source.endswith(".py") or hasattr(module, name)):
         env = _make_from_callable(spec.name, args)
     else:
         env = _make_registered(name, args)
-    return _with_features(env, spec.features) if spec.features else env
+    return _with_features(env, features) if features else env

@@ -124,8 +124,10 @@ def _action_channels(env: gym.Env) -> list[ActionChannel]:
 
 def _period_us(env: gym.Env) -> int:
     for attribute in ("dt", "tau"):  # CartPole calls it tau
-        if env.has_wrapper_attr(attribute) and isinstance(seconds := env.get_wrapper_attr(attribute), int | float):
-            return round(seconds * 1e6)
+        if env.has_wrapper_attr(attribute) and isinstance(
+            seconds := env.get_wrapper_attr(attribute), int | float | np.floating
+        ):
+            return round(float(seconds) * 1e6)
     return 0
 
 

@@ -26,9 +26,8 @@ class Moments:
         deviation = np.sqrt(self.variance)
         return np.where(deviation > 1e-12 + 1e-7 * np.abs(self.mean), deviation, 1.0)
 
-    def scaler(self, clip: float, spread_floor: float = 0.0) -> InputScaler:
-        inv_scale = 1 / np.maximum(self.spread, spread_floor)
-        return InputScaler(self.mean.astype(np.float32), inv_scale.astype(np.float32), clip)
+    def scaler(self, clip: float) -> InputScaler:
+        return InputScaler(self.mean.astype(np.float32), (1 / self.spread).astype(np.float32), clip)
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..runtime.errors import NotFiniteError
 from ..runtime.float_block import InputScaler
 from ..runtime.interface import Interface
 from .collector import Collector
@@ -30,7 +29,6 @@ _REWARD_SIZE = 0.1  # of a typical scaled reward, which puts values near 10
 class Minibatch(NamedTuple):
     x: Tensor  # scaled observations
     actions: Tensor  # as replayed
-    observations: np.ndarray
 
 
 class UpdateCount:
@@ -58,8 +56,10 @@ class OffPolicy(Learner[C]):
         self.critics: Critics = self.add_network("critics", critics)
         self.target_actor = self.add_network("target_actor", copy.deepcopy(self.actor))
         self.target_critics: Critics = self.add_network("target_critics", copy.deepcopy(self.critics))
-        self.actor_optimizer = self.make_optimizer(self.actor.parameter_groups())
-        self.critic_optimizer = self.make_optimizer([(list(self.critics.parameters()), config.critic_lr)])
+        self.actor_optimizer, self.critic_optimizer = (
+            Optimizer(groups, config.adam_eps, config.max_grad_norm)
+            for groups in (self.actor.parameter_groups(), [([self.critics.weights], config.critic_lr)])
+        )
         target_actor_parameters = [each for group, _ in self.target_actor.parameter_groups() for each in group]
         self._followers = [
             (flatten_parameters(target_actor_parameters), self.actor_optimizer.weights),
@@ -70,15 +70,12 @@ class OffPolicy(Learner[C]):
         self.updates = self.parts["updates"] = UpdateCount()
         self.parts |= {"actor_optimizer": self.actor_optimizer, "critic_optimizer": self.critic_optimizer}
 
-    def make_optimizer(self, groups: list[tuple[list[nn.Parameter], float]]) -> Optimizer:
-        return Optimizer(groups, self.config.adam_eps, self.config.max_grad_norm)
-
     @property
     def policy_delay(self) -> int:
         """Critic updates for each update of the actor and the targets."""
         return 1
 
-    def smooth(self, next_actions: Tensor, next_observations: np.ndarray) -> Tensor:
+    def smooth(self, next_actions: Tensor) -> Tensor:
         """The action that the critics' target is taken at."""
         return next_actions
 
@@ -101,42 +98,33 @@ class OffPolicy(Learner[C]):
         if self.config.scale_rewards:
             self.rewards.add(rewards[:, None])
 
-    def remember(self, rollout: Rollout) -> None:
-        self.replay.add(n_step_transitions(rollout, self.config.n_step, self.config.gamma))
-        self._add_statistics(rollout.observations, rollout.rewards)
-
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
-        self.remember(rollout)
-        if len(self.replay) < self.config.learning_starts:
+        config = self.config
+        self.replay.add(n_step_transitions(rollout, config.n_step, config.gamma))
+        self._add_statistics(rollout.observations, rollout.rewards)
+        if len(self.replay) < config.learning_starts:
             return {}
-        return self.update(rollout.steps * self.config.updates_per_step, steps)
-
-    def update(self, earned: float, steps: int, critics_only: bool = False) -> dict[str, float]:
-        """Only new steps earn updates, so a buffer that had to fill again brings no burst of them."""
-        blocks, self.updates.owed = divmod(self.updates.owed + earned, self.config.target_every)
+        # Only new steps earn updates, so a buffer that had to fill again brings no burst of them.
+        earned = rollout.steps * config.updates_per_step
+        blocks, self.updates.owed = divmod(self.updates.owed + earned, config.target_every)
         scaler, report = self.scaler(), {}
         for _ in range(int(blocks)):
-            report |= self._update_block(scaler, steps, critics_only)
+            report |= self._update_block(scaler, steps)
         return report | {"updates": self.updates.done}
 
-    def act(self, outputs: Tensor, observations: np.ndarray) -> Tensor:
-        """The actions that the critics score, from an actor's outputs."""
-        return outputs.tanh()
-
     @torch.no_grad()
-    def _targets(self, drawn: Transitions, scaler: InputScaler, smoothed: bool) -> np.ndarray:
+    def _targets(self, drawn: Transitions, scaler: InputScaler) -> np.ndarray:
         next_x = self.tensor(scaler(drawn.next_observations))
-        actions = self.act(self.target_actor(next_x), drawn.next_observations)
-        actions = self.smooth(actions, drawn.next_observations) if smoothed else actions
+        actions = self.smooth(self.target_actor(next_x).tanh_())
         reward_size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
         returns = drawn.returns * (_REWARD_SIZE / reward_size) if reward_size else drawn.returns
         return returns + drawn.discounts * to_numpy(self.target_critics(next_x, actions).amin(0))
 
-    def _update_block(self, scaler: InputScaler, steps: int, critics_only: bool) -> dict[str, float]:
+    def _update_block(self, scaler: InputScaler, steps: int) -> dict[str, float]:
         """The target networks stand still for a block of updates, so all its targets come from one call."""
         config, size, rate_factor = self.config, self.config.minibatch, self.rate_factor(steps)
         drawn, places, weights = self.replay.draw(config.target_every * size, steps, self.rng)
-        targets, shares = self._targets(drawn, scaler, smoothed=not critics_only), weights / size
+        targets, shares = self._targets(drawn, scaler), weights / size
         inputs = self.tensor(np.concatenate([scaler(drawn.observations), drawn.actions], 1))
         errors, report, target_moves = [], {}, 0
         for rows in (slice(start, start + size) for start in range(0, len(places), size)):
@@ -146,11 +134,8 @@ class OffPolicy(Learner[C]):
             self.updates.done += 1
             if self.updates.done % self.policy_delay == 0:
                 target_moves += 1
-                if not critics_only:
-                    batch = Minibatch(
-                        inputs[rows, : self.inputs], inputs[rows, self.inputs :], drawn.observations[rows]
-                    )
-                    report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
+                batch = Minibatch(inputs[rows, : self.inputs], inputs[rows, self.inputs :])
+                report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
         for target, online in self._followers:
             target.lerp_(online, 1 - (1 - config.tau) ** target_moves)
         error_sizes = np.abs(np.concatenate(errors, 1)).mean(0)
@@ -158,13 +143,9 @@ class OffPolicy(Learner[C]):
             self.replay.prioritise(places, error_sizes)
         return report | {"critic_loss": float(np.square(error_sizes).mean()), "q": float(targets.mean())}
 
-    def output_penalty(self, outputs: Tensor) -> Tensor:
-        return self.config.bound_weight * nn.functional.softshrink(outputs, _TANH_LINEAR_ENOUGH).square().mean()
-
     def _update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> float:
         outputs = self.actor(batch.x)
-        loss = self.actor_loss(batch, self.act(outputs, batch.observations), steps) + self.output_penalty(outputs)
-        if not math.isfinite(value := loss.item()):
-            raise NotFiniteError("A loss is not finite: learning has diverged. Lower the learning rates or rewards.")
+        loss = self.actor_loss(batch, outputs.tanh(), steps)
+        loss = loss + self.config.bound_weight * nn.functional.softshrink(outputs, _TANH_LINEAR_ENOUGH).square().mean()
         self.actor_optimizer.minimise(loss, rate_factor)
-        return value
+        return loss.item()

@@ -28,11 +28,10 @@ class Optimizer:
         groups: Sequence[tuple[list[nn.Parameter], float]],
         eps: float = 1e-8,
         max_grad_norm: float = 0.0,
-        weight_decay: float = 0.0,
     ) -> None:
         self.parameters = [parameter for parameters, _ in groups for parameter in parameters]
         self.weights = flatten_parameters(self.parameters)
-        self._eps, self._max_grad_norm, self._weight_decay = eps, max_grad_norm, weight_decay
+        self._eps, self._max_grad_norm = eps, max_grad_norm
         self._rates = [rate for _, rate in groups]
         self._gradient, self._first, self._second = (torch.zeros_like(self.weights) for _ in range(3))
         self._counts = torch.zeros(len(groups), device=self.weights.device)
@@ -60,8 +59,7 @@ class Optimizer:
                 beta1=0.9,
                 beta2=0.999,
                 lr=rate * rate_factor,
-                weight_decay=self._weight_decay,
-                decoupled_weight_decay=True,
+                weight_decay=0,
                 eps=self._eps,
                 maximize=False,
             )

@@ -103,7 +103,7 @@ def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **r
     return Plan(settle(config), spec, task.interface, replay=replay, **rest)
 
 
-def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any], settings: dict[str, Any]) -> Plan:
+def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any] | None, settings: dict[str, Any]) -> Plan:
     last = Checkpoint.load(last_checkpoint(folder))
     stored = settings_of(make_config(last.tree["config"]))
     config = make_config(stored | settings)
@@ -131,11 +131,7 @@ def plan_run(
 ) -> Plan:
     """The arguments are those of `train`."""
     from_file = read_settings_file(Path(config)) if config else {}
-    stored_env = {"name": from_file.pop("env", DEFAULT_ENV), "features": from_file.pop("features", "")}
-    file_args = from_file.pop("env_args", {})
-    if not isinstance(file_args, dict):
-        raise InputError(f"In {config}, env_args must be a table.")
-    env_args, features = file_args | dict(env_args or {}), settings.pop("features", None)
+    stored_env = {"name": from_file.pop("env", None), "args": from_file.pop("env_args", {})}
     settings = from_file | settings
     if resume:
         if init or (out and Path(out).resolve() != Path(resume).resolve()):
@@ -143,11 +139,9 @@ def plan_run(
         return _plan_resume(Path(resume), env, env_args, settings)
 
     earlier = Checkpoint.load(best_checkpoint(Path(init))) if init else None
-    if earlier and not config:
+    if earlier and not any(stored_env.values()):
         stored_env = earlier.tree["env"]
-    if features:
-        stored_env = stored_env | {"features": EnvSpec.named_by_user(DEFAULT_ENV, features=features).features}
-    if env and (features or config):
-        stored_env = stored_env | {"name": EnvSpec.named_by_user(env).name}
+    elif not (env or stored_env["name"]):
+        stored_env["name"] = DEFAULT_ENV
     spec = resolve_env(stored_env, env, env_args)
     return _checked_plan(make_config(settings), spec, earlier, folder=Path(out) if out else None, init=earlier)

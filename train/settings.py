@@ -77,8 +77,11 @@ def make_config(settings: Mapping[str, Any]) -> Config:
             raise InputError(f"There is no preset '{preset}'. {suggest(str(preset), PRESETS)}")
         if algo not in PRESETS[preset]:
             raise InputError(f"The preset {preset} is for {', '.join(PRESETS[preset])}, not {algo}. Drop one of them.")
-        settings = PRESETS[preset][algo] | settings
-    return convert_settings(settings, CONFIG_TYPES[algo], f"The algorithm {algo}")
+    from_preset = PRESETS[preset][algo] if preset else {}
+    config = convert_settings(from_preset | settings, CONFIG_TYPES[algo], f"The algorithm {algo}")
+    if "prune_to" not in settings:  # a preset's chain goes on from whatever D the user starts at
+        config = msgspec.structs.replace(config, prune_to=tuple(size for size in config.prune_to if size < config.D))
+    return config
 
 
 def settings_of(config: Config) -> dict[str, Any]:

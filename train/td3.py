@@ -18,7 +18,7 @@ class TD3(DDPG[C]):
     def policy_delay(self) -> int:
         return self.config.policy_delay
 
-    def smooth(self, next_actions: Tensor, next_observations: np.ndarray) -> Tensor:
+    def smooth(self, next_actions: Tensor) -> Tensor:
         noise = self.config.target_noise * self.rng.standard_normal(next_actions.shape, np.float32)
         limit = self.config.target_noise_clip
         return self.tensor(noise).clamp_(-limit, limit).add_(next_actions).clamp_(-1, 1)

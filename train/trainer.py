@@ -206,7 +206,7 @@ def run_plan(plan: Plan, progress: bool) -> TrainResult:
             trainer.restore(folder / LAST_CHECKPOINT)
         else:
             trainer.save(folder / LAST_CHECKPOINT, None)
-        environment = {"env": plan.spec.name, "env_args": plan.spec.args, "features": plan.spec.features}
+        environment = {"env": plan.spec.name, "env_args": plan.spec.args}
         write_atomically(folder / CONFIG_FILE, json.dumps(environment | settings_of(config), indent=2) + "\n")
         steps = trainer.tally.steps
         curves = stack.enter_context(closing(Curves(folder, _SHARED_CURVES + trainer.learner.curves, steps)))

@@ -99,7 +99,7 @@ def test_a_failed_gate_writes_nothing_unless_forced(reach_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "bits"), [({"bits": 16}, 16), ({"bits": 32}, 32), ({"prune": "norm", "finetune": 6000, "keep": 0.5}, 8)]
+    ("options", "bits"), [({"bits": 16}, 16), ({"bits": 32}, 32), ({"prune": "norm", "finetune": 12_000, "keep": 0.5}, 8)]
 )
 def test_options(reach_run, tmp_path, options, bits):
     result = export(reach_run, out=tmp_path / "bundle", **QUICK | options)

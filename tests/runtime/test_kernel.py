@@ -99,7 +99,9 @@ def test_squash_is_tanh_and_reaches_the_bounds():
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_saturation_gives_the_exact_bound_and_ties_the_first_choice(backend, sign):
     model = random_model(mixed_interface())
-    block = replace(model.base, readout=model.base.readout * 0, bias=np.full(model.base.outputs, sign * 2**30, np.int32))
+    block = replace(
+        model.base, readout=model.base.readout * 0, bias=np.full(model.base.outputs, sign * 2**30, np.int32)
+    )
     action = Policy(policy_file.encode(replace(model, base=block)), backend).act(np.zeros(19))
     assert action.tolist() == np.float32([11.7, -1, 1e5 + 1, 0] if sign > 0 else [-0.3, -1, 1e5, 0]).tolist()
 

@@ -18,9 +18,16 @@ texts = st.text(st.characters(categories=["L", "N", "P", "S"]), max_size=15)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(texts, texts), min_size=1, max_size=5), texts, st.integers(0, 2**32 - 1), st.sampled_from([8, 16, 32]))
+@given(
+    st.lists(st.tuples(texts, texts), min_size=1, max_size=5),
+    texts,
+    st.integers(0, 2**32 - 1),
+    st.sampled_from([8, 16, 32]),
+)
 def test_round_trip(labels, action_name, period_us, bits):
-    interface = Interface(tuple(Channel(*label) for label in labels), (ActionChannel(action_name, safe=0.1),), period_us)
+    interface = Interface(
+        tuple(Channel(*label) for label in labels), (ActionChannel(action_name, safe=0.1),), period_us
+    )
     model = random_model(interface, 5, bits)
     decoded = decode(encode(model)).model
     assert decoded.interface == interface == Interface.from_json(json.loads(json.dumps(interface.to_json())))

@@ -105,7 +105,11 @@ def test_a_module_can_register_an_id(tmp_path, monkeypatch):
 
 def test_a_file_may_name_only_code_that_the_user_has_named(tmp_path):
     stored = {"name": f"{tmp_path}/task.py:make", "args": {"mass": 2}}
-    for untrusted in (stored, {"name": "antigravity:X-v0"}, {"name": "Hopper-v5", "features": "os:abort"}):
+    for untrusted in (
+        stored,
+        {"name": "antigravity:X-v0"},
+        {"name": "Hopper-v5", "args": {"feature_function": "os:abort"}},
+    ):
         with pytest.raises(InputError, match="not named before"):
             resolve_env(untrusted)
     assert resolve_env(stored, stored["name"], {"size": 1}).args == {"mass": 2, "size": 1}

@@ -70,7 +70,9 @@ class Sign(Reach):
 
 
 class Switches(Reach):
-    action_space = spaces.Tuple([spaces.MultiDiscrete([2, 3], start=[5, -1]), spaces.MultiBinary(2), Reach.action_space])
+    action_space = spaces.Tuple(
+        [spaces.MultiDiscrete([2, 3], start=[5, -1]), spaces.MultiBinary(2), Reach.action_space]
+    )
 
     def error(self, action):
         gears, relays, level = action

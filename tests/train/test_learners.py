@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from hdedge.runtime import ActionChannel
-from hdedge.runtime.float_block import InputScaler
 from hdedge.runtime.heads import Heads
 from hdedge.train.algorithms import make_learner
 from hdedge.train.moments import Moments
@@ -104,18 +103,16 @@ def test_the_search_finds_the_critics_best_in_any_chunks(chunk_rows):
     first = learner.critics.first
     learner.critics.first = lambda *rows: scored.append(first(*rows)) or scored[-1]
 
-    best = best_actions(learner, Minibatch(x, replayed, None), own, 0)
+    best = best_actions(learner, Minibatch(x, replayed), own, 0)
 
     assert sum(map(len, scored)) == 22 * 16 and max(map(len, scored)) <= max(chunk_rows, 32)
     torch.testing.assert_close(first(x, best), torch.cat(scored).view(22, 16).amax(0))
 
 
-def test_the_flat_optimizer_is_adamw_with_clipping():
+def test_the_flat_optimizer_is_adam_with_clipping():
     ours, theirs = ([torch.nn.Parameter(torch.ones(size)) for size in (3, (2, 2))] for _ in range(2))
-    optimizer = Optimizer([([ours[0]], 0.1), ([ours[1]], 0.01)], 1e-5, max_grad_norm=0.5, weight_decay=0.1)
-    reference = torch.optim.AdamW(
-        [{"params": theirs[:1], "lr": 0.1}, {"params": theirs[1:]}], 0.01, eps=1e-5, weight_decay=0.1
-    )
+    optimizer = Optimizer([([ours[0]], 0.1), ([ours[1]], 0.01)], 1e-5, max_grad_norm=0.5)
+    reference = torch.optim.Adam([{"params": theirs[:1], "lr": 0.1}, {"params": theirs[1:]}], 0.01, eps=1e-5)
     for step in range(5):
         optimizer.minimise(ours[0].square().sum() * step + ours[1].sin().sum())
         reference.zero_grad()
@@ -130,4 +127,4 @@ def test_statistics_keep_a_small_signal_and_survive_a_constant():
     for part in np.array_split(rows, 7):
         moments.add(part)
     scaler = moments.scaler(8)
-    assert isinstance(scaler, InputScaler) and scaler(rows).std(0) == pytest.approx([1, 0], abs=1e-3)
+    assert scaler(rows).std(0) == pytest.approx([1, 0], abs=1e-3)

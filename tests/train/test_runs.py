@@ -168,7 +168,7 @@ def test_replay_seeds_a_new_run_and_its_absence_brings_no_burst(tmp_path):
 
 
 def test_a_users_function_makes_the_features(tmp_path):
-    train(spec("Reach"), features=spec("squared"), out=tmp_path, **TINY)
+    train(spec("Reach"), env_args={"feature_function": spec("squared")}, out=tmp_path, **TINY)
     assert len(Checkpoint.load(tmp_path / "best.safetensors").interface.observations) == 2
 
 

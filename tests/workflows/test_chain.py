@@ -5,6 +5,7 @@ import numpy as np
 
 from hdedge.train.checkpoint import Checkpoint
 from hdedge.train.run_folder import best_checkpoint
+from hdedge.train.trainer import Trainer
 from hdedge.workflows import train_chain
 from support.envs import spec
 
@@ -12,8 +13,6 @@ SHORT = {"preset": "reference", "steps": 1024, "rollout_steps": 256, "epochs": 2
 
 
 def test_the_reference_chain_prunes_without_rescaling_or_forgetting(tmp_path, monkeypatch):
-    from hdedge.train.trainer import Trainer
-
     starts, run = [], Trainer.run
     monkeypatch.setattr(
         Trainer,
@@ -38,8 +37,6 @@ def test_the_reference_chain_prunes_without_rescaling_or_forgetting(tmp_path, mo
 
 
 def test_weights_move_toward_the_best_whenever_a_multiple_of_episodes_is_passed(tmp_path, monkeypatch):
-    from hdedge.train.trainer import Trainer
-
     pulls, pull = [], Trainer._pull_toward_best
 
     def watched(self):
