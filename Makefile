@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+TORCH := torch==2.13.0
+# The editable install builds the C extensions, so it depends on their sources.
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard runtime/*.c runtime/kernel/* train/*.c train/*.h)
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.train
+	$(BIN)/hdedge demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	for source in runtime/_kernel.c train/_fused.c; do \
+		$(CC) -fsyntax-only -Wall -Wextra -Werror -Iruntime/kernel $$source $$($(BIN)/python -c \
+		"import numpy, sysconfig; print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_path('include'))") \
+		|| exit; done
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet $(TORCH) --editable ".[$*]"
+	touch $@
