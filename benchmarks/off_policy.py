@@ -31,7 +31,9 @@ def final_return(learner: str, folder: Path) -> dict[str, Any]:
     from hdedge.train import train
 
     evaluation = {"eval_every": STEPS, "eval_seed": EVAL_SEEDS.start, "eval_episodes": len(EVAL_SEEDS)}
-    return {"return": train(ENV, algo=learner, steps=STEPS, seed=SEED, workers=1, out=folder, **evaluation).final_return}
+    return {
+        "return": train(ENV, algo=learner, steps=STEPS, seed=SEED, workers=1, out=folder, **evaluation).final_return
+    }
 
 
 def speed(learner: str) -> float:

@@ -35,10 +35,12 @@ CASES = {
     "cartpole-gpro": Case("CartPole-v1", {"steps": 100_000, "algo": "gpro"}),
     "geared-cart": Case(GEARED_CART, {"preset": "light"}),
     **{
-        f"pendulum-{algo}": Case("Pendulum-v1", {"steps": 20_000, "algo": algo})
+        f"pendulum-{algo}": Case("Pendulum-v1", {"steps": 15_000, "algo": algo})
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
-    "halfcheetah-td3": Case("HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3"}, (0,), {"D": 128}),
+    "halfcheetah-td3": Case(
+        "HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "updates_per_step": 0.5, "workers": 1}, (0,), {"D": 128}
+    ),
 }
 HEADER = [
     "seed",
