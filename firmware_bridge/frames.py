@@ -59,9 +59,8 @@ class FrameReader:
 
     def feed(self, data: bytes) -> list[bytearray]:
         finished = (self._partial + data).split(b"\0")
-        self._partial = finished.pop()[
-            :MAX_FRAME_BYTES
-        ]  # one that is cut here is too long, and is refused when it ends
+        # A frame that is cut here is too long, and is refused when it ends.
+        self._partial = finished.pop()[:MAX_FRAME_BYTES]
         contents = []
         for encoded in filter(None, finished):
             if content := _decode(encoded):

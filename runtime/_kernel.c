@@ -65,7 +65,8 @@ static int try_act(Kernel *self, PyObject *object, float *action) {
         for (i = 0; i < self->policy.observations; i++) self->observation[i] = (float)wide[i];
         return hde_act(&self->policy, self->work, self->observation, action) == HDE_OK;
     }
-    return PyArray_TYPE(array) == NPY_FLOAT32 && hde_act(&self->policy, self->work, PyArray_DATA(array), action) == HDE_OK;
+    return PyArray_TYPE(array) == NPY_FLOAT32 &&
+           hde_act(&self->policy, self->work, PyArray_DATA(array), action) == HDE_OK;
 }
 
 static PyObject *kernel_act(Kernel *self, PyObject *observation) {

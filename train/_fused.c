@@ -39,7 +39,8 @@ static inline int pad_width(int width) { return (width + WIDTH_STEP - 1) / WIDTH
 #include "fused_critic.h"
 
 #define HAS_LANES(lanes) \
-    ((lanes) == 16 ? __builtin_cpu_supports("avx512f") : __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    ((lanes) == 16 ? __builtin_cpu_supports("avx512f") \
+                   : __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #define CHOOSE(name, lanes) \
     ((lanes) >= 16 && HAS_LANES(16) ? name##_avx512 : (lanes) >= 8 && HAS_LANES(8) ? name##_avx2 : name##_portable)
 #else
@@ -48,7 +49,8 @@ static inline int pad_width(int width) { return (width + WIDTH_STEP - 1) / WIDTH
 
 static int read_shape(PyObject *widths, void *address) {
     Shape *shape = memset(address, 0, sizeof(Shape));
-    int valid = PyTuple_Check(widths) && PyTuple_GET_SIZE(widths) >= 2 && PyTuple_GET_SIZE(widths) <= MAX_HIDDEN_LAYERS + 1;
+    int valid =
+        PyTuple_Check(widths) && PyTuple_GET_SIZE(widths) >= 2 && PyTuple_GET_SIZE(widths) <= MAX_HIDDEN_LAYERS + 1;
     for (int layer = 0; valid && layer < PyTuple_GET_SIZE(widths); layer++) {
         const long width = PyLong_AsLong(PyTuple_GET_ITEM(widths, layer));
         if (!(valid = width > 0 && width <= MAX_WIDTH && (layer == 0 || width % WIDTH_STEP == 0))) break;
@@ -84,7 +86,8 @@ static PyObject *saved_size(PyObject *module, PyObject *args) {
     Shape shape;
     Py_ssize_t rows;
     (void)module;
-    return PyArg_ParseTuple(args, "O&n", read_shape, &shape, &rows) ? PyLong_FromSsize_t(saved_floats(&shape, rows)) : NULL;
+    return PyArg_ParseTuple(args, "O&n", read_shape, &shape, &rows) ? PyLong_FromSsize_t(saved_floats(&shape, rows))
+                                                                    : NULL;
 }
 
 static PyObject *forward(PyObject *module, PyObject *args) {
@@ -115,7 +118,8 @@ static void transpose_weights(const Shape *shape, const float *parameters, float
         const int before = shape->widths[layer - 1], padded = pad_width(before), width = shape->widths[layer];
         for (int first = 0; first < padded; first += 16) {
             for (int j = 0; j < width; j++) {
-                for (int i = first; i < first + 16; i++) transposed[j * padded + i] = i < before ? parameters[i * width + j] : 0;
+                for (int i = first; i < first + 16; i++)
+                    transposed[j * padded + i] = i < before ? parameters[i * width + j] : 0;
             }
         }
         parameters += (before + 1) * width;

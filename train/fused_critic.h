@@ -93,7 +93,8 @@ INLINE void NAME(unnormalise)(const float *saved, float *by, int rows, int width
         const float *normalised = saved + i * width, inverse = saved[TILE * width + i];
         float *row = by + i * width;
         const float mean = NAME(mean)(row, width), along = NAME(dot)(row, normalised, width) / (float)width;
-        for (int j = 0; j < width; j += LANES) AT(row + j) = (AT(row + j) - mean - along * AT(normalised + j)) * inverse;
+        for (int j = 0; j < width; j += LANES)
+            AT(row + j) = (AT(row + j) - mean - along * AT(normalised + j)) * inverse;
     }
 }
 

@@ -13,6 +13,7 @@
  * Build options:
  *     HDE_API              linkage of the functions below, e.g. `static inline`
  *     HDE_FLOAT_WEIGHTS=0  leave out float32 weights, to save flash; such a policy is then HDE_UNSUPPORTED
+ *     HDE_ONLY_POLICY=CRC  accept only the file with this checksum, from flash, and leave out the checks of its content
  *     HDE_USE_AVX2         on x86-64 with GCC or Clang, use AVX2 where the processor has it
  */
 #ifndef HDE_H

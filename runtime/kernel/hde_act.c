@@ -20,12 +20,28 @@ static inline int32_t hde_truncate(float value) {
     return (int32_t)value;
 }
 
+static inline uint32_t hde_add_product(uint32_t sum, int16_t x, int8_t weight) {
+#if defined(__AVR_HAVE_MUL__) && defined(__GNUC__)
+    uint8_t sign; /* avr-gcc would widen both to 32 bits and call a library routine */
+    __asm__("mulsu %[weight], %A[x] \n sbc %[sign], %[sign] \n"
+            "add %A[sum], r0 \n adc %B[sum], r1 \n adc %C[sum], %[sign] \n adc %D[sum], %[sign] \n"
+            "muls %[weight], %B[x] \n sbc %[sign], %[sign] \n"
+            "add %B[sum], r0 \n adc %C[sum], r1 \n adc %D[sum], %[sign] \n clr r1"
+            : [sum] "+&r"(sum), [sign] "=&r"(sign)
+            : [x] "a"(x), [weight] "a"(weight));
+    return sum;
+#else
+    return sum + (uint32_t)((int32_t)x * weight);
+#endif
+}
+
 /* Sums are unsigned because a phase is meant to wrap, and signed overflow is undefined. */
-static uint32_t hde_dot(uint8_t memory, const uint8_t *weights, uint8_t weight_bytes, const int16_t *x, uint16_t count) {
+static uint32_t hde_dot(uint8_t memory, const uint8_t *weights, uint8_t weight_bytes, const int16_t *x,
+                        uint16_t count) {
     const int16_t *end = x + count;
     uint32_t sum = 0;
     if (weight_bytes == 1) {
-        for (; x < end; x++, weights++) sum += (uint32_t)((int32_t)*x * (int8_t)hde_u8(memory, weights));
+        for (; x < end; x++, weights++) sum = hde_add_product(sum, *x, (int8_t)hde_u8(memory, weights));
     } else if (weight_bytes == 2) {
         for (; x < end; x++, weights += 2) sum += (uint32_t)((int32_t)*x * (int16_t)hde_u16(memory, weights));
     } else if (HDE_FLOAT_WEIGHTS) {

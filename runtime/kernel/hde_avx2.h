@@ -10,7 +10,8 @@
 
 /* Rows are read 16 weights at a time, so the file must go on for 32 bytes after the last one. */
 static inline int hde_avx2_applies(const hde_policy *policy, const hde_block *block) {
-    return __builtin_cpu_supports("avx2") && block->weight_bytes != 4 && policy->file + policy->size - block->center >= 32;
+    return __builtin_cpu_supports("avx2") && block->weight_bytes != 4 &&
+           policy->file + policy->size - block->center >= 32;
 }
 
 HDE_AVX2 __m256i hde_load_256(const void *at) { return _mm256_loadu_si256((const __m256i *)at); }
@@ -28,8 +29,8 @@ HDE_AVX2 __attribute__((always_inline)) void hde_multiply_rows_avx2(const uint8_
         for (row = 0; row < 8; row++) {
             if (row < rows) {
                 const uint8_t *from = weights + (size_t)(row * count + at) * weight_bytes;
-                const __m256i wide =
-                    weight_bytes == 1 ? _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)from)) : hde_load_256(from);
+                const __m256i wide = weight_bytes == 1 ? _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)from))
+                                                       : hde_load_256(from);
                 total[row] = _mm256_add_epi32(total[row], _mm256_madd_epi16(wide, inputs));
             }
         }
@@ -52,7 +53,8 @@ HDE_AVX2 void hde_multiply_avx2(const uint8_t *weights, uint8_t weight_bytes, ui
 
 /* The entries are in the low halves of the lanes. */
 HDE_AVX2 __m256i hde_sine_avx2(__m256i index) {
-    return _mm256_i32gather_epi32((const int *)(const void *)hde_sine, _mm256_and_si256(index, _mm256_set1_epi32(255)), 2);
+    return _mm256_i32gather_epi32((const int *)(const void *)hde_sine, _mm256_and_si256(index, _mm256_set1_epi32(255)),
+                                  2);
 }
 
 HDE_AVX2 __m256i hde_slope_avx2(__m256i entry, __m256i offset) {
@@ -63,7 +65,8 @@ HDE_AVX2 __m256i hde_slope_avx2(__m256i entry, __m256i offset) {
 HDE_AVX2 void hde_waves_avx2(const uint32_t *sums, uint8_t phase_shift, int16_t *waves) {
     const __m256i phase = _mm256_srl_epi32(hde_load_256(sums), _mm_cvtsi32_si128(phase_shift));
     const __m256i index = _mm256_srli_epi32(_mm256_add_epi32(phase, _mm256_set1_epi32(128)), 8);
-    const __m256i offset = _mm256_mullo_epi16(_mm256_srai_epi32(_mm256_slli_epi32(phase, 24), 24), _mm256_set1_epi32(25));
+    const __m256i offset =
+        _mm256_mullo_epi16(_mm256_srai_epi32(_mm256_slli_epi32(phase, 24), 24), _mm256_set1_epi32(25));
     const __m256i sine = hde_sine_avx2(index), cosine = hde_sine_avx2(_mm256_add_epi32(index, _mm256_set1_epi32(64)));
     const __m256i real = _mm256_sub_epi32(cosine, hde_slope_avx2(sine, offset));
     const __m256i imaginary = _mm256_add_epi32(sine, hde_slope_avx2(cosine, offset));

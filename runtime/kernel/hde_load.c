@@ -35,7 +35,8 @@ static hde_status hde_check_envelope(hde_policy *policy) {
     if (policy->size < HDE_FILE_HEADER_BYTES + 4) return HDE_WRONG_SIZE;
     if (HDE_FAULT(hde_u32(memory, file) != HDE_TAG('H', 'D', 'E', 0x1A))) return HDE_NOT_A_POLICY;
     if (HDE_FAULT(hde_u32(memory, file + 4) > HDE_FORMAT_VERSION)) return HDE_NEWER_VERSION;
-    if (HDE_FAULT(hde_u32(memory, file + 8) != policy->size || policy->size > HDE_MAX_FILE_BYTES)) return HDE_WRONG_SIZE;
+    if (HDE_FAULT(hde_u32(memory, file + 8) != policy->size || policy->size > HDE_MAX_FILE_BYTES))
+        return HDE_WRONG_SIZE;
     for (at = 0; at < (size_t)policy->size - 4; at++) crc = hde_crc32(crc, hde_u8(memory, file + at));
     if (crc != hde_u32(memory, file + at)) return HDE_BAD_CHECKSUM;
     policy->checksum = crc;
@@ -178,8 +179,9 @@ static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde
     if (block->weight_bytes != 1 && block->weight_bytes != 2 && !(HDE_FLOAT_WEIGHTS && block->weight_bytes == 4)) {
         return HDE_UNSUPPORTED;
     }
-    if (HDE_FAULT(block->inputs > HDE_MAX_OBSERVATIONS || !block->dimensions || block->dimensions > HDE_MAX_DIMENSIONS ||
-                  block->outputs > HDE_MAX_OUTPUTS || block->phase_shift > 16 || block->squash > 1)) {
+    if (HDE_FAULT(block->inputs > HDE_MAX_OBSERVATIONS || !block->dimensions ||
+                  block->dimensions > HDE_MAX_DIMENSIONS || block->outputs > HDE_MAX_OUTPUTS ||
+                  block->phase_shift > 16 || block->squash > 1)) {
         return HDE_MALFORMED;
     }
     phi_bytes = (uint32_t)block->dimensions * (uint16_t)(block->inputs * block->weight_bytes);
@@ -224,10 +226,12 @@ HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t si
 
     policy->ranges = sections[HDE_RANGE_SECTION].payload;
     policy->known_answer = sections[HDE_TEST_SECTION].payload;
-    if (HDE_FAULT(sections[HDE_RANGE_SECTION].size != 8u * policy->observations || sections[HDE_TEST_SECTION].size != 8 ||
+    if (HDE_FAULT(sections[HDE_RANGE_SECTION].size != 8u * policy->observations ||
+                  sections[HDE_TEST_SECTION].size != 8 ||
                   !hde_all_moderate(policy->memory, policy->ranges, 2 * (size_t)policy->observations))) {
         return HDE_MALFORMED;
     }
-    policy->work_size = (uint16_t)(policy->actions + policy->base.inputs + 2 * policy->base.dimensions + HDE_WORK_PADDING);
+    policy->work_size =
+        (uint16_t)(policy->actions + policy->base.inputs + 2 * policy->base.dimensions + HDE_WORK_PADDING);
     return HDE_OK;
 }
