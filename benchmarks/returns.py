@@ -27,19 +27,19 @@ class Case:
 
 CASES = {
     "inverted-pendulum": Case("InvertedPendulum-v5", {"steps": 30_000}, (0, 1, 2, 3, 4)),
-    "reference": Case("InvertedPendulum-v5", {"preset": "reference"}, (0,)),
-    "hopper": Case("Hopper-v5", {"steps": 1_000_000}),
-    "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}),
-    "walker": Case("Walker2d-v5", {"steps": 1_000_000}),
+    "reference": Case("InvertedPendulum-v5", {"preset": "reference", "steps": 500_000}, (0,)),
+    "hopper": Case("Hopper-v5", {"steps": 1_000_000}, (3, 4, 5)),
+    "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}, (3, 4, 5)),
+    "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (3, 4, 5)),
     "cartpole-ppo": Case("CartPole-v1", {"steps": 100_000}),
     "cartpole-gpro": Case("CartPole-v1", {"steps": 100_000, "algo": "gpro"}),
     "geared-cart": Case(GEARED_CART, {"preset": "light"}),
     **{
-        f"pendulum-{algo}": Case("Pendulum-v1", {"steps": 15_000, "algo": algo})
+        f"pendulum-{algo}": Case("Pendulum-v1", {"steps": 20_000, "algo": algo})
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
     "halfcheetah-td3": Case(
-        "HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "updates_per_step": 0.5, "workers": 1}, (0,), {"D": 128}
+        "HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "workers": 1}, (0,), {"D": 128}
     ),
 }
 HEADER = [

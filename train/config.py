@@ -50,8 +50,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bias: bool = True
     unit_actions: bool = True  # learn on actions mapped to [-1, 1], not in their own units
 
-    actor_lr: Positive = 1.5e-3  # an HD readout
-    phi_lr: Positive = 7e-4
+    actor_lr: Positive = 2e-3  # an HD readout
+    phi_lr: Positive = 1e-3
     mlp_lr: Positive = 5e-4  # an MLP actor
     critic_lr: Positive = 1e-3
     lr_schedule: Schedule = "linear"
@@ -73,7 +73,7 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     rollout_steps: Annotated[int, Meta(ge=0, le=2**22)] = 0  # auto: 512 to 2048, by the steps of the run
     epochs: Epochs = 6
     minibatch: BatchSize = 256
-    gae_lambda: Fraction = 0.95
+    gae_lambda: Fraction = 0.92
     clip: Positive = 0.2
     advantage_clip: Positive = 5.0
     value_weight: Positive = 0.5
@@ -83,7 +83,7 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     entropy_floor: NonNegative = 0.0
     target_kl: NonNegative = 0.0  # stop an update's epochs above this; 0: never
     bound_weight: NonNegative = 0.01  # a penalty on means outside the action's bounds
-    log_std: LogStd = -1.0
+    log_std: LogStd = -0.5
     log_std_min: LogStd = -5.0
     log_std_max: LogStd = 2.0
     log_std_lr: Positive = 1e-3
@@ -107,7 +107,7 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
 
     rollout_steps: BatchSize = 64
     learning_starts: CountOrZero = 0  # auto: a tenth of the steps, and at most 5,000
-    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 0.5
     minibatch: BatchSize = 256
     tau: Fraction = 0.02
     target_every: Epochs = 8  # updates between moves of the target networks, over which tau compounds
@@ -129,7 +129,6 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     beta: Positive = 1.0
     actor_hidden: Widths = (128, 128)
     actor_lr: Positive = 2.5e-3
-    phi_lr: Positive = 1e-3
     activation: Activation = "norm_relu"
     mlp_lr: Positive = 1e-3
     lr_schedule: Schedule = "cosine"

@@ -15,7 +15,7 @@ from support.envs import spec
 
 SMALL = {"D": 32, "workers": 1, "envs": 2, "gamma": 0.5, "critic_hidden": "32,32", "actor_hidden": "32,32"}
 ON_POLICY = SMALL | {"steps": 6000, "actor_lr": 0.02, "mlp_lr": 0.003}
-OFF_POLICY = SMALL | {"steps": 2000, "minibatch": 64, "actor_lr": 0.01, "critic_lr": 0.003, "updates_per_step": 0.5}
+OFF_POLICY = SMALL | {"steps": 2000, "minibatch": 64, "actor_lr": 0.01, "critic_lr": 0.003}
 CASES = {
     "ppo": ("Switches", ON_POLICY | {"rollout_steps": 200, "minibatch": 100}),
     "ppo-mlp": ("Awkward", ON_POLICY | {"rollout_steps": 200, "minibatch": 100, "actor": "mlp"}),
