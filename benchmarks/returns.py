@@ -33,14 +33,12 @@ CASES = {
     "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (3, 4, 5)),
     "cartpole-ppo": Case("CartPole-v1", {"steps": 100_000}),
     "cartpole-gpro": Case("CartPole-v1", {"steps": 100_000, "algo": "gpro"}),
-    "geared-cart": Case(GEARED_CART, {"preset": "light"}),
+    "geared-cart": Case(GEARED_CART, {"steps": 200_000, "gamma": 0.95, "beta": 2}),
     **{
         f"pendulum-{algo}": Case("Pendulum-v1", {"steps": 20_000, "algo": algo})
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
-    "halfcheetah-td3": Case(
-        "HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "workers": 1}, (0,), {"D": 128}
-    ),
+    "halfcheetah-td3": Case("HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "workers": 1}, (0,), {"D": 128}),
 }
 HEADER = [
     "seed",

@@ -1,10 +1,10 @@
 """A task with mixed actions: park a cart on a mark, with a throttle, a three-way gear and a brake relay.
 
-    hdedge train examples/geared_cart.py:make --preset light
-    hdedge export --D 32
+    hdedge train examples/geared_cart.py:make --steps 200k --set gamma=0.95 --set beta=2
+    hdedge export --D 64
     hdedge eval
 
-An episode succeeds if it ends with the cart within 5 cm of the mark and slower than 5 cm/s. The `failed` figure
+An episode succeeds if it ends with the cart within 10 cm of the mark and slower than 10 cm/s. The `failed` figure
 of `hdedge eval` is the share that do not.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 
 ACCELERATION = 4.0  # m/s² at full throttle
-BRAKING = 3.0  # m/s²
+BRAKING = 6.0  # 1/s: the relay shorts the motor, which then resists in proportion to its speed
 DRAG = 0.3  # 1/s
 STEPS = 80
 
@@ -41,12 +41,11 @@ class GearedCart(gym.Env):
 
     def step(self, action: dict[str, Any]) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         throttle = float(action["throttle"][0])
-        self.speed += (ACCELERATION * throttle * int(action["gear"]) - DRAG * self.speed) * self.dt
-        if action["brake"][0]:
-            self.speed -= float(np.clip(self.speed, -BRAKING * self.dt, BRAKING * self.dt))
+        drag = DRAG + BRAKING * int(action["brake"][0])
+        self.speed += (ACCELERATION * throttle * int(action["gear"]) - drag * self.speed) * self.dt
         self.distance += self.speed * self.dt
         self.steps += 1
-        parked = abs(self.distance) < 0.05 and abs(self.speed) < 0.05
+        parked = abs(self.distance) < 0.1 and abs(self.speed) < 0.1
         reward = parked - abs(self.distance) ** 0.5 - 0.1 * throttle
         return self._observe(), reward, False, self.steps >= STEPS, {"is_success": parked}
 

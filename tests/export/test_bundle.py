@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from hdedge.export import GateError, export
-from hdedge.firmware_bridge.c_source import c_identifier, c_sources
+from hdedge.firmware_bridge.c_source import c_array_body, c_identifier, c_sources
 from hdedge.runtime import Channel, InputError, load_policy
 from hdedge.sim import evaluate
 from hdedge.train import train
@@ -99,7 +99,8 @@ def test_a_failed_gate_writes_nothing_unless_forced(reach_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "bits"), [({"bits": 16}, 16), ({"bits": 32}, 32), ({"prune": "norm", "finetune": 12_000, "keep": 0.5}, 8)]
+    ("options", "bits"),
+    [({"bits": 16}, 16), ({"bits": 32}, 32), ({"prune": "norm", "finetune": 12_000, "keep": 0.5}, 8)],
 )
 def test_options(reach_run, tmp_path, options, bits):
     result = export(reach_run, out=tmp_path / "bundle", **QUICK | options)
@@ -120,3 +121,17 @@ def test_onnx_from_another_export_is_refused(pendulum_bundle, tmp_path):
     (tmp_path / "policy.hde").write_bytes(random_policy().data)
     with pytest.raises(InputError, match="different exports"):
         load_policy(tmp_path, "onnx")
+
+
+def test_a_board_in_the_bundle_follows_each_new_export(reach_run, tmp_path):
+    first = export(reach_run, out=tmp_path, board="native", **QUICK)
+    project = tmp_path / "firmware/native"
+    robot_file = project / first.firmware["native"]["robot_file"]
+    robot_file.write_text(mine := robot_file.read_text() + "/* mine */\n")
+    (project / "build/old.elf").write_text("built from the old policy")
+
+    second = export(reach_run, out=tmp_path, **QUICK | {"D": 9})
+
+    assert robot_file.read_text() == mine and not (project / "build/old.elf").exists()
+    assert second.firmware["native"]["flash_bytes"] and second.firmware["native"]["built"]
+    assert c_array_body(load_policy(tmp_path).data) in next(project.rglob("hde_policy_data.h")).read_text()

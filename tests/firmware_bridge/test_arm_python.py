@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from hdedge.firmware_bridge.toolchain import missing_programs
-from support.boards import hdedge_json, interrupt, require, robot_interface, simulated_robot
+from support.boards import interrupt, require, robot_interface, simulated_robot
+from support.commands import hdedge_json
 from support.models import random_policy
 
 REPOSITORY = Path(__file__).parents[2]

@@ -23,7 +23,9 @@ from hdedge.runtime import InputError, Policy, load_policy
 from hdedge.runtime.policy_file import encode
 from hdedge.sim.spec import EnvSpec
 from hdedge.sim.task import Task
-from support.boards import PATIENT_US, SAFE, hdedge, hdedge_json, require_board, robot_interface, served, wait_until
+from support.boards import PATIENT_US, SAFE, require_board, robot_interface, served, wait_until
+from support.commands import hdedge, hdedge_json
+from support.envs import spec
 from support.models import random_model, random_policy
 
 ARM_PIN, STOP_PIN, OCR1AL = 7, 8, 0x88
@@ -53,6 +55,15 @@ def test_the_pendulum_scores_1000_through_the_serial_line(pendulum_bundle, board
     cases = ElementTree.parse(junit).findall("testsuite/testcase")
     assert [case.get("name") for case in cases] == ["return", "mismatches", "latency", "watchdog"]
     assert all(case.find("failure") is None for case in cases)
+
+
+@pytest.mark.parametrize(("board", "bits"), [("uno", 16), ("cortex-m0", 32), ("cortex-m4", 8)])
+def test_mixed_and_squashed_heads_match(board, bits):
+    require_board(board)
+    with Task(EnvSpec(spec("Switches"))) as task:
+        policy = random_policy(task.interface, 16, bits, squash=True)
+    report = run_hil(policy, board=board, env=spec("Switches"), episodes=10, max_latency_ms=10_000)
+    assert (report.steps, report.mismatches, report.passed) == (100, 0, True)
 
 
 def test_a_hopper_sized_policy_matches_on_the_uno_in_14_kb_of_flash_and_1_kb_of_ram(pendulum_bundle, tmp_path):

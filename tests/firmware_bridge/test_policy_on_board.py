@@ -14,7 +14,8 @@ from hdedge.firmware_bridge.upload import send_policy
 from hdedge.firmware_bridge.virtual_board import ARM_INPUT, STOP_INPUT
 from hdedge.runtime import Channel, CheckError, InputError
 from hdedge.runtime.policy_file import join_sections, split_sections
-from support.boards import SAFE, Rig, floats, hdedge, hdedge_json, robot_interface, served, wait_until
+from support.boards import SAFE, Rig, floats, robot_interface, served, wait_until
+from support.commands import hdedge, hdedge_json
 from support.models import random_policy
 
 RAM = 4096

@@ -11,7 +11,8 @@ from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_project, write_sources
 from hdedge.firmware_bridge.toolchain import FIRMWARE, compile_for_host, image_size
 from hdedge.runtime import ActionChannel, Channel, CheckError, InputError, Interface
-from support.boards import hdedge_json, require_board, robot_interface
+from support.boards import require_board, robot_interface
+from support.commands import hdedge_json
 from support.models import random_policy
 
 

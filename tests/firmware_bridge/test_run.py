@@ -14,18 +14,8 @@ from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.protocol import State, Trip
 from hdedge.runtime import Policy
 from hdedge.runtime.policy_file import encode
-from support.boards import (
-    SAFE,
-    background,
-    hdedge,
-    hdedge_json,
-    interrupt,
-    robot_interface,
-    served,
-    simulated_robot,
-    wait_until,
-    with_safe,
-)
+from support.boards import SAFE, background, interrupt, robot_interface, served, simulated_robot, wait_until, with_safe
+from support.commands import hdedge, hdedge_json
 from support.models import random_model, random_policy
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -23,9 +22,9 @@ from hdedge.firmware_bridge.toolchain import missing_compiler
 from hdedge.firmware_bridge.virtual_board import VirtualBoard
 from hdedge.firmware_bridge.virtual_port import VirtualPort
 
+from .commands import HDEDGE
 from .models import plain_interface
 
-HDEDGE = [sys.executable, "-m", "hdedge.cli"]
 PATIENT_US = 60_000_000  # a timeout that no busy machine reaches
 SAFE = 0.25
 
@@ -59,17 +58,6 @@ def wait_until(condition, timeout_s=60):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)
-
-
-def hdedge(*arguments, status=0, command=HDEDGE, **options):
-    options = {"input": "", "capture_output": True, "text": True, "timeout": 300} | options
-    done = subprocess.run([*command, *map(str, arguments)], **options)
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
-    return done
-
-
-def hdedge_json(*arguments, **options):
-    return json.loads(hdedge(*arguments, "--json", **options).stdout)
 
 
 @contextmanager

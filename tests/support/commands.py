@@ -8,9 +8,10 @@ import time
 HDEDGE = [sys.executable, "-m", "hdedge.cli"]
 
 
-def hdedge(*arguments, status=0, **options):
-    done = subprocess.run([*HDEDGE, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
-    assert done.returncode == status, done.stderr
+def hdedge(*arguments, status=0, command=HDEDGE, **options):
+    options = {"input": "", "capture_output": True, "text": True, "timeout": 600} | options
+    done = subprocess.run([*command, *map(str, arguments)], **options)
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
     return done
 
 

@@ -1,10 +1,11 @@
-"""Each algorithm learns, survives a kill, and exports."""
+"""Each algorithm learns, survives a kill, exports, and runs through the serial link."""
 
 import numpy as np
 import pytest
 import torch
 
 from hdedge.export import export
+from hdedge.firmware_bridge.hil import run_hil
 from hdedge.runtime import load_policy
 from hdedge.sim.spec import EnvSpec
 from hdedge.sim.task import Task
@@ -45,6 +46,7 @@ def test_learns_resumes_after_a_kill_and_exports(tmp_path, case):
 
     exported = export(whole.run, D=16, workers=1, rounds=1, keep=0.9)
     assert exported.return_mean > 0.4 * exported.gate.idle_return  # returns are negative, and the best is 0
+    assert run_hil(exported.bundle, episodes=5, max_latency_ms=10_000).passed
     with Task(EnvSpec(spec(name))) as task:
         for backend in ("c", "numpy", "onnx"):
             policy = load_policy(exported.bundle, backend)
