@@ -68,7 +68,7 @@ def quantise(block: FloatBlock, heads: Heads, bits: int, observations: np.ndarra
     observations = observations[:: -(-len(observations) // _MAX_FIT_ROWS)]
     scaler, x = block.scaler, block.scaler(observations)
     # A channel that never moved has weights that never learned, and must not steer when it does move.
-    phi = block.phi.astype(np.float64) * x.any(0)[:, None]
+    phi = block.phi.astype(np.float64) * (np.abs(x).max(0) > 0)[:, None]
     phi, phi_units, input_gains, phase_shift = _quantise_phi(phi, scaler.clip, bits)
 
     moments = WaveMoments.measure(x, phi * phi_units[:, None], block.outputs(observations))

@@ -26,7 +26,8 @@ def probe_observations(visited: np.ndarray) -> np.ndarray:
     offsets = (visited.std(0) + 1e-3) * rng.choice([-1, 1], usual.shape) * 10 ** rng.uniform(0, 8, usual.shape)
     far = usual + offsets * (rng.random(usual.shape) < rng.random((_ROWS, 1)))
     limits = np.finfo(np.float32)
-    ends = rng.choice([limits.min, limits.max, 0.0, -0.0, limits.smallest_subnormal], (_ROWS // 10, usual.shape[1]))
+    extremes = np.array([limits.min, limits.max, 0.0, -0.0, limits.smallest_subnormal])
+    ends = rng.choice(extremes, (_ROWS // 10, usual.shape[1]))
     return np.concatenate([usual, far.clip(limits.min, limits.max), ends]).astype(np.float32)
 
 

@@ -107,10 +107,11 @@ class OffPolicy(Learner[C]):
         # Only new steps earn updates, so a buffer that had to fill again brings no burst of them.
         earned = rollout.steps * config.updates_per_step
         blocks, self.updates.owed = divmod(self.updates.owed + earned, config.target_every)
-        scaler, report = self.scaler(), {}
+        scaler = self.scaler()
+        report: dict[str, float] = {}
         for _ in range(int(blocks)):
             report |= self._update_block(scaler, steps)
-        return report | {"updates": self.updates.done}
+        return {**report, "updates": self.updates.done}
 
     @torch.no_grad()
     def _targets(self, drawn: Transitions, scaler: InputScaler) -> np.ndarray:
