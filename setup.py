@@ -1,6 +1,7 @@
 """The C extensions. Both are optional: without a compiler, NumPy runs the policy and torch the critics."""
 
 import sys
+from glob import glob
 
 import numpy
 from setuptools import Extension, setup
@@ -12,8 +13,8 @@ setup(
     ext_modules=[
         Extension(
             "hdedge.runtime._kernel",
-            sources=["runtime/_kernel.c", *(f"{KERNEL}/hde_{part}.c" for part in ("load", "act", "check"))],
-            depends=[f"{KERNEL}/hde{part}.h" for part in ("", "_bytes", "_tables", "_avx2")],
+            sources=["runtime/_kernel.c", *sorted(glob(f"{KERNEL}/*.c"))],
+            depends=sorted(glob(f"{KERNEL}/*.h")),
             include_dirs=[KERNEL, numpy.get_include()],
             define_macros=[("HDE_USE_AVX2", "1")],
             extra_compile_args=FLAGS and [*FLAGS, "-std=c99", "-fvisibility=hidden"],
@@ -22,7 +23,7 @@ setup(
         Extension(
             "hdedge.train._fused",
             sources=["train/_fused.c"],
-            depends=["train/fused_critic.h"],
+            depends=sorted(glob("train/*.h")),
             extra_compile_args=FLAGS and [*FLAGS, "-fno-math-errno", "-fno-trapping-math"],
             optional=True,
         ),

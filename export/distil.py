@@ -30,7 +30,7 @@ class Distiller:
         self._add_states(teacher.controller, 2 * STATES_PER_ROUND)
 
     def _add_states(self, controller: Controller, count: int) -> None:
-        states = visit(self._workers, controller, count, self._rng)
+        states = visit(self._workers, controller, count, self._rng).features
         outputs = [self._teacher.outputs(states[at : at + _LABEL_ROWS]) for at in range(0, len(states), _LABEL_ROWS)]
         self.observations = np.concatenate([self.observations, states])
         self._outputs = np.concatenate([self._outputs, *outputs])

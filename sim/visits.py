@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from .workers import Workbench, Workers
 
 # Episodes take turns at these: the action noise, and the steps after which to start afresh.
 _VARIATIONS = ((0.1, None), (0.0, 150), (0.25, None), (0.1, 150), (0.0, None))
+
+
+class Visits(NamedTuple):
+    observations: np.ndarray  # as the environment gives them
+    features: np.ndarray  # what the front end makes of them, and what actors read
 
 
 def _disturb(actions: np.ndarray, heads: Heads, noise: float, rng: np.random.Generator) -> np.ndarray:
@@ -39,9 +45,10 @@ def _visit_share(controller: Controller, count: int, rng: np.random.Generator, b
     return np.array(states)
 
 
-def visit(workers: Workers, controller: Controller, count: int, rng: np.random.Generator) -> np.ndarray:
-    """About `count` observations."""
+def visit(workers: Workers, controller: Controller, count: int, rng: np.random.Generator) -> Visits:
+    """About `count` states."""
     share = -(-count // workers.count)
-    return np.concatenate(
+    states = np.concatenate(
         workers.run([partial(_visit_share, controller, share, own) for own in rng.spawn(workers.count)])
     )
+    return Visits(states, states)
