@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from dataclasses import replace as replace_fields
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..sim.task import Task
 from ..sim.workers import available_cores
 from .checkpoint import Checkpoint, reading
 from .config import Config, OffPolicyConfig, PPOConfig
+from .reference_file import SUFFIX, ReferenceWeights
 from .run_folder import best_checkpoint, last_checkpoint
 from .settings import make_config, read_settings_file, settings_of
 
@@ -119,6 +121,20 @@ def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any] | No
     return _checked_plan(config, spec, last, folder=folder, resume=True)
 
 
+def _plan_from_reference(path: Path, spec: EnvSpec, settings: dict[str, Any], folder: Path | None) -> Plan:
+    weights = ReferenceWeights.load(path)
+    config = make_config(weights.settings() | settings)
+    if config.encoder == "adaptive" and "encoder" not in settings:  # a preset's; the file has no adaptive state
+        config = replace(config, encoder="fixed")
+    changed = any(getattr(config, name) != value for name, value in weights.settings().items())
+    if changed or config.encoder == "adaptive" or not isinstance(config, PPOConfig):
+        needed = ", ".join(f"{name}={value}" for name, value in weights.settings().items())
+        raise InputError(f"A run from {path} needs ppo or gpro, a fixed or learned encoder, and {needed}.")
+    plan = _checked_plan(config, spec, None, folder=folder)
+    init, actor = weights.as_start(plan.interface, plan.config)
+    return replace_fields(plan, init=init, init_actor=actor)
+
+
 def plan_run(
     env: str | None = None,
     *,
@@ -138,10 +154,13 @@ def plan_run(
             raise InputError("--resume goes on in the run's own folder, from its own weights. Drop --out and --init.")
         return _plan_resume(Path(resume), env, env_args, settings)
 
-    earlier = Checkpoint.load(best_checkpoint(Path(init))) if init else None
+    is_reference = init is not None and Path(init).suffix.lower() == SUFFIX
+    earlier = Checkpoint.load(best_checkpoint(Path(init))) if init and not is_reference else None
     if earlier and not any(stored_env.values()):
         stored_env = earlier.tree["env"]
     elif not (env or stored_env["name"]):
         stored_env["name"] = DEFAULT_ENV
     spec = resolve_env(stored_env, env, env_args)
+    if init and is_reference:
+        return _plan_from_reference(Path(init), spec, settings, Path(out) if out else None)
     return _checked_plan(make_config(settings), spec, earlier, folder=Path(out) if out else None, init=earlier)
