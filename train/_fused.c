@@ -1,21 +1,40 @@
-/* LayerNorm-ReLU critics with hand-written gradients. Torch spends most of such a small update moving memory.
- * A critic's parameters are each layer's weights (inputs x outputs) and then its bias, as in critics.py. */
+/* Critics, HD blocks, PPO's loss and Adam with hand-written gradients. Torch spends most of such a small update
+ * moving memory and dispatching. train/fused.py is the only caller. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <math.h>
 #include <string.h>
 
 #define TILE 64
+#define WAVE_TILE 16
 #define WIDTH_STEP 32
 #define MAX_HIDDEN_LAYERS 8
 #define MAX_WIDTH 8192
+#define MAX_ACTIONS 256
 #define LAYER_NORM_EPSILON 1e-5f
+#define ROUNDER 12582912.0f /* adding it rounds to a whole number, which is then in the low bits */
+
+typedef union {
+    float value;
+    uint32_t bits;
+} Bits;
 
 typedef struct {
     int widths[MAX_HIDDEN_LAYERS + 1]; /* the inputs, then the hidden layers */
-    int hidden_layers, widest;
+    int hidden_layers, widest, uses_tanh;
     int parameters, transposed, saved_per_tile; /* counts of floats */
 } Shape;
+
+/* An HD block's weights and their gradients, with its dimensions padded. The readout has a row for each output's
+ * cosines, then a row for each output's sines. */
+typedef struct {
+    int inputs, dimensions, padded, outputs;
+    float *phi, *readout, *by_phi, *by_readout, *scratch, *waves, *tile_outputs;
+} Block;
+
+typedef struct {
+    float rate, kept, gradient_scale, second_correction, eps;
+} AdamStep;
 
 static inline int pad_width(int width) { return (width + WIDTH_STEP - 1) / WIDTH_STEP * WIDTH_STEP; }
 
@@ -23,20 +42,20 @@ static inline int pad_width(int width) { return (width + WIDTH_STEP - 1) / WIDTH
 #define TARGET
 #define LANES 4
 #define BLOCK_ROWS 4
-#include "fused_critic.h"
+#include "fused_isa.h"
 
 #ifdef __x86_64__
 #define NAME(name) name##_avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 8
 #define BLOCK_ROWS 4
-#include "fused_critic.h"
+#include "fused_isa.h"
 
 #define NAME(name) name##_avx512
 #define TARGET __attribute__((target("avx512f,fma")))
 #define LANES 16
 #define BLOCK_ROWS 8
-#include "fused_critic.h"
+#include "fused_isa.h"
 
 #define HAS_LANES(lanes) \
     ((lanes) == 16 ? __builtin_cpu_supports("avx512f") \
@@ -47,120 +66,66 @@ static inline int pad_width(int width) { return (width + WIDTH_STEP - 1) / WIDTH
 #define CHOOSE(name, lanes) ((void)(lanes), name##_portable)
 #endif
 
-static int read_shape(PyObject *widths, void *address) {
-    Shape *shape = memset(address, 0, sizeof(Shape));
-    int valid =
-        PyTuple_Check(widths) && PyTuple_GET_SIZE(widths) >= 2 && PyTuple_GET_SIZE(widths) <= MAX_HIDDEN_LAYERS + 1;
-    for (int layer = 0; valid && layer < PyTuple_GET_SIZE(widths); layer++) {
-        const long width = PyLong_AsLong(PyTuple_GET_ITEM(widths, layer));
-        if (!(valid = width > 0 && width <= MAX_WIDTH && (layer == 0 || width % WIDTH_STEP == 0))) break;
-        shape->widths[shape->hidden_layers = layer] = (int)width;
-        shape->widest = Py_MAX(shape->widest, pad_width((int)width));
-        if (layer == 0) continue;
-        shape->parameters += (shape->widths[layer - 1] + 1) * (int)width;
-        shape->transposed += pad_width(shape->widths[layer - 1]) * (int)width;
-        shape->saved_per_tile += TILE * ((int)width + 1);
-    }
-    shape->parameters += shape->widths[shape->hidden_layers] + 1;
-    if (!valid) PyErr_SetString(PyExc_ValueError, "these widths have no fused path");
-    return valid;
-}
-
 static Py_ssize_t floats_in(const Py_buffer *buffer) { return buffer->len / (Py_ssize_t)sizeof(float); }
-
-static Py_ssize_t saved_floats(const Shape *shape, Py_ssize_t rows) {
-    return (rows + TILE - 1) / TILE * shape->saved_per_tile;
-}
 
 static float *aligned(void *memory) { return (float *)(((uintptr_t)memory + 63) / 64 * 64); }
 
+static int release(Py_buffer *buffers, int count, int sizes_fit) {
+    while (count--) PyBuffer_Release(buffers + count);
+    if (!sizes_fit) PyErr_SetString(PyExc_ValueError, "the arrays do not fit the sizes");
+    return sizes_fit;
+}
+
 /* Releases the buffers and the scratch memory, and gives the call's result. */
 static PyObject *finish(Py_buffer *buffers, int count, void *memory, int sizes_fit) {
-    while (count--) PyBuffer_Release(buffers + count);
+    const int had_memory = memory != NULL;
     PyMem_Free(memory);
-    if (!sizes_fit) return PyErr_Format(PyExc_ValueError, "the arrays do not fit the widths");
-    return memory ? Py_NewRef(Py_None) : PyErr_NoMemory();
+    if (!release(buffers, count, sizes_fit)) return NULL;
+    return had_memory ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
-static PyObject *saved_size(PyObject *module, PyObject *args) {
-    Shape shape;
-    Py_ssize_t rows;
-    (void)module;
-    return PyArg_ParseTuple(args, "O&n", read_shape, &shape, &rows) ? PyLong_FromSsize_t(saved_floats(&shape, rows))
-                                                                    : NULL;
-}
+#include "fused_actor_calls.h"
+#include "fused_critic_calls.h"
 
-static PyObject *forward(PyObject *module, PyObject *args) {
-    Shape shape;
-    Py_buffer all[4], *parameters = all, *x = all + 1, *saved = all + 2, *values = all + 3;
+static PyObject *squared_norm(PyObject *module, PyObject *args) {
+    Py_buffer values;
     int lanes;
     (void)module;
-    if (!PyArg_ParseTuple(args, "O&iy*y*w*w*", read_shape, &shape, &lanes, parameters, x, saved, values)) return NULL;
-    const Py_ssize_t rows = floats_in(values), inputs = shape.widths[0];
-    const int fit = floats_in(parameters) == shape.parameters && floats_in(x) == rows * inputs &&
-                    (!saved->len || floats_in(saved) == saved_floats(&shape, rows));
-    void *memory = PyMem_Malloc(sizeof(float) * (TILE * shape.widest + shape.saved_per_tile + shape.parameters) + 64);
-    if (fit && memory) {
-        float *hidden = aligned(memory), *unsaved = hidden + TILE * shape.widest;
-        const float *weights = memcpy(unsaved + shape.saved_per_tile, parameters->buf, parameters->len); /* aligned */
-        for (Py_ssize_t row = 0; row < rows; row += TILE) {
-            float *tile_saved = saved->len ? (float *)saved->buf + saved_floats(&shape, row) : unsaved;
-            CHOOSE(forward, lanes)(&shape, weights, (float *)x->buf + row * inputs, (int)Py_MIN(TILE, rows - row),
-                                   tile_saved, hidden, (float *)values->buf + row);
-        }
-    }
-    return finish(all, 4, memory, fit);
+    if (!PyArg_ParseTuple(args, "iy*", &lanes, &values)) return NULL;
+    const float sum = CHOOSE(squared_norm, lanes)(values.buf, floats_in(&values));
+    PyBuffer_Release(&values);
+    return PyFloat_FromDouble(sum);
 }
 
-/* Each layer's weights as outputs x inputs, with the inputs padded by zeros. */
-static void transpose_weights(const Shape *shape, const float *parameters, float *transposed) {
-    for (int layer = 1; layer <= shape->hidden_layers; layer++) {
-        const int before = shape->widths[layer - 1], padded = pad_width(before), width = shape->widths[layer];
-        for (int first = 0; first < padded; first += 16) {
-            for (int j = 0; j < width; j++) {
-                for (int i = first; i < first + 16; i++)
-                    transposed[j * padded + i] = i < before ? parameters[i * width + j] : 0;
-            }
-        }
-        parameters += (before + 1) * width;
-        transposed += width * padded;
-    }
-}
-
-static PyObject *backward(PyObject *module, PyObject *args) {
-    Shape shape;
-    Py_buffer all[6], *parameters = all, *x = all + 1, *saved = all + 2, *by_values = all + 3;
-    Py_buffer *by_parameters = all + 4, *by_x = all + 5;
+static PyObject *adam(PyObject *module, PyObject *args) {
+    Py_buffer all[4];
+    AdamStep step;
+    double count, rate, decay;
     int lanes;
     (void)module;
-    if (!PyArg_ParseTuple(args, "O&iy*y*y*y*w*w*", read_shape, &shape, &lanes, parameters, x, saved, by_values,
-                          by_parameters, by_x)) {
+    if (!PyArg_ParseTuple(args, "iw*y*w*w*dddff", &lanes, all, all + 1, all + 2, all + 3, &count, &rate, &decay,
+                          &step.eps, &step.gradient_scale)) {
         return NULL;
     }
-    const Py_ssize_t rows = floats_in(by_values), inputs = shape.widths[0];
-    const int fit = floats_in(parameters) == shape.parameters && floats_in(x) == rows * inputs &&
-                    floats_in(saved) == saved_floats(&shape, rows) && (!by_x->len || by_x->len == x->len) &&
-                    (!by_parameters->len || by_parameters->len == parameters->len);
-    void *memory = PyMem_Malloc(sizeof(float) * (3 * TILE * shape.widest + shape.transposed + shape.parameters) + 64);
-    if (fit && memory) {
-        float *scratch = aligned(memory), *transposed = scratch + 3 * TILE * shape.widest;
-        float *sums = by_parameters->len ? memset(transposed + shape.transposed, 0, parameters->len) : NULL;
-        transpose_weights(&shape, parameters->buf, transposed);
-        for (Py_ssize_t row = 0; row < rows; row += TILE) {
-            CHOOSE(backward, lanes)(&shape, parameters->buf, transposed, (float *)x->buf + row * inputs,
-                                    (int)Py_MIN(TILE, rows - row), (float *)saved->buf + saved_floats(&shape, row),
-                                    (float *)by_values->buf + row, scratch, sums,
-                                    by_x->len ? (float *)by_x->buf + row * inputs : NULL);
-        }
-        if (sums) memcpy(by_parameters->buf, sums, parameters->len);
-    }
-    return finish(all, 6, memory, fit);
+    step.rate = (float)(rate / (1 - pow(0.9, count)));
+    step.second_correction = (float)(1 / sqrt(1 - pow(0.999, count)));
+    step.kept = (float)(1 - rate * decay);
+    const int fit = all[1].len == all->len && all[2].len == all->len && all[3].len == all->len;
+    if (fit) CHOOSE(adam, lanes)(step, floats_in(all), all[0].buf, all[1].buf, all[2].buf, all[3].buf);
+    return release(all, 4, fit) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef methods[] = {
     {"saved_size", saved_size, METH_VARARGS, "The floats that forward saves for backward."},
     {"forward", forward, METH_VARARGS, "One critic's values. An empty `saved` saves nothing."},
     {"backward", backward, METH_VARARGS, "One critic's gradients. An empty array is one that is not wanted."},
+    {"regress", regress, METH_VARARGS, "One critic's errors, and the gradient of their weighted squares."},
+    {"waves_size", waves_size, METH_VARARGS, "The floats that waves_forward saves for waves_backward."},
+    {"waves_forward", waves_forward, METH_VARARGS, "An HD block's outputs, without its bias."},
+    {"waves_backward", waves_backward, METH_VARARGS, "The gradients of an HD block's weights."},
+    {"surrogate", surrogate, METH_VARARGS, "The gradients of PPO's policy loss, and the probability ratios."},
+    {"squared_norm", squared_norm, METH_VARARGS, "The sum of a vector's squares."},
+    {"adam", adam, METH_VARARGS, "One step of AdamW."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.heads import Heads
 from .config import Config
-from .networks import hidden_layers, linear, to_numpy, wave_readout
+from .networks import hd_outputs, hidden_layers, linear, to_numpy
 from .snapshots import AdaptiveBlock, Perceptron, Snapshot
 
 ParameterGroup = tuple[list[nn.Parameter], float]  # parameters, and their learning rate
@@ -60,7 +60,7 @@ class HDActor(Actor):
     def forward(self, x: Tensor, beta_factors: Tensor | None = None) -> Tensor:
         if beta_factors is not None and self.config.encoder == "adaptive":
             x = x * beta_factors[:, None]
-        waves = wave_readout(x @ self.phi, self.w_re, self.w_im)
+        waves = hd_outputs(x, self.phi, self.w_re, self.w_im)
         return self._to_unit(torch.add(self.bias, waves, alpha=self.gain))
 
     def parameter_groups(self) -> list[ParameterGroup]:

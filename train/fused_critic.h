@@ -1,84 +1,52 @@
-/* A critic's forward and backward passes, a tile of rows at a time so that they stay in cache.
- * _fused.c includes this once for each instruction set, with NAME, TARGET, LANES and BLOCK_ROWS defined. */
+/* A critic's forward and backward passes, a tile of rows at a time so that they stay in cache. */
 
-#define Vector NAME(Vector)
-typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-#define AT(pointer) (*(Vector *)(pointer))
-#define INLINE static inline TARGET __attribute__((always_inline))
-
-INLINE float NAME(total)(Vector vector) {
-    float lanes[LANES];
-    AT(lanes) = vector;
-    for (int half = LANES / 2; half; half /= 2) {
-        for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
-    }
-    return lanes[0];
+/* A layer's outputs from its saved values. NaN passes, so divergence is noticed. */
+INLINE void NAME(activations)(const Shape *shape, const float *saved, float *to, int count) {
+    const float floor = shape->uses_tanh ? -1 : 0;
+    for (int i = 0; i < count; i++) to[i] = saved[i] < floor ? floor : saved[i];
 }
 
-INLINE float NAME(dot)(const float *a, const float *b, int count) {
-    Vector sum = {0};
-    for (int i = 0; i < count; i += LANES) sum += AT(a + i) * AT(b + i);
-    return NAME(total)(sum);
-}
-
-INLINE float NAME(mean)(const float *a, int count) {
-    Vector sum = {0};
-    for (int i = 0; i < count; i += LANES) sum += AT(a + i);
-    return NAME(total)(sum) / (float)count;
-}
-
-INLINE void NAME(multiply_block)(int rows, int inner, int columns, const float *a, int row_step, int inner_step,
-                                 const float *b, float *c) {
-    Vector left[BLOCK_ROWS], right[BLOCK_ROWS];
-    for (int i = 0; i < rows; i++) left[i] = AT(c + i * columns), right[i] = AT(c + i * columns + LANES);
-    for (int k = 0; k < inner; k++, a += inner_step, b += columns) {
-        for (int i = 0; i < rows; i++) {
-            left[i] += a[i * row_step] * AT(b);
-            right[i] += a[i * row_step] * AT(b + LANES);
-        }
-    }
-    for (int i = 0; i < rows; i++) AT(c + i * columns) = left[i], AT(c + i * columns + LANES) = right[i];
-}
-
-/* c += a b, where a[i][k] is a[i * row_step + k * inner_step] and `columns` is a multiple of WIDTH_STEP. */
-static TARGET void NAME(multiply)(int rows, int inner, int columns, const float *a, int row_step, int inner_step,
-                                  const float *b, float *c) {
-    for (int j = 0; j < columns; j += 2 * LANES) {
-        int i = 0;
-        for (; i + BLOCK_ROWS <= rows; i += BLOCK_ROWS) {
-            NAME(multiply_block)(BLOCK_ROWS, inner, columns, a + i * row_step, row_step, inner_step, b + j,
-                                 c + i * columns + j);
-        }
-        for (; i < rows; i++) {
-            NAME(multiply_block)(1, inner, columns, a + i * row_step, row_step, inner_step, b + j, c + i * columns + j);
-        }
+/* (e^2x - 1) / (e^2x + 1), where e^2x is a power of two times a short series. */
+INLINE void NAME(squash)(float *values, int count) {
+    for (int i = 0; i < count; i++) {
+        const float twice = 2 * (values[i] < -9 ? -9 : values[i] > 9 ? 9 : values[i]);
+        const Bits power = {twice * 1.44269504f + ROUNDER};
+        const float r = twice - (power.value - ROUNDER) * 0.693147181f;
+        const Bits scale = {.bits = (power.bits + 127) << 23};
+        const float series =
+            1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+        values[i] = (series * scale.value - 1) / (series * scale.value + 1);
     }
 }
 
-INLINE void NAME(rectify)(const float *from, float *to, int count) {
-    for (int i = 0; i < count; i++) to[i] = from[i] < 0 ? 0 : from[i]; /* NaN passes, so divergence is noticed */
+INLINE void NAME(normalise)(float *values, int rows, int width) {
+    float *inverse_deviations = values + TILE * width;
+    for (int i = 0; i < rows; i++) {
+        float *row = values + i * width;
+        const float mean = NAME(mean)(row, width);
+        for (int j = 0; j < width; j += LANES) AT(row + j) -= mean;
+        inverse_deviations[i] = NAME(dot)(row, row, width) / (float)width + LAYER_NORM_EPSILON;
+    }
+    for (int i = 0; i < rows; i++) {
+        const float inverse = inverse_deviations[i] = 1 / sqrtf(inverse_deviations[i]);
+        for (int j = 0; j < width; j += LANES) AT(values + i * width + j) *= inverse;
+    }
 }
 
-/* `saved` gets each hidden layer's normalised values, and then their rows' inverse deviations. */
+/* `saved` gets each hidden layer's tanh, or its normalised values and then their rows' inverse deviations. */
 static TARGET void NAME(forward)(const Shape *shape, const float *parameters, const float *x, int rows, float *saved,
                                  float *hidden, float *values) {
     int before = shape->widths[0];
     for (int layer = 1; layer <= shape->hidden_layers; layer++) {
         const int width = shape->widths[layer];
-        float *inverse_deviations = saved + TILE * width;
         for (int i = 0; i < rows; i++) memcpy(saved + i * width, parameters + before * width, sizeof(float) * width);
         NAME(multiply)(rows, before, width, layer == 1 ? x : hidden, before, 1, parameters, saved);
-        for (int i = 0; i < rows; i++) {
-            float *row = saved + i * width;
-            const float mean = NAME(mean)(row, width);
-            for (int j = 0; j < width; j += LANES) AT(row + j) -= mean;
-            inverse_deviations[i] = NAME(dot)(row, row, width) / (float)width + LAYER_NORM_EPSILON;
+        if (shape->uses_tanh) {
+            NAME(squash)(saved, rows * width);
+        } else {
+            NAME(normalise)(saved, rows, width);
         }
-        for (int i = 0; i < rows; i++) {
-            const float inverse = inverse_deviations[i] = 1 / sqrtf(inverse_deviations[i]);
-            for (int j = 0; j < width; j += LANES) AT(saved + i * width + j) *= inverse;
-        }
-        NAME(rectify)(saved, hidden, rows * width);
+        NAME(activations)(shape, saved, hidden, rows * width);
         parameters += (before + 1) * width;
         saved += TILE * (width + 1);
         before = width;
@@ -110,19 +78,23 @@ static TARGET void NAME(backward)(const Shape *shape, const float *parameters, c
         for (int j = 0; j < width; j += LANES) AT(by + i * width + j) = by_values[i] * AT(parameters + at + j);
     }
     if (by_parameters) {
-        NAME(rectify)(saved, hidden, rows * width);
+        NAME(activations)(shape, saved, hidden, rows * width);
         NAME(multiply)(1, rows, width, by_values, 0, 1, hidden, by_parameters + at);
         for (int i = 0; i < rows; i++) by_parameters[at + width] += by_values[i];
     }
     for (int layer = shape->hidden_layers; layer >= 1; layer--) {
         const int before = shape->widths[layer - 1], padded = pad_width(before);
-        NAME(unnormalise)(saved, by, rows, width);
+        if (shape->uses_tanh) {
+            for (int i = 0; i < rows * width; i++) by[i] *= 1 - saved[i] * saved[i];
+        } else {
+            NAME(unnormalise)(saved, by, rows, width);
+        }
         at -= (before + 1) * width;
         transposed -= width * padded;
         if (layer > 1) saved -= TILE * (before + 1);
         if (by_parameters) {
             const float one = 1;
-            if (layer > 1) NAME(rectify)(saved, hidden, rows * before);
+            if (layer > 1) NAME(activations)(shape, saved, hidden, rows * before);
             NAME(multiply)(before, rows, width, layer > 1 ? hidden : x, 1, before, by, by_parameters + at);
             NAME(multiply)(1, rows, width, &one, 0, 0, by, by_parameters + at + before * width);
         }
@@ -134,11 +106,3 @@ static TARGET void NAME(backward)(const Shape *shape, const float *parameters, c
     }
     for (int i = 0; i < rows; i++) memcpy(by_x + i * width, by + i * pad_width(width), sizeof(float) * width);
 }
-
-#undef Vector
-#undef AT
-#undef INLINE
-#undef NAME
-#undef TARGET
-#undef LANES
-#undef BLOCK_ROWS

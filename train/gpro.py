@@ -1,12 +1,11 @@
 """Group-relative PPO: an update takes a group of whole episodes, and a step shares in how its episode ranked."""
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from .actors import MLPActor
 from .collector import Collector
 from .config import GPROConfig
-from .networks import value_network
 from .ppo import PPO, standardise
 from .rollout import Rollout
 
@@ -14,12 +13,11 @@ from .rollout import Rollout
 class GPRO(PPO[GPROConfig]):
     """With an MLP actor, the critic's layers sit on the actor's trunk."""
 
-    def make_critic(self) -> nn.Module:
-        inputs = self.config.actor_hidden[-1] if isinstance(self.actor, MLPActor) else self.inputs
-        return value_network(inputs, self.config.critic_hidden, self.config.activation)
+    def critic_inputs(self) -> int:
+        return self.config.actor_hidden[-1] if isinstance(self.actor, MLPActor) else self.inputs
 
     def predict_values(self, x: Tensor) -> Tensor:
-        return self.critic(self.actor.trunk(x) if isinstance(self.actor, MLPActor) else x)
+        return self.critic(self.actor.trunk(x) if isinstance(self.actor, MLPActor) else x)[0]
 
     def collect(self, collector: Collector, steps: int) -> Rollout:
         return collector.episodes(self.behaviour(), self.config.group_episodes)

@@ -127,11 +127,11 @@ class OffPolicy(Learner[C]):
         drawn, places, weights = self.replay.draw(config.target_every * size, steps, self.rng)
         targets, shares = self._targets(drawn, scaler), weights / size
         inputs = self.tensor(np.concatenate([scaler(drawn.observations), drawn.actions], 1))
+        gradient = self.critic_optimizer.gradients[self.critics.weights]
         errors, report, target_moves = [], {}, 0
         for rows in (slice(start, start + size) for start in range(0, len(places), size)):
-            gradient, row_errors = self.critics.regress(inputs[rows], targets[rows], shares[rows])
-            self.critic_optimizer.step([gradient], rate_factor)
-            errors.append(row_errors)
+            errors.append(self.critics.regress(inputs[rows], targets[rows], shares[rows], gradient))
+            self.critic_optimizer.descend(rate_factor)
             self.updates.done += 1
             if self.updates.done % self.policy_delay == 0:
                 target_moves += 1

@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
 
+import itertools
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -7,13 +8,15 @@ import torch
 from torch import Tensor
 
 from ..runtime.interface import Interface
+from . import ppo_fused
 from .actors import HDActor
 from .collector import Collector
 from .config import PPOConfig
+from .critics import Critics
 from .distribution import ActionDistribution
 from .learner import Learner
 from .moments import Moments
-from .networks import to_numpy, value_network
+from .networks import to_numpy
 from .optimizer import Optimizer
 from .rollout import Behaviour, Rollout
 
@@ -56,18 +59,19 @@ class PPO(Learner[C]):
         super().__init__(config, interface, seed)
         distribution = ActionDistribution(self.heads, config.log_std, self.actor.scale)
         self.distribution: ActionDistribution = self.add_network("distribution", distribution)
-        self.critic = self.add_network("value", self.make_critic())
+        critic = Critics(1, self.critic_inputs(), config.critic_hidden, config.activation)
+        self.critic: Critics = self.add_network("value", critic)
         self.returns = self.statistics["returns"] = Moments(1)
         actor_groups = [*self.actor.parameter_groups(), ([self.distribution.log_std], config.log_std_lr)]
         critic_groups = [(list(self.critic.parameters()), config.critic_lr)]
         self.optimizers = [Optimizer(g, config.adam_eps, config.max_grad_norm) for g in (actor_groups, critic_groups)]
         self.parts |= {"actor_optimizer": self.optimizers[0], "critic_optimizer": self.optimizers[1]}
 
-    def make_critic(self) -> torch.nn.Module:
-        return value_network(self.inputs, self.config.critic_hidden, self.config.activation)
+    def critic_inputs(self) -> int:
+        return self.inputs
 
     def predict_values(self, x: Tensor) -> Tensor:
-        return self.critic(x)
+        return self.critic(x)[0]
 
     def behaviour(self) -> Behaviour:
         return Behaviour(self.snapshot(), self.distribution.unit_std())
@@ -86,15 +90,18 @@ class PPO(Learner[C]):
         rate_factor = self.rate_factor(steps_before)
         decay = config.entropy_decay ** (steps_before // config.rollout_steps)
         entropy_weight = max(config.entropy * decay, config.entropy_floor)
-        measures = np.zeros(0)
-        for _ in range(config.epochs):
+        edges = np.linspace(0, len(rollout), max(round(len(rollout) / config.minibatch), 1) + 1).astype(int).tolist()
+        spans, report = [slice(*pair) for pair in itertools.pairwise(edges)], {}
+        epoch = ppo_fused.epoch if ppo_fused.applies(self) else PPO.epoch
+        for number in range(1, config.epochs + 1):
             order = torch.as_tensor(self.rng.permutation(len(rollout)), device=self.device)
-            count = max(round(len(rollout) / config.minibatch), 1)
-            minibatches = zip(*(column[order].tensor_split(count) for column in batch), strict=True)
-            measures = self._epoch([Batch(*columns) for columns in minibatches], entropy_weight, rate_factor)
-            if 0 < config.target_kl < measures[3]:
-                break
-        report = dict(zip(self.curves, [*measures, explained_variance], strict=False))
+            shuffled = Batch(*(column.index_select(0, order) for column in batch))
+            ratios, errors = epoch(self, shuffled, spans, entropy_weight, rate_factor)
+            if config.target_kl or number == config.epochs:
+                report = self._measure(shuffled, ratios, errors)
+                if 0 < config.target_kl < report["kl"]:
+                    break
+        report["explained_variance"] = explained_variance
         if len(self.heads.continuous):
             report["std"] = float(self.distribution.unit_std().mean())
         if isinstance(self.actor, HDActor) and config.encoder == "adaptive":
@@ -124,28 +131,41 @@ class PPO(Learner[C]):
         batch = Batch(x, beta_factors, actions, log_probabilities, self.tensor(weights), self.tensor(targets))
         return batch, float(1 - advantages.var() / max(returns.var(), 1e-12))
 
-    def _epoch(self, minibatches: list[Batch], entropy_weight: float, rate_factor: float) -> np.ndarray:
-        """Returns the policy loss, value loss, entropy, KL divergence and clip fraction."""
-        config, losses, ratios = self.config, [], []
-        for batch in minibatches:
+    def epoch(
+        self, whole: Batch, spans: list[slice], entropy_weight: float, rate_factor: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One step for each span of rows. Returns each row's probability ratio and value error."""
+        config, ratios, errors = self.config, [], []
+        for batch in (Batch(*(column[span] for column in whole)) for span in spans):
             outputs = self.actor(batch.x, batch.beta_factors)
             log_probabilities, entropy = self.distribution(outputs, batch.actions)
             ratio = (log_probabilities - batch.log_probabilities).clamp(-20, 20).exp()
-            clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
-            policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
-            value_loss = torch.nn.functional.mse_loss(self.predict_values(batch.x), batch.targets)
-            loss = policy_loss.add(value_loss, alpha=config.value_weight)
+            error = self.predict_values(batch.x) - batch.targets
+            loss = self._policy_loss(ratio, batch.advantages).add(error.square().mean(), alpha=config.value_weight)
             if entropy_weight:
                 loss = loss.sub(entropy, alpha=entropy_weight)
             if config.bound_weight:
                 excess = torch.nn.functional.softshrink(self.distribution.means(outputs), 1.0)
                 loss = loss.add(excess.square().sum(), alpha=config.bound_weight / len(outputs))
             self._descend(loss, rate_factor)
-            losses += [policy_loss.detach(), value_loss.detach(), entropy.detach()]
             ratios.append(ratio.detach())
-        ratio = to_numpy(torch.cat(ratios))
-        kl, clip_fraction = np.mean(ratio - 1 - np.log(ratio)), np.mean(np.abs(ratio - 1) > config.clip)
-        return np.array([*to_numpy(torch.stack(losses)).reshape(-1, 3).mean(0), kl, clip_fraction])
+            errors.append(error.detach())
+        return to_numpy(torch.cat(ratios)), to_numpy(torch.cat(errors))
+
+    def _policy_loss(self, ratio: Tensor, advantages: Tensor) -> Tensor:
+        clipped = ratio.clamp(1 - self.config.clip, 1 + self.config.clip)
+        return -torch.minimum(ratio * advantages, clipped * advantages).mean()
+
+    @torch.no_grad()
+    def _measure(self, batch: Batch, ratios: np.ndarray, errors: np.ndarray) -> dict[str, float]:
+        sample = Batch(*(column[: self.config.minibatch] for column in batch))
+        return {
+            "policy_loss": self._policy_loss(self.tensor(ratios), batch.advantages).item(),
+            "value_loss": float(np.square(errors).mean()),
+            "entropy": self.distribution(self.actor(sample.x, sample.beta_factors), sample.actions)[1].item(),
+            "kl": float(np.mean(ratios - 1 - np.log(ratios))),
+            "clip_fraction": float(np.mean(np.abs(ratios - 1) > self.config.clip)),
+        }
 
     def _descend(self, loss: Tensor, rate_factor: float) -> None:
         actor, critic = self.optimizers

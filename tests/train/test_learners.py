@@ -12,7 +12,6 @@ from hdedge.train.algorithms import make_learner
 from hdedge.train.moments import Moments
 from hdedge.train.networks import wave_readout
 from hdedge.train.off_policy import Minibatch
-from hdedge.train.optimizer import Optimizer
 from hdedge.train.plan import settle
 from hdedge.train.ppo import standardise
 from hdedge.train.rollout import Behaviour, FinishedEpisode, Rollout
@@ -107,19 +106,6 @@ def test_the_search_finds_the_critics_best_in_any_chunks(chunk_rows):
 
     assert sum(map(len, scored)) == 22 * 16 and max(map(len, scored)) <= max(chunk_rows, 32)
     torch.testing.assert_close(first(x, best), torch.cat(scored).view(22, 16).amax(0))
-
-
-def test_the_flat_optimizer_is_adam_with_clipping():
-    ours, theirs = ([torch.nn.Parameter(torch.ones(size)) for size in (3, (2, 2))] for _ in range(2))
-    optimizer = Optimizer([([ours[0]], 0.1), ([ours[1]], 0.01)], 1e-5, max_grad_norm=0.5)
-    reference = torch.optim.Adam([{"params": theirs[:1], "lr": 0.1}, {"params": theirs[1:]}], 0.01, eps=1e-5)
-    for step in range(5):
-        optimizer.minimise(ours[0].square().sum() * step + ours[1].sin().sum())
-        reference.zero_grad()
-        (theirs[0].square().sum() * step + theirs[1].sin().sum()).backward()
-        torch.nn.utils.clip_grad_norm_(theirs, 0.5)
-        reference.step()
-    torch.testing.assert_close(ours, theirs)
 
 
 def test_statistics_keep_a_small_signal_and_survive_a_constant():

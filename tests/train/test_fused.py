@@ -1,0 +1,124 @@
+"""The hand-written gradients against autograd."""
+
+import numpy as np
+import pytest
+import torch
+
+from hdedge.runtime import ActionChannel, Channel, Interface
+from hdedge.train import critics, fused, ppo_fused
+from hdedge.train.networks import hd_outputs
+from hdedge.train.optimizer import Optimizer
+from hdedge.train.ppo import PPO, Batch
+from hdedge.train.settings import make_config
+
+HIDDEN = pytest.mark.parametrize("hidden", [(32, 32), (30, 20)], ids=["fused", "torch"])
+
+
+@pytest.fixture(params=[4, 8, 16])
+def lanes(request, monkeypatch):
+    monkeypatch.setattr(fused, "MAX_LANES", request.param)
+
+
+@pytest.mark.parametrize("activation", ["tanh", "norm_relu"])
+@pytest.mark.parametrize(
+    ("rows", "widths"), [(1, (1, 32)), (256, (23, 128, 128)), (77, (40, 64, 32, 96)), (130, (64, 256))]
+)
+def test_critics_match_autograd(lanes, rows, widths, activation):
+    torch.manual_seed(rows)
+    network = critics.Critics(2, widths[0], widths[1:], activation)
+    inputs, direction = torch.randn(rows, widths[0], requires_grad=True), torch.randn(2, rows)
+    assert network.is_fused
+
+    in_c, expected = network(inputs), critics.values_in_torch(network.weights, inputs, network.shape)
+
+    torch.testing.assert_close(in_c, expected, atol=1e-5, rtol=1e-4)
+    with torch.no_grad():
+        torch.testing.assert_close(network(inputs), in_c, atol=0, rtol=0)
+    torch.testing.assert_close(
+        torch.autograd.grad(in_c, [network.weights, inputs], direction),
+        torch.autograd.grad(expected, [network.weights, inputs], direction),
+        atol=2e-4,
+        rtol=1e-3,
+    )
+
+
+@HIDDEN
+def test_first_critic_moves_the_actions_alone(hidden):
+    network, x = critics.Critics(2, 5, hidden, "norm_relu"), torch.randn(9, 3)
+    actions = torch.randn(9, 2).requires_grad_()
+    network.first(x, actions).sum().backward()
+    assert network.weights.grad is None
+    torch.testing.assert_close(actions.grad, torch.autograd.grad(network(x, actions)[0].sum(), actions)[0])
+
+
+@pytest.mark.parametrize("activation", ["tanh", "norm_relu"])
+def test_nan_is_not_swallowed(activation):
+    x = torch.full((2, 3), torch.nan)
+    assert critics.Critics(1, 3, (32,), activation)(x).isnan().all()
+    assert hd_outputs(x, torch.ones(3, 4), torch.ones(4, 1), torch.ones(4, 1)).isnan().all()
+
+
+@HIDDEN
+def test_regression_gradient_is_that_of_the_weighted_squared_error(hidden):
+    network, inputs = critics.Critics(2, 5, hidden, "norm_relu"), torch.randn(70, 5)
+    targets, shares, gradient = torch.randn(70), torch.rand(70), torch.empty_like(network.weights)
+    errors = critics.values_in_torch(network.weights, inputs, network.shape) - targets
+    found_errors = network.regress(inputs, targets.numpy(), shares.numpy(), gradient)
+    expected = torch.autograd.grad((shares * errors.square()).sum() / 2, network.weights)[0]
+    torch.testing.assert_close((gradient, torch.tensor(found_errors)), (expected, errors), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "inputs", "size", "outputs"), [(1, 1, 1, 1), (256, 17, 256, 6), (37, 5, 41, 11)])
+def test_waves_match_autograd(lanes, rows, inputs, size, outputs):
+    torch.manual_seed(rows)
+    x, direction = 3 * torch.randn(rows, inputs), torch.randn(rows, outputs) / rows
+    shapes = ((inputs, size), (size, outputs), (size, outputs))
+    phi, w_re, w_im = weights = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    in_c, expected = hd_outputs(x, *weights), (x @ phi).cos() @ w_re + (x @ phi).sin() @ w_im
+    torch.testing.assert_close(in_c, expected, atol=2e-4, rtol=1e-4)
+    found, wanted = (torch.autograd.grad(values, weights, direction) for values in (in_c, expected))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("in_c", [True, False])
+def test_optimizer_is_clipped_adamw(monkeypatch, lanes, in_c):
+    monkeypatch.setattr(fused, "is_built", lambda: in_c)
+    torch.manual_seed(0)
+    start = [torch.randn(5, 7), torch.randn(3)]
+    ours, theirs = ([torch.nn.Parameter(tensor.clone()) for tensor in start] for _ in range(2))
+    optimizer = Optimizer([([ours[0]], 0.1), ([ours[1]], 0.01)], 1e-5, max_grad_norm=0.5, weight_decay=0.2)
+    groups = [{"params": [theirs[0]], "lr": 0.1}, {"params": [theirs[1]], "lr": 0.01}]
+    reference = torch.optim.AdamW(groups, eps=1e-5, weight_decay=0.2)
+    for _ in range(20):
+        optimizer.minimise(sum(parameter.sin().sum() for parameter in ours))
+        reference.zero_grad()
+        sum(parameter.sin().sum() for parameter in theirs).backward()
+        torch.nn.utils.clip_grad_norm_(theirs, 0.5)
+        reference.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"encoder": "fixed", "bias": False, "activation": "norm_relu"}])
+def test_ppo_epoch_matches_autograd(lanes, settings):
+    interface = Interface(tuple(map(Channel, "abcde")), (ActionChannel("u"), ActionChannel("v", low=0, high=3)))
+    config = make_config({"D": 40, "critic_hidden": (32, 32), "bound_weight": 0.5, "adam_eps": 1e-3, **settings})
+    learners = [PPO(config, interface, np.random.SeedSequence(0)) for _ in range(2)]
+    x, w_re = torch.randn(150, 5), 2 * torch.randn(40, 2)
+    for learner in learners:
+        learner.actor.w_re.data.copy_(w_re)
+    with torch.no_grad():
+        means = learners[0].actor(x)
+        actions = means + 0.5 * torch.randn(150, 2)
+        old = learners[0].distribution(means, actions)[0] + 0.3 * torch.randn(150)
+    batch = Batch(x, torch.ones(150), actions, old, torch.randn(150), torch.randn(150))
+    spans = [slice(0, 70), slice(70, 100), slice(100, 150)]
+    assert ppo_fused.applies(learners[0]) and (means.abs() > 1).any()
+
+    in_c, expected = ppo_fused.epoch(learners[0], batch, spans, 0.1, 1.0), learners[1].epoch(batch, spans, 0.1, 1.0)
+
+    assert 0.2 < np.mean(np.abs(expected[0] - 1) > config.clip) < 0.8
+    torch.testing.assert_close(in_c, expected, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(*(learner.networks.state_dict() for learner in learners), atol=2e-6, rtol=1e-5)
+    torch.testing.assert_close(
+        *([list(each.gradients.values()) for each in learner.optimizers] for learner in learners), atol=1e-5, rtol=1e-3
+    )
