@@ -22,6 +22,8 @@ COMMANDS = (
     "doctor",
     "inspect",
     "bench",
+    "report",
+    "sweep",
 )
 
 

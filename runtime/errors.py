@@ -4,10 +4,12 @@ import difflib
 import importlib.util
 from collections.abc import Iterable
 
-_EXTRA_MODULES = {
-    "sim": ("gymnasium", "mujoco"),
-    "train": ("torch", "gymnasium", "mujoco", "onnx", "onnxruntime", "msgspec", "rich", "safetensors", "tensorboardX"),
-}
+_SIM_MODULES = ("gymnasium", "mujoco")
+_TRAIN_MODULES = (
+    *("torch", *_SIM_MODULES, "onnx", "onnxruntime"),
+    *("matplotlib", "msgspec", "rich", "safetensors", "tensorboardX"),
+)
+_EXTRA_MODULES = {"sim": _SIM_MODULES, "train": _TRAIN_MODULES, "cluster": ("ray", *_TRAIN_MODULES)}
 
 
 class HdedgeError(Exception):

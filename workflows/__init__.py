@@ -2,5 +2,17 @@
 
 from .chain import ChainResult, Stage, train_chain
 from .demo import DemoResult, demo
+from .report import ReportResult, report
+from .sweep import SweepResult, sweep
 
-__all__ = ["ChainResult", "DemoResult", "Stage", "demo", "train_chain"]
+__all__ = [
+    "ChainResult",
+    "DemoResult",
+    "ReportResult",
+    "Stage",
+    "SweepResult",
+    "demo",
+    "report",
+    "sweep",
+    "train_chain",
+]

@@ -1,0 +1,71 @@
+"""One self-contained HTML page about a run or a bundle."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..runtime.errors import InputError
+from ..runtime.files import StrPath, write_atomically
+
+DEFAULT_PAGE = "report.html"
+# Each part's key, its heading, and whether it takes the page's whole width.
+_PARTS = (
+    ("learning", "Learning", True),
+    ("sizes", "Return against size", False),
+    ("latency", "Latency", False),
+    ("stress", "Stress", True),
+    ("interface", "Interface", True),
+    ("gate", "Gate", False),
+    ("details", "Details", False),
+)
+_TILES = ("gate", "return", "sizes", "stress", "latency", "learning")
+
+
+@dataclass(frozen=True)
+class ReportResult:
+    report: Path
+    run: Path | None
+    bundle: Path | None
+    missing: list[str]  # the parts that had no data
+
+
+def _check_destination(path: Path, signature: bytes) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(signature)) == signature:
+                return
+    if path.exists() or path.is_symlink():
+        raise InputError(f"{path} exists and is not an hdedge report, so it was left alone. Choose another --out.")
+
+
+def report(source: StrPath, *, out: StrPath | None = None, log: StrPath | None = None) -> ReportResult:
+    """Write the page of the run or bundle `source` to `out`, by default report.html in that folder.
+
+    `log` is a CSV file from `hdedge run --log`, whose loop times take the place of timing the policy here.
+    """
+    from .report_data import find_subject
+    from .report_html import SIGNATURE, page, tag
+    from .report_sections import NoData, Sections  # matplotlib is slow to import
+
+    subject = find_subject(Path(source))
+    path = Path(out) if out else subject.folder / DEFAULT_PAGE
+    _check_destination(path, SIGNATURE.encode())
+    sections, parts, missing = Sections(subject, Path(log) if log else None), [], []
+    for key, heading, wide in _PARTS:
+        try:
+            content = getattr(sections, key)()
+        except NoData as absent:
+            content = [tag("p", f"{absent} Run ", tag("code", absent.command))]
+            missing.append(key)
+        except InputError as error:  # one damaged file does not cost the whole page
+            warnings.warn(f"{error} The page goes without its part '{heading}'.", stacklevel=2)
+            content = [tag("p", error, kind="bad")]
+            missing.append(key)
+        parts.append(tag("section", tag("h2", heading), *content, kind="wide" if wide else ""))
+
+    bundle = subject.policy_file.parent if subject.policy_file else None
+    title = " / ".join(dict.fromkeys(folder.resolve().name for folder in (subject.run, bundle) if folder))
+    tiles = tag("div", *(sections.tiles[key] for key in _TILES if key in sections.tiles), kind="tiles")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, page(f"{title}: hdedge", tag("h1", title), tiles, tag("div", *parts, kind="sections")))
+    return ReportResult(path, subject.run, bundle, missing)

@@ -1,0 +1,133 @@
+"""The charts of a report, each as SVG."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from ..runtime.latency import LatencyHistogram
+from .plots import BLUE, GREEN, GREY, ORANGE, RED, chart, level, use_log_x, use_short_numbers
+from .report_data import Gate, Size, Stress
+
+Columns = Mapping[str, np.ndarray]
+
+_MAX_POINTS = 1000
+_MAX_LABELS = 12
+_BINS = 48
+_SMALL = (3.2, 2.2)
+_RETURNS = {"return": ("training", ORANGE), "base_return": ("base policy", GREY), "eval_return": ("evaluation", BLUE)}
+
+
+def _present(curves: Columns, name: str) -> np.ndarray:
+    """The rows that have a value, thinned to what a chart can show."""
+    rows = np.flatnonzero(np.isfinite(curves["steps"]) & np.isfinite(curves[name]))
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MAX_POINTS)).round().astype(int)]
+
+
+def has_values(curves: Columns, *names: str) -> bool:
+    return any(len(_present(curves, name)) for name in names)
+
+
+def _line(axes: Axes, curves: Columns, name: str, colour: str, label: str | None = None) -> None:
+    if len(rows := _present(curves, name)):
+        marker = "o" if len(rows) <= 25 else ""
+        axes.plot(curves["steps"][rows], curves[name][rows], color=colour, marker=marker, label=label)
+    axes.set_xlabel("environment steps")
+    axes.locator_params(nbins=5)
+    use_short_numbers(axes.xaxis)
+
+
+def return_curves(curves: Columns, stages: Mapping[str, float]) -> str:
+    """`stages` has the step at which each later stage of a chain starts."""
+
+    def draw(axes: Axes) -> None:
+        for name, (label, colour) in _RETURNS.items():
+            _line(axes, curves, name, colour, label)
+        rows = _present(curves, "eval_return")
+        mean, spread = curves["eval_return"][rows], np.nan_to_num(curves["eval_ci95"][rows])
+        axes.fill_between(curves["steps"][rows], mean - spread, mean + spread, color=BLUE, alpha=0.15, linewidth=0)
+        for name, steps in stages.items():
+            axes.axvline(steps, color=GREY, linestyle=":", linewidth=1)
+            axes.text(steps, 0.03, f" {name}", color=GREY, fontsize=9, transform=axes.get_xaxis_transform())
+        axes.set_ylabel("return")
+
+    return chart(draw, "Return against steps")
+
+
+def other_curve(curves: Columns, name: str, label: str) -> str:
+    def draw(axes: Axes) -> None:
+        _line(axes, curves, name, GREEN)
+        axes.set_ylabel(label)
+
+    return chart(draw, f"{label} against steps")
+
+
+def _required(keep: float, reference: float, idle: float) -> float:
+    return idle + keep * (reference - idle)
+
+
+def return_against_size(tried: Sequence[Size], bundles: Sequence[Size], own: Size | None, gate: Gate | None) -> str:
+    def scatter(axes: Axes, sizes: Sequence[Size], label: str, marker: str, colour: str, size: float) -> None:
+        if sizes:
+            x, y = [item.bytes for item in sizes], [item.return_mean for item in sizes]
+            axes.plot(x, y, marker, color=colour, markersize=size, label=label)
+
+    def draw(axes: Axes) -> None:
+        every = [*tried, *bundles]
+        scatter(axes, [own] if own else [], "this bundle", "*", ORANGE, 18)
+        scatter(axes, [item for item in every if item.passed], "passed", "o", BLUE, 5)
+        scatter(axes, [item for item in every if not item.passed], "fell short", "x", RED, 6)
+        if gate:
+            level(axes, gate.teacher_return, "teacher")
+            level(axes, _required(gate.keep, gate.teacher_return, gate.idle_return), "gate", GREEN, ":")
+        smallest = {item.D: item for item in sorted(every, key=lambda item: (-item.bytes, item.return_mean))}
+        for item in smallest.values() if len(smallest) <= _MAX_LABELS else ():
+            place = (item.bytes, item.return_mean)
+            axes.annotate(f"D={item.D}", place, (0, 10), textcoords="offset points", ha="center", fontsize=8)
+        axes.margins(0.12, 0.18)
+        axes.set(xlabel="bytes of policy.hde", ylabel="return")
+        use_log_x(axes)
+
+    return chart(draw, "Return against size")
+
+
+def stress_curve(stress: Stress, name: str, title: str) -> str:
+    """All of a policy's curves share one scale."""
+    points = sorted(stress.curves[name], key=lambda point: point.value)
+    values, means, spreads = np.array([(p.value, p.return_mean, p.return_ci95) for p in points]).T
+    required = _required(stress.keep, stress.return_mean, stress.idle_return)
+    every = [stress.return_mean, required, *(point.return_mean for curve in stress.curves.values() for point in curve)]
+    margin = 0.1 * (max(every) - min(every)) or 0.1 * abs(required) or 1
+
+    def draw(axes: Axes) -> None:
+        level(axes, stress.return_mean, "unperturbed")
+        level(axes, required, "limit", GREEN, ":")
+        axes.fill_between(values, means - spreads, means + spreads, color=BLUE, alpha=0.15, linewidth=0)
+        axes.plot(values, means, "o-", color=BLUE)
+        axes.plot(values[means < required], means[means < required], "o", color=RED)
+        axes.set(ylim=(min(every) - margin, max(every) + margin), ylabel="return")
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=bool((values == values.round()).all())))
+
+    return chart(draw, f"Return against {title}", _SMALL, legend_columns=0)
+
+
+def latency_histogram(histogram: LatencyHistogram, period_us: int) -> str:
+    """Both axes are logarithmic, since the rare slow call is what misses a deadline."""
+    times = np.maximum(np.array(list(histogram.counts), float), 1) / 1e3
+    summary = histogram.summary()
+
+    def draw(axes: Axes) -> None:
+        edges = np.geomspace(times.min() / 1.2, times.max() * 1.2, _BINS + 1)
+        counts, _ = np.histogram(times, edges, weights=np.array(list(histogram.counts.values())))
+        axes.stairs(np.maximum(counts, 0.5), edges, baseline=0.5, fill=True, color=BLUE)
+        axes.axvline(summary.p50, color=GREY, linestyle="--", linewidth=1.1, label="p50")
+        axes.axvline(summary.p99, color=ORANGE, linestyle="--", linewidth=1.1, label="p99")
+        if 0 < period_us < 10 * times.max():
+            axes.axvline(period_us, color=RED, linewidth=1.1, label="control period")
+        axes.set(yscale="log", xlabel="microseconds", ylabel="count", ylim=(0.5, 2 * counts.max()))
+        axes.yaxis.set_minor_locator(ticker.NullLocator())
+        use_short_numbers(axes.yaxis)
+        use_log_x(axes)
+
+    return chart(draw, "Histogram of latency")

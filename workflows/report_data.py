@@ -1,0 +1,230 @@
+"""Finds and reads what a report shows. Nothing here imports code that a file names."""
+
+import csv
+import math
+import time
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from ..export.bundle import REPORT_FILE
+from ..runtime.errors import InputError
+from ..runtime.files import check_readable, read_limited
+from ..runtime.interface import Interface
+from ..runtime.latency import LatencyHistogram
+from ..runtime.newest import LAST_CHECKPOINT, newest_bundle, newest_run
+from ..runtime.policy import POLICY_FILE, Policy
+from ..runtime.tick_log import channel_columns
+from ..runtime.timing import sample_observations
+from ..train.checkpoint import load_tree, reading
+from ..train.curves import CURVES_FILE
+
+STRESS_FILE = "stress.json"
+MAX_JSON_BYTES = 2**24
+MAX_CSV_BYTES = 2**30
+MAX_BUNDLES = 200
+TIMED_CALLS = 20_000
+_MAX_TIMING_NS = 10**9
+_WARM_UP_CALLS = 200
+_MAX_MAGNITUDE = 1e30  # a chart's own arithmetic overflows near the end of a float's range
+
+T = TypeVar("T")
+Number = Annotated[float, Meta(ge=-_MAX_MAGNITUDE, le=_MAX_MAGNITUDE)]
+Spread = Annotated[float, Meta(ge=0, le=_MAX_MAGNITUDE)]
+Whole = Annotated[int, Meta(ge=1, le=2**32)]
+
+
+class Size(Struct):
+    D: Whole
+    bits: Whole
+    bytes: Whole
+    return_mean: Number
+    passed: bool
+
+
+class Gate(Struct):
+    """The policy file keeps the first six. report.json has the rest."""
+
+    passed: bool
+    episodes: Whole
+    keep: Number
+    return_mean: Number
+    teacher_return: Number
+    idle_return: Number
+    kept: Number | None = None
+    failures: list[str] = []
+    decided: bool = True
+    failure_rate: Number | None = None
+
+
+class ExportRecord(Struct):
+    checksum: str
+    gate: Gate | None = None
+    sizes: Annotated[list[Size], Meta(max_length=1000)] = []
+    firmware: dict[str, Any] = {}
+
+
+class StressPoint(Struct):
+    value: Number
+    return_mean: Number
+    return_ci95: Spread
+
+
+class Stress(Struct):
+    checksum: str
+    episodes: Whole
+    keep: Number
+    return_mean: Number
+    idle_return: Number
+    curves: Annotated[dict[str, Annotated[list[StressPoint], Meta(max_length=1000)]], Meta(max_length=64)]
+    max_delay_steps: int | None = None
+    max_delay_ms: Number | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a page is about. It has a run, a policy or both."""
+
+    folder: Path  # the one that the user named
+    run: Path | None
+    policy_file: Path | None
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / CURVES_FILE).is_file() or (folder / LAST_CHECKPOINT).is_file()
+
+
+def stage_folders(run: Path) -> list[Path]:
+    """The later stages of a chain, in order."""
+    stages = [folder for folder in run.glob("D*") if folder.name[1:].isdecimal() and _is_run(folder)]
+    return sorted(stages, key=lambda folder: -int(folder.name[1:]))
+
+
+def policies_of(run: Path) -> list[Path]:
+    """The policy files of a run's bundles, newest first."""
+    files = [file for folder in (run, *stage_folders(run)) for file in folder.glob(f"[!.]*/{POLICY_FILE}")]
+    return sorted(files, key=lambda file: -file.stat().st_mtime_ns)[:MAX_BUNDLES]
+
+
+def newest_source() -> Path:
+    """The newest run under runs/, or the newest bundle if that is newer still."""
+    markers = []
+    for find, name in ((newest_run, LAST_CHECKPOINT), (newest_bundle, POLICY_FILE)):
+        try:
+            markers.append(find() / name)
+        except InputError:
+            continue
+    if not markers:
+        raise InputError("There is no run or bundle under runs/. Name one, or make one with: hdedge train")
+    return max(markers, key=lambda marker: marker.stat().st_mtime_ns).parent
+
+
+def find_subject(source: Path) -> Subject:
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Check the path.")
+    folder = source if source.is_dir() else source.parent
+    policy_file = source if source.suffix == ".hde" and source.is_file() else folder / POLICY_FILE
+    if policy_file.is_file():
+        holder = folder.resolve().parent if folder.name in ("", "..") else folder.parent
+        return Subject(folder, next(filter(_is_run, (folder, holder)), None), policy_file)
+    if _is_run(folder):
+        return Subject(folder, folder, next(iter(policies_of(folder)), None))
+    raise InputError(f"{source} is neither a run nor a bundle. Name a folder with {CURVES_FILE} or {POLICY_FILE}.")
+
+
+def read_json(path: Path, kind: type[T]) -> T | None:
+    """None if there is no such file."""
+    if not path.exists():
+        return None
+    content = read_limited(path, MAX_JSON_BYTES).removeprefix(b"\xef\xbb\xbf")
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path}: {str(error).replace('`', '')}.") from None
+
+
+def read_export_record(policy_file: Path, policy: Policy) -> ExportRecord:
+    """The bundle's report.json if that is this policy's, and otherwise what the policy file itself keeps."""
+    checksum = f"{policy.checksum:08x}"
+    record = read_json(policy_file.with_name(REPORT_FILE), ExportRecord)
+    if record and record.checksum == checksum:
+        return record
+    try:
+        return ExportRecord(checksum, msgspec.convert(policy.model.meta.get("gate"), Gate | None))
+    except msgspec.ValidationError:
+        return ExportRecord(checksum)
+
+
+def read_stress(policy_file: Path, policy: Policy) -> Stress | None:
+    stress = read_json(policy_file.with_name(STRESS_FILE), Stress)
+    return stress if stress and stress.checksum == f"{policy.checksum:08x}" else None
+
+
+def read_run_interface(run: Path) -> Interface | None:
+    if not (path := run / LAST_CHECKPOINT).is_file():
+        return None
+    stored = load_tree(path, skip="/").get("interface")
+    with reading(path):
+        return Interface.from_json(stored) if stored else None
+
+
+def _number(cell: str) -> float:
+    try:
+        value = float(cell)
+    except ValueError:
+        return math.nan
+    return value if abs(value) <= _MAX_MAGNITUDE else math.nan
+
+
+def read_columns(path: Path, names: Sequence[str]) -> tuple[list[str], dict[str, np.ndarray]]:
+    """A CSV file's header, and the named columns, with NaN for each gap. A row that was cut short is dropped."""
+    check_readable(path, MAX_CSV_BYTES)
+    columns = {name: array("d") for name in names}
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        try:
+            rows = csv.reader(file)
+            header = next(rows, [])
+            places = {name: header.index(name) for name in names if name in header}
+            for row in rows:
+                if len(row) == len(header):
+                    for name, column in columns.items():
+                        column.append(_number(row[places[name]]) if name in places else math.nan)
+        except csv.Error as error:
+            raise InputError(f"Cannot read {path} as CSV: {error}.") from None
+    return header, {name: np.asarray(column) for name, column in columns.items()}
+
+
+def read_loop_times(log: Path, interface: Interface | None) -> LatencyHistogram:
+    header, columns = read_columns(log, ["loop_us"])
+    times = columns["loop_us"][columns["loop_us"] >= 0]
+    if not len(times):
+        raise InputError(f"{log} has no times in a loop_us column. Write a log with: hdedge run --log FILE.csv")
+    logged = [name for name in header if name.startswith(("obs:", "action:"))]
+    if interface and logged and logged != channel_columns(interface):
+        raise InputError(f"{log} has other channels than this policy. Pass the log of a run of this one.")
+    histogram = LatencyHistogram()
+    for microseconds in times.tolist():
+        histogram.add(round(microseconds * 1e3))
+    return histogram
+
+
+def time_actions(policy: Policy) -> LatencyHistogram:
+    """Each time includes one reading of the clock."""
+    observations, act, now = sample_observations(policy, 256), policy.act, time.perf_counter_ns
+    for observation in observations[:_WARM_UP_CALLS]:
+        act(observation)
+    histogram, deadline = LatencyHistogram(), now() + _MAX_TIMING_NS
+    for observation in islice(cycle(observations), TIMED_CALLS):
+        began = now()
+        act(observation)
+        histogram.add(now() - began)
+        if began > deadline:
+            break
+    return histogram

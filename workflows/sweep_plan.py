@@ -1,0 +1,148 @@
+"""What a sweep runs: settled and checked before any work starts, and kept in its folder."""
+
+import itertools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ..export.options import Options
+from ..runtime.errors import InputError
+from ..runtime.files import StrPath, read_limited, write_atomically
+from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
+from ..sim.spec import DEFAULT_ENV, resolve_env
+from ..train.plan import plan_run
+from ..train.settings import convert_settings, read_settings_file
+
+PLAN_FILE = "sweep.json"
+FORMAT_VERSION = 1
+MAX_TRIALS = 10_000
+MAX_SIZES = 32
+MAX_JSON_BYTES = 2**22
+_NOT_SETTINGS = ("env", "env_args", "config", "out", "resume", "init", "progress", "seed")
+
+
+class Trial(Struct, frozen=True):
+    """One training run, and its exports."""
+
+    name: str  # of its folder
+    seed: int
+    varied: dict[str, Any]  # its value of each setting in the grid
+
+
+class SweepPlan(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT_VERSION
+    env: dict[str, Any]
+    seeds: Annotated[list[Annotated[int, Meta(ge=0, le=2**62)]], Meta(min_length=1)]
+    settings: dict[str, Any]  # what all trials share
+    grid: dict[str, Annotated[list[Any], Meta(min_length=1)]]
+    D: Annotated[list[Any], Meta(min_length=1, max_length=MAX_SIZES)]
+    export: dict[str, Any]
+    episodes: int
+    carry: list[str]
+
+    def variants(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
+
+    def trials(self) -> list[Trial]:
+        """Seed by seed, so that a sweep that is stopped early has tried every setting."""
+        variants = list(enumerate(self.variants(), 1))
+        return [Trial(f"set{number}-seed{seed}", seed, varied) for seed in self.seeds for number, varied in variants]
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / PLAN_FILE, json.dumps(msgspec.to_builtins(self), indent=2) + "\n")
+
+
+def describe_settings(varied: Mapping[str, Any]) -> str:
+    words = (f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in varied.items())
+    return " ".join(words)
+
+
+def _check_exports(plan: SweepPlan) -> None:
+    if taken := plan.export.keys() & {"D", "workers"}:
+        raise InputError(f"A sweep sets export's {taken.pop()} itself. Use --D for sizes, and --set workers=N.")
+    sizes = [convert_settings(plan.export | {"D": size}, Options, "Export").D for size in plan.D]
+    if len(set(sizes)) < len(sizes):
+        raise InputError(f"--D has a size twice: {plan.D}. Name each once.")
+    eval_seeds(DEFAULT_EVAL_SEED, plan.episodes)
+
+
+def check_plan(plan: SweepPlan) -> int:
+    """Check every combination as `train` and `export` would. Returns the most cores that a trial uses."""
+    count = len(plan.seeds) * math.prod(map(len, plan.grid.values()))
+    if count > MAX_TRIALS:
+        raise InputError(f"That makes {count:,} trials, and the limit is {MAX_TRIALS:,}. Use fewer seeds or values.")
+    if len(set(plan.seeds)) < len(plan.seeds):
+        raise InputError("--seeds has a seed twice, which would count one run as two. Name each once.")
+    for name in (plan.settings.keys() | plan.grid.keys()) & set(_NOT_SETTINGS):
+        raise InputError(f"A sweep has no setting '{name}'. Seeds go in --seeds, and the task in ENV and --env-arg.")
+    _check_exports(plan)
+    spec, checked = resolve_env(plan.env), {}
+    for varied in plan.variants():
+        try:
+            run = plan_run(spec.name, env_args=spec.args, **plan.settings | varied)
+        except InputError as error:
+            raise InputError(f"With {describe_settings(varied)}: {error}" if varied else str(error)) from None
+        if run.config.device != "cpu":
+            raise InputError("A sweep trains on CPUs, one trial to a core. Drop the setting device.")
+        if (key := (run.config, json.dumps(run.spec.to_json()))) in checked:
+            raise InputError(
+                f"{describe_settings(checked[key])} and {describe_settings(varied)} are the same run. Name each value "
+                "once, and put a list in brackets: critic_hidden=[64,64],[128,128]"
+            )
+        checked[key] = varied
+    return max(max(config.workers, config.threads) for config, _ in checked)
+
+
+def new_plan(
+    env: str | None = None,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    config: StrPath | None = None,
+    seeds: Sequence[int] = range(3),
+    settings: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    D: Sequence[int | str] = (64,),
+    export: Mapping[str, Any] | None = None,
+    episodes: int = 20,
+    carry: Sequence[StrPath] = (),
+) -> SweepPlan:
+    from_file = read_settings_file(Path(config)) if config else {}
+    stored = {
+        "name": from_file.pop("env", None) or (None if env else DEFAULT_ENV),
+        "args": from_file.pop("env_args", {}),
+    }
+    from_file.pop("seed", None)
+    if len(seeds) > MAX_TRIALS:
+        raise InputError(f"A sweep takes up to {MAX_TRIALS:,} seeds. Use fewer.")
+    fields = {
+        "env": resolve_env(stored, env, env_args).to_json(),
+        "seeds": list(seeds),
+        "settings": {"workers": 1} | from_file | dict(settings or {}),
+        "grid": grid or {},
+        "D": D,
+        "export": export or {},
+        "episodes": episodes,
+        "carry": [str(Path(path).absolute()) for path in carry],
+    }
+    try:  # through JSON, so that a resumed sweep has the very same values
+        return msgspec.convert(json.loads(json.dumps(fields, allow_nan=False)), SweepPlan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot plan the sweep: {str(error).replace('`', '').replace('$.', '')}.") from None
+
+
+def stored_plan(folder: Path) -> SweepPlan:
+    if not (path := folder / PLAN_FILE).is_file():
+        raise InputError(f"{folder} is not a sweep: it has no {PLAN_FILE}. Check the path.")
+    content = read_limited(path, MAX_JSON_BYTES)
+    try:
+        fields = json.loads(content)
+        if fields["format"] <= FORMAT_VERSION:
+            return msgspec.convert(fields, SweepPlan)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or start a new sweep.") from None
+    raise InputError(f"{path} has a newer format than this version reads. Upgrade hdedge.")
