@@ -9,8 +9,9 @@ import mujoco
 import numpy as np
 
 from ..runtime.errors import InputError, suggest
-from .spec import FEATURE_FUNCTION, EnvSpec
-from .user_code import import_source, load_callable, split_reference
+from ..runtime.user_code import import_source, load_callable, split_reference
+from .perturbations import SETTINGS
+from .spec import BASE_CONTROLLER, FEATURE_FUNCTION, EnvSpec
 
 _TIME_LIMIT = "max_episode_steps"
 
@@ -61,7 +62,8 @@ def _with_features(env: gym.Env, reference: str) -> gym.Env:
 def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     if mujoco.get_mju_user_warning() is None:  # the default prints, and drops a log file in the working folder
         mujoco.set_mju_user_warning(_on_mujoco_warning)
-    args: dict[str, Any] = spec.args | ({"render_mode": render_mode} if render_mode else {})
+    args = {key: value for key, value in spec.args.items() if key not in (*SETTINGS, BASE_CONTROLLER)}  # Task's own
+    args |= {"render_mode": render_mode} if render_mode else {}
     if not (type(args.get(_TIME_LIMIT, 1)) is int and args.get(_TIME_LIMIT, 1) > 0):
         raise InputError(f"{_TIME_LIMIT} must be a whole number above 0, not {args[_TIME_LIMIT]!r}.")
     features = args.pop(FEATURE_FUNCTION, None)

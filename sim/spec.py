@@ -7,32 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.errors import InputError
-from . import trust
-from .user_code import absolute_reference, split_reference
+from ..runtime.trust import named_by_user, require_trust
+from ..runtime.user_code import absolute_reference, split_reference
 
 DEFAULT_ENV = "InvertedPendulum-v5"
 FEATURE_FUNCTION = "feature_function"  # the argument that names code to turn an observation into the policy's inputs
+BASE_CONTROLLER = "base_controller"  # the argument that names a controller whose action joins the observation
+_CODE_ARGUMENTS = (FEATURE_FUNCTION, BASE_CONTROLLER)
 
 
 def _with_absolute_paths(args: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: absolute_reference(str(value)) if key == FEATURE_FUNCTION else value for key, value in args.items()}
-
-
-def _named_by_user(reference: str) -> str:
-    """Naming a script or module is the user's consent to import it, now and when a file names it later."""
-    reference = absolute_reference(reference)
-    if source := split_reference(reference)[0]:
-        trust.remember(source)
-    return reference
-
-
-def _require_trust(reference: str, flag: str) -> None:
-    source = split_reference(reference)[0]
-    if source and not trust.is_trusted(source):
-        raise InputError(
-            f"The file names the code {source!r}, which you have not named before, so it was not imported.\n"
-            f"If you trust it, name it yourself: {flag}{reference!r}"
-        )
+    return {key: absolute_reference(str(value)) if key in _CODE_ARGUMENTS else value for key, value in args.items()}
 
 
 @dataclass(frozen=True)
@@ -63,7 +48,7 @@ def resolve_env(stored: Any, env: str | None = None, env_args: Mapping[str, Any]
     stored = stored if isinstance(stored, dict) else {}
     stored_name, stored_args = stored.get("name"), stored.get("args", {})
     stored_name = absolute_reference(stored_name) if isinstance(stored_name, str) else None
-    name, own_args = _named_by_user(env) if env else stored_name, _with_absolute_paths(env_args or {})
+    name, own_args = named_by_user(env) if env else stored_name, _with_absolute_paths(env_args or {})
     if name is None:
         raise InputError("The file does not say which environment it is for. Pass --env.")
     if not isinstance(stored_args, dict):
@@ -74,9 +59,10 @@ def resolve_env(stored: Any, env: str | None = None, env_args: Mapping[str, Any]
     except (TypeError, ValueError) as error:
         raise InputError(f"Environment arguments must be finite numbers, text, lists or dicts: {error}.") from None
     if not env:
-        _require_trust(name, "--env ")
-    if FEATURE_FUNCTION in own_args:
-        _named_by_user(args[FEATURE_FUNCTION])
-    elif FEATURE_FUNCTION in args:
-        _require_trust(args[FEATURE_FUNCTION], f"--env-arg {FEATURE_FUNCTION}=")
+        require_trust(name, "--env ")
+    for key in _CODE_ARGUMENTS:
+        if key in own_args:
+            named_by_user(args[key])
+        elif key in args:
+            require_trust(args[key], f"--env-arg {key}=")
     return EnvSpec(name, args)

@@ -8,10 +8,12 @@ import mujoco
 import numpy as np
 
 from ..runtime.errors import NotFiniteError
+from ..runtime.outside_base import OutsideBase
 from .make import make_env
 from .mujoco_names import mujoco_parts
+from .perturbations import perturbation_of
 from .spaces import interface_of
-from .spec import EnvSpec
+from .spec import BASE_CONTROLLER, EnvSpec
 
 FALLBACK_TIME_LIMIT = 5000  # steps, for an environment that states no limit
 _INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
@@ -39,18 +41,24 @@ def _time_limit(env: Any) -> int | None:
 
 
 class Task:
+    """It applies the perturbations and the base controller that the spec's arguments name."""
+
     def __init__(self, spec: EnvSpec, render_mode: str | None = None) -> None:
         self.spec = spec
         self.env = make_env(spec, render_mode)
         try:
-            self.interface = interface_of(self.env)
+            self._own = self.interface = interface_of(self.env)
+            self._perturbation = perturbation_of(self.env, self._own, spec.args)
+            self._base = OutsideBase(spec.args[BASE_CONTROLLER], self._own) if BASE_CONTROLLER in spec.args else None
         except BaseException:
             self.env.close()
             raise
-        self._limit = math.inf if _time_limit(self.env) else FALLBACK_TIME_LIMIT
+        if self._base:
+            self.interface = self._own.with_base_action_inputs()
+        self.time_limit = _time_limit(self.env) or FALLBACK_TIME_LIMIT
         self._steps, self._rewarded = 0, False
-        self._vector_shape = None if self.interface.observation_layout else (len(self.interface.observations),)
-        self._observation = np.zeros(len(self.interface.observations), np.float32)
+        self._vector_shape = None if self._own.observation_layout else (len(self._own.observations),)
+        self._observation = np.zeros(len(self._own.observations), np.float32)
         self._instabilities = np.zeros(0)
         self._stable = b""
 
@@ -65,7 +73,11 @@ class Task:
 
     def reset(self, seed: int | None = None) -> np.ndarray:
         self._steps, self._rewarded = 0, False
-        self._observation = self._flatten(self.env.reset(seed=seed)[0])
+        if self._perturbation:
+            self._perturbation.begin_episode(seed)
+        if self._base:
+            self._base.reset()
+        self._observation = self._sense(self.env.reset(seed=seed)[0])
         if data := mujoco_parts(self.env)[1]:
             self._instabilities = data.warning.number[_INSTABILITIES]
             self._instabilities[:] = 0
@@ -73,29 +85,36 @@ class Task:
         return self._observation
 
     def step(self, action: np.ndarray) -> Outcome:
-        observation, reward, terminated, truncated, info = self.env.step(self.interface.build_action(action))
+        penalty = 0.0
+        if self._perturbation:
+            action, penalty = self._perturbation.actuate(action)
+        observation, reward, terminated, truncated, info = self.env.step(self._own.build_action(action))
         if self._instabilities.tobytes() != self._stable:
             return Outcome(self._observation, 0.0, False, True, True, info)
         self._steps += 1
-        self._observation = self._flatten(observation)
+        self._observation = self._sense(observation)
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         if (terminated or truncated) and not (reward or self._rewarded):
             reward = float(info.get("episode_score", 0.0))  # so a task that only scores episodes still has a return
         self._rewarded = self._rewarded or reward != 0
         if not math.isfinite(reward):
             raise NotFiniteError(f"The reward is {reward} at step {self._steps} of an episode. Make it finite.")
-        if self._steps >= self._limit and not (terminated or truncated):
+        if self._steps >= self.time_limit and not (terminated or truncated):
             truncated = True
             warnings.warn(
                 f"{self.spec.name} has no time limit, so its episodes are cut at {FALLBACK_TIME_LIMIT} steps. "
                 "Set one with --env-arg max_episode_steps=N.",
                 stacklevel=1,
             )
-        return Outcome(self._observation, reward, bool(terminated), bool(truncated), False, info)
+        return Outcome(self._observation, reward - penalty, bool(terminated), bool(truncated), False, info)
 
-    def _flatten(self, observation: Any) -> np.ndarray:
+    def _sense(self, observation: Any) -> np.ndarray:
         # The usual case, a float vector of moderate size, costs a third of the full check.
         is_vector = type(observation) is np.ndarray and observation.shape == self._vector_shape
         if is_vector and observation.dtype.kind == "f" and math.hypot(*observation.tolist()) < 1e38:
-            return observation.astype(np.float32)
-        return self.interface.flatten(observation)
+            flat = observation.astype(np.float32)
+        else:
+            flat = self._own.flatten(observation)
+        if self._perturbation:
+            flat = self._perturbation.sense(flat)
+        return self._base.extend(flat) if self._base else flat

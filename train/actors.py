@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.heads import Heads
+from ..runtime.perceptron import Perceptron
 from .config import Config
 from .networks import hd_outputs, hidden_layers, linear, to_numpy
-from .snapshots import AdaptiveBlock, Perceptron, Snapshot
+from .snapshots import AdaptiveBlock, Snapshot
 
 ParameterGroup = tuple[list[nn.Parameter], float]  # parameters, and their learning rate
 

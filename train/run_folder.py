@@ -1,51 +1,16 @@
 """The folder of a training run."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..runtime.errors import InputError
-from ..runtime.files import numbered_path, read_limited
-from ..runtime.newest import LAST_CHECKPOINT, RUNS
+from ..runtime.files import read_limited
+from ..runtime.newest import LAST_CHECKPOINT
 from .checkpoint import reading
 
 BEST_CHECKPOINT = "best.safetensors"
 CONFIG_FILE = "config.json"
 CHAIN_RESULTS = "results.json"
-_LOCK = ".lock"
-
-
-def create_run_folder(out: Path | None, stem: str) -> Path:
-    """`out`, which must hold nothing yet, or else a new folder under runs/."""
-    while out is None:
-        try:
-            (folder := numbered_path(RUNS, stem)).mkdir(parents=True)
-            return folder
-        except FileExistsError:  # another run took the name just now
-            continue
-    if out.exists() and not (out.is_dir() and all(entry.name == _LOCK for entry in out.iterdir())):
-        raise InputError(f"{out} exists and is not an empty folder. Choose another --out, or go on with --resume {out}")
-    out.mkdir(parents=True, exist_ok=True)
-    return out
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock however the process ends."""
-    lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{folder} is in use by another hdedge process. Wait for it, or stop it.") from None
-    try:
-        for leftover in folder.glob(".*.partial.*"):  # from a save that was killed
-            leftover.unlink()
-        yield
-    finally:
-        lock.release()
 
 
 def last_checkpoint(folder: Path) -> Path:

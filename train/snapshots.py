@@ -8,10 +8,10 @@ import numpy as np
 from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.heads import Heads
 from ..runtime.interface import Interface
+from ..runtime.perceptron import Perceptron, actor_from_state
 
 BETA_AVERAGE_DECAY = 0.99
 BETA_FACTOR_RANGE = (0.2, 4.0)
-LAYER_NORM_EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
@@ -52,25 +52,6 @@ class AdaptiveBlock:
         return self.adapt(features, self.average, decay=1.0)[0]
 
 
-@dataclass(frozen=True)
-class Perceptron:
-    scaler: InputScaler
-    layers: list[dict[str, np.ndarray]]  # "weight" and "bias"; with "gain" and "shift" it is LayerNorm and ReLU
-    squash: bool
-
-    def outputs(self, features: np.ndarray) -> np.ndarray:
-        x = self.scaler(features)
-        for layer in self.layers[:-1]:
-            x = x @ layer["weight"] + layer["bias"]
-            if "gain" in layer:
-                x -= x.mean(1, keepdims=True)
-                x /= np.sqrt(np.square(x).mean(1, keepdims=True) + LAYER_NORM_EPSILON)
-                x = np.maximum(x * layer["gain"] + layer["shift"], 0)
-            else:
-                x = np.tanh(x)
-        return x @ self.layers[-1]["weight"] + self.layers[-1]["bias"]
-
-
 Snapshot = FloatBlock | AdaptiveBlock | Perceptron
 
 
@@ -86,12 +67,10 @@ def snapshot_to_state(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def snapshot_from_state(state: dict[str, Any]) -> Snapshot:
-    fields = dict(state)
-    if "block" in fields:
-        fields["block"] = snapshot_from_state(fields["block"])
+    if "block" in state:
+        fields: dict[str, Any] = state | {"block": actor_from_state(state["block"])}
         return AdaptiveBlock(**fields)
-    fields["scaler"] = InputScaler(**fields["scaler"])
-    return Perceptron(**fields) if "layers" in fields else FloatBlock(**fields)
+    return actor_from_state(state)
 
 
 class Greedy:

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from ..runtime.files import write_atomically
+from ..runtime.folders import create_run_folder, locked
 from ..runtime.newest import LAST_CHECKPOINT
 from ..sim import seeds
 from ..sim.episodes import play
@@ -30,7 +31,7 @@ from .plan import Plan
 from .process import check_device, deferred_interrupt, resident_megabytes, torch_settings
 from .progress import progress_bar
 from .rollout import Rollout
-from .run_folder import BEST_CHECKPOINT, CONFIG_FILE, create_run_folder, locked, own_best_checkpoint
+from .run_folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint
 from .settings import settings_of
 from .snapshots import Greedy, Snapshot, snapshot_to_state
 

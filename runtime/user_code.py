@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..runtime.errors import InputError, suggest
+from .errors import InputError, suggest
 
 
 def split_reference(reference: str) -> tuple[str, str]:
