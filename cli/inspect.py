@@ -32,6 +32,22 @@ def _channel_tables(interface: dict[str, Any], ranges: list[list[float]] | None)
     return [common.table(observations), common.table(actions)]
 
 
+def _stage_tables(data: dict[str, Any]) -> list[str]:
+    tables, interface = [], data["interface"]
+    if front_end := interface.get("front_end"):
+        rows = [["feature", f"history {front_end['history']}"]]
+        for feature in front_end["features"]:
+            rows.append([feature["kind"], ", ".join(f"{key} {feature[key]}" for key in feature if key != "kind")])
+        tables.append(common.table(rows))
+    if residual := data.get("residual"):
+        base = ", base outside the file" if interface.get("base_action_inputs") else ""
+        rows = [[f"residual (D={residual['D']}, {residual['bits']} bits{base})", "scale", "bounds, of -1 to 1"]]
+        for channel, scale, low, high in zip(interface["actions"], *residual["contract"].values(), strict=True):
+            rows.append([channel["name"], *([f"{scale:.4g}", f"{low:.4g} to {high:.4g}"] if scale else ["none", ""])])
+        tables.append(common.table(rows))
+    return tables
+
+
 @click.command()
 @click.argument("file", type=common.PATH, required=False)
 @common.prints_result
@@ -39,6 +55,8 @@ def command(file: Path | None) -> Result:
     """Show what a bundle, policy file, run or checkpoint holds. It runs none of the file's code."""
     data = _describe(common.policy_or_newest(file))
     period_us = data["interface"]["period_us"]
-    facts = [[key, common.describe_figures(value)] for key, value in data.items() if key not in ("interface", "ranges")]
+    in_tables = ("interface", "ranges", "residual")
+    facts = [[key, common.describe_figures(value)] for key, value in data.items() if key not in in_tables]
     facts.append(["period", f"{period_us} µs ({1e6 / period_us:g} Hz)" if period_us else "not declared"])
-    return Result(data, "\n\n".join([common.table(facts), *_channel_tables(data["interface"], data.get("ranges"))]))
+    tables = [common.table(facts), *_channel_tables(data["interface"], data.get("ranges")), *_stage_tables(data)]
+    return Result(data, "\n\n".join(tables))

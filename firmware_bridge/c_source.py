@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ..runtime import policy_file
 from ..runtime.errors import InputError
+from ..runtime.front_end import KINDS
 from ..runtime.interface import ActionChannel, Channel
+from ..runtime.model import PolicyModel
 from ..runtime.policy import Policy
 
 KERNEL_FOLDER = Path(policy_file.__file__).parent / "kernel"
@@ -23,7 +25,7 @@ _HEADER = """\
  * Observations:
 {observations}
  * Actions:
-{actions}
+{actions}{stages}
  */
 #ifndef {NAME}_POLICY_H
 #define {NAME}_POLICY_H
@@ -36,6 +38,7 @@ extern "C" {{
 
 #define {NAME}_OBSERVATIONS {observation_count}
 #define {NAME}_ACTIONS {action_count}
+#define {NAME}_INT_INPUTS {integer_inputs}
 #define {NAME}_PERIOD_US {period_us}UL
 
 /* Checks the weights and runs the known-answer self-test. Call it first. Returns 0 if all is well. */
@@ -47,7 +50,8 @@ void {name}_reset(void);
 /* One step. Returns 0, or else leaves `action` as it was: a reading is not finite, or {name}_init has not passed. */
 int {name}_act(const float *observation, float *action);
 
-/* One step with no floating point. `inputs` are (reading - center) * inv_scale, with the arrays of policy.npz.
+/* One step from {NAME}_INT_INPUTS integers, with the arrays of policy.npz:
+{integer_input_lines}
  * A continuous level runs from -16384 (low) to 16384 (high), and a discrete one counts from 0. Returns as above. */
 int {name}_act_int(const int16_t *inputs, int16_t *levels);
 
@@ -63,7 +67,7 @@ _SOURCE = """\
 #include "{name}.h"
 
 #define HDE_API static inline
-#define HDE_FLOAT_WEIGHTS {float_weights}
+{options}
 
 {kernel}
 static const uint8_t {name}_file[{size}] HDE_FLASH = {{
@@ -137,6 +141,42 @@ def _channel_lines(channels: Iterable[Channel]) -> str:
     return "\n".join(lines)
 
 
+def _stage_lines(model: PolicyModel) -> str:
+    lines, front_end = [], model.interface.front_end
+    if front_end:
+        lines.append(f"Features, with a history of {front_end.history}. Call the step once in each period:")
+        lines += [f"  {comment_text(repr(feature))}" for feature in front_end.features]
+    if model.residual:
+        block, contract = model.residual.block, model.residual.contract
+        base = "the base" if model.base else "the action in the last observations"
+        lines.append(f"A residual (D={block.dimensions}, {block.bits}-bit weights) corrects {base}, in unit actions:")
+        lines += [
+            f"  {at:3} by up to {contract.scale[at]:.4g}, within {contract.low[at]:.4g} to {contract.high[at]:.4g}"
+            for at in contract.channels
+        ]
+    return "".join(f"\n * {line}" for line in lines)
+
+
+def _integer_input_lines(model: PolicyModel) -> str:
+    count, value = model.interface.feature_count, "feature" if model.interface.front_end else "reading"
+    prefixes = [prefix for prefix, block in (("", model.base), ("residual_", model.residual)) if block]
+    lines = [f"{count} of ({value} - {prefix}center) * {prefix}inv_scale" for prefix in prefixes]
+    if not model.base:
+        lines.append(f"{len(model.interface.actions)} of the base's levels")
+    return "\n".join(f" *   {line}" for line in lines)
+
+
+def kernel_options(model: PolicyModel) -> str:
+    """The definitions that leave out of the kernel what this policy does not use."""
+    features = model.interface.front_end.features if model.interface.front_end else ()
+    options = {
+        "HDE_FLOAT_WEIGHTS": any(block.bits == 32 for block in model.blocks),
+        "HDE_FEATURE_KINDS": sum({1 << KINDS.index(type(feature)) for feature in features}),
+        "HDE_RESIDUALS": model.residual is not None,
+    }
+    return "\n".join(f"#define {name} {value:d}" for name, value in options.items())
+
+
 def _amalgamated_kernel() -> str:
     """The portable sources as one text. The x86 path is left out."""
     seen = {"hde_avx2.h"}
@@ -152,16 +192,19 @@ def _amalgamated_kernel() -> str:
 
 def c_sources(policy: Policy, name: str) -> dict[str, str]:
     """The files of `c/`, by name. Every external name starts with `name`."""
-    interface, base = policy.interface, policy.model.base
+    interface, model = policy.interface, policy.model
     header = _HEADER.format(
         name=name,
         NAME=name.upper(),
-        D=base.dimensions,
-        bits=base.bits,
+        D=model.dimensions,
+        bits=model.bits,
         checksum=policy.checksum,
         gate="passed" if policy.passed_gate else "DID NOT PASS",
         observations=_channel_lines(interface.observations),
         actions=_channel_lines(interface.actions),
+        stages=_stage_lines(model),
+        integer_inputs=model.integer_inputs,
+        integer_input_lines=_integer_input_lines(model),
         observation_count=len(interface.observations),
         action_count=len(interface.actions),
         period_us=interface.period_us,
@@ -169,10 +212,10 @@ def c_sources(policy: Policy, name: str) -> dict[str, str]:
     source = _SOURCE.format(
         name=name,
         NAME=name.upper(),
-        float_weights=int(base.bits == 32),
+        options=kernel_options(model),
         kernel=_amalgamated_kernel(),
         size=len(policy.data),
         data=c_array_body(policy.data),
-        work_size=policy.model.work_size,
+        work_size=model.work_size,
     )
     return {f"{name}.h": header, f"{name}.c": source}

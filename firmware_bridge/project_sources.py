@@ -8,7 +8,7 @@ from ..runtime.interface import ActionChannel, Channel, Interface
 from ..runtime.policy import Policy
 from ..runtime.policy_file import split_sections
 from .boards import Board
-from .c_source import c_array_body, comment_text
+from .c_source import c_array_body, comment_text, kernel_options
 from .protocol import SAFE_MODES, choose_baud
 from .toolchain import FIRMWARE
 
@@ -57,7 +57,7 @@ def _policy_ram_settings(policy: Policy, board: Board) -> str:
     return f"""#ifdef __AVR__ /* it has no RAM to spare, so the code for uploads is left out */
 #define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
 #define HDE_ONLY_POLICY 0x{policy.checksum:08X}UL
-#define HDE_FLOAT_WEIGHTS {int(policy.model.base.bits == 32)}
+{kernel_options(policy.model)}
 #else
 #define HDE_POLICY_RAM_BYTES {max(policy_ram_bytes(policy, board), _OTHER_ARDUINO_UPLOAD_BYTES)}
 #endif"""

@@ -6,6 +6,8 @@ import numpy as np
 
 from .interface import ActionChannel
 
+FULL_SCALE = 16384  # the level of a continuous action at its upper bound
+
 
 class Heads:
     """Outputs follow the order of the channels: one for a continuous channel, one per choice for a discrete one.

@@ -1,13 +1,14 @@
 """What a policy reads and drives. Everything that acts on a policy's behalf checks this first."""
 
 import struct
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from .errors import InputError, NotFiniteError
+from .front_end import FrontEnd
 from .layout import ArrayLayout, Layout, layout_from_json
 
 MAX_OBSERVATIONS = 4096
@@ -75,13 +76,19 @@ class ActionChannel(Channel):
 
 @dataclass(frozen=True)
 class Interface:
-    """Channels in order, and the control period (0 if the task has none). A layout of None is a flat vector."""
+    """Channels in order, and the control period (0 if the task has none). A layout of None is a flat vector.
+
+    The front end makes features of the observations. With `base_action_inputs`, the last observations carry the action
+    of a base controller outside the policy. Both are the policy's own affair: a robot or a task need not have them.
+    """
 
     observations: tuple[Channel, ...]
     actions: tuple[ActionChannel, ...]
     period_us: int = 0
     observation_layout: Layout | None = field(default=None, repr=False)
     action_layout: Layout | None = field(default=None, repr=False)
+    front_end: FrontEnd | None = None
+    base_action_inputs: bool = False
 
     def __post_init__(self) -> None:
         for kind, channels, limit, layout in (
@@ -94,6 +101,37 @@ class Interface:
                 raise InputError(f"The {kind} space has {layout.size} values, but {len(channels)} channels are named.")
         if not 0 <= self.period_us < 2**32:
             raise InputError(f"The control period must be from 0 to 4294 s, not {self.period_us / 1e6:g} s.")
+        if self.base_action_inputs and len(self.observations) <= len(self.actions):
+            raise InputError("The observation channels must be the readings, and then one for each base action.")
+        if self.front_end is not None:
+            self._check_front_end(self.front_end)
+
+    def _check_front_end(self, front_end: FrontEnd) -> None:
+        if not isinstance(front_end, FrontEnd):
+            raise InputError(f"A front end must be a FrontEnd([...]), not {front_end!r}.")
+        front_end.locate(*self.names)
+        for feature in front_end.features:
+            if feature.needs_period and not self.period_us:
+                raise InputError(f"{feature!r} needs a control period, and there is none. Give the environment a dt.")
+
+    @property
+    def names(self) -> tuple[list[str], list[str]]:
+        """Of the observation channels, and of the action channels."""
+        return [channel.name for channel in self.observations], [channel.name for channel in self.actions]
+
+    @property
+    def feature_count(self) -> int:
+        """The number of inputs that an actor reads."""
+        if self.front_end:
+            return self.front_end.size
+        return len(self.observations) - self.base_action_inputs * len(self.actions)
+
+    def with_base_action_inputs(self) -> Self:
+        """The interface of a residual whose base is outside the policy file. Its observation is a flat vector."""
+        if self.base_action_inputs:
+            return self
+        added = tuple(Channel(f"base.{action.name}", action.unit) for action in self.actions)
+        return replace(self, observations=self.observations + added, observation_layout=None, base_action_inputs=True)
 
     @property
     def hz(self) -> float:
@@ -135,6 +173,16 @@ class Interface:
         (self.action_layout or ArrayLayout(flat.shape)).write(action, flat)
         return flat
 
+    def checked_action(self, flat: Any) -> np.ndarray:
+        """A flat action as a fresh float32 vector. Refuses one that is malformed or not finite."""
+        with np.errstate(over="ignore"):
+            action = np.array(flat, np.float32).reshape(-1)
+        if len(action) != len(self.actions):
+            raise InputError(f"Expected an action of {len(self.actions)} numbers, got {len(action)}.")
+        if not np.isfinite(action).all():
+            raise NotFiniteError(f"The action {action.tolist()} is not finite. Check its source.")
+        return action
+
     def differences(self, other: "Interface") -> list[str]:
         """How `other` departs from this in channel order, names, units, bounds or period. Empty if they match."""
         found = []
@@ -163,7 +211,7 @@ class Interface:
             )
 
     def to_bytes(self) -> bytes:
-        """The IFCE section of a policy file. It holds the channels and the period, but no layouts."""
+        """The IFCE section of a policy file. It holds only the channels and the period."""
         records = b""
         for action in self.actions:
             value, mode = (action.safe, "value") if isinstance(action.safe, float) else (0.0, action.safe)
@@ -205,6 +253,8 @@ class Interface:
             "actions": [asdict(channel) for channel in self.actions],
             "period_us": self.period_us,
             **self.layouts_to_json(),
+            **({"front_end": self.front_end.to_json()} if self.front_end else {}),
+            **({"base_action_inputs": True} if self.base_action_inputs else {}),
         }
 
     @classmethod
@@ -214,6 +264,8 @@ class Interface:
             tuple(ActionChannel(**channel) for channel in data["actions"]),
             data["period_us"],
             **cls.layouts_from_json(data),
+            front_end=FrontEnd.from_json(data["front_end"]) if data.get("front_end") else None,
+            base_action_inputs=data.get("base_action_inputs") is True,
         )
 
 

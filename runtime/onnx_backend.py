@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from .errors import InputError, require_extra
+from .front_end_twin import FrontEndTwin
+from .interface import Interface
 
 MAX_ONNX_BYTES = 2**26
 CHECKSUM_KEY = "hdedge.checksum"
@@ -25,13 +27,27 @@ def open_session(graph: bytes) -> Any:
 
 
 class OnnxEngine:
-    def __init__(self, graph: bytes, policy_checksum: int) -> None:
+    def __init__(self, graph: bytes, policy_checksum: int, interface: Interface) -> None:
         self._session = open_session(graph)
         if self._session.get_modelmeta().custom_metadata_map.get(CHECKSUM_KEY) != f"{policy_checksum:08x}":
             raise InputError("policy.onnx and policy.hde come from different exports. Copy the whole bundle again.")
+        self._actions = len(interface.actions)
+        # It holds the state. The graph does the arithmetic.
+        self._front_end = FrontEndTwin(interface) if interface.front_end and interface.front_end.has_state else None
 
     def act_batch(self, observations: np.ndarray) -> np.ndarray:
-        return self._session.run(["actions"], {"obs": observations})[0]
+        if not self._front_end:
+            return self._session.run(["actions"], {"obs": observations})[0]
+        actions = np.empty((len(observations), self._actions), np.float32)
+        for row, observation in enumerate(observations):
+            inputs = {"obs": observation[None], "state": self._front_end.state[None]}
+            (actions[row],), (self._front_end.state,) = self._session.run(["actions", "next_state"], inputs)
+        return actions
+
+    def acted(self, action: np.ndarray) -> None:
+        if self._front_end:
+            self._front_end.acted(action)
 
     def reset(self) -> None:
-        """A policy without a front end has no state."""
+        if self._front_end:
+            self._front_end.reset()

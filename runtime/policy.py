@@ -51,10 +51,11 @@ class Policy:
         if self.backend == "c":
             if Kernel is None:
                 raise InputError("the C extension is not built. Reinstall with a C compiler, or use the numpy backend")
-            self._engine = Kernel(data, self.interface.flatten)
+            self._engine = Kernel(data, self.interface.flatten, self.interface.checked_action)
             act_flat = self._engine.act  # bound directly: a Python frame would cost as much as the kernel
         else:
-            self._engine = Twin(self.model) if self.backend == "numpy" else OnnxEngine(onnx_graph, self.checksum)
+            is_twin = self.backend == "numpy"
+            self._engine = Twin(self.model) if is_twin else OnnxEngine(onnx_graph, self.checksum, self.interface)
             act_flat = self._act_as_batch
         layout = self.interface.action_layout
         self.act = (lambda observation: layout.build(act_flat(observation))) if layout else act_flat
@@ -77,6 +78,10 @@ class Policy:
         """Forget all earlier steps. Call it when an episode starts."""
         self._engine.reset()
 
+    def acted(self, action: np.ndarray) -> None:
+        """Call it after `act` if another flat action was sent than the policy's, so that `LastAction` gives that."""
+        self._engine.acted(self.interface.checked_action(action))
+
     def act_batch(self, observations: np.ndarray) -> np.ndarray:
         """Flat float32 actions for rows of flat observations, taken as consecutive steps."""
         with np.errstate(over="ignore"):
@@ -88,14 +93,18 @@ class Policy:
 
     def describe(self) -> dict[str, Any]:
         """What `hdedge inspect` shows, as JSON values."""
-        base = self.model.base
+        residual = None
+        if self.model.residual:
+            block, contract = self.model.residual.block, self.model.residual.contract
+            residual = {"D": block.dimensions, "bits": block.bits, "contract": contract.to_json()}
         return {
             "kind": "policy",
             "format_version": self.file.version,
             "checksum": f"{self.checksum:08x}",
             "bytes": len(self.data),
-            "D": base.dimensions,
-            "bits": base.bits,
+            "D": self.model.dimensions,
+            "bits": self.model.bits,
+            "residual": residual,
             "env": self.model.meta.get("env"),
             "gate": self.model.meta.get("gate"),
             "interface": self.interface.to_json(),

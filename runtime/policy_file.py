@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .contract import Contract
 from .errors import InputError
+from .front_end import FrontEnd
 from .interface import Interface
-from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel
+from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
 from .twin import Twin, checksum_of_actions, known_answer_observations
 
 FORMAT_VERSION = 1
@@ -23,7 +25,8 @@ _HEADER = struct.Struct("<4sII")
 _SECTION = struct.Struct("<4sI")
 _BLOCK = struct.Struct("<HHHBBB3x")
 _KNOWN_ANSWER = struct.Struct("<II")
-_REQUIRED_TAGS = (b"IFCE", b"RNGE", b"BASE", b"TEST")
+_REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
+_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"meta")
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ def split_sections(data: bytes) -> dict[bytes, bytes]:
         at += _SECTION.size
         if size > end - at or tag in sections:
             raise InputError(f"its section {tag.decode('latin-1')!r} is repeated or runs past the end")
-        if tag in (*_REQUIRED_TAGS, b"meta"):
+        if tag in _KNOWN_TAGS:
             sections[tag] = data[at : at + size]
         elif not tag[0] & 0x20:
             raise InputError(f"it needs the section {tag.decode('latin-1')!r}, unknown to this version. Upgrade hdedge")
@@ -135,15 +138,15 @@ def encode(model: PolicyModel) -> bytes:
         raise InputError(
             f"The policy's metadata is over {MAX_META_BYTES:,} bytes. Shorten the environment's arguments."
         )
-    return join_sections(
-        {
-            b"IFCE": model.interface.to_bytes(),
-            b"RNGE": model.ranges.astype("<f4").tobytes(),
-            b"BASE": _encode_block(model.base),
-            b"TEST": _KNOWN_ANSWER.pack(KNOWN_ANSWER_SEED, answer),
-            b"meta": meta,
-        }
-    )
+    interface = model.interface
+    sections = {b"IFCE": interface.to_bytes(), b"RNGE": model.ranges.astype("<f4").tobytes()}
+    if interface.front_end:
+        sections[b"FRNT"] = interface.front_end.to_bytes(*interface.names)
+    if model.base:
+        sections[b"BASE"] = _encode_block(model.base)
+    if model.residual:
+        sections |= {b"RESI": _encode_block(model.residual.block), b"CNTR": model.residual.contract.to_bytes()}
+    return join_sections(sections | {b"TEST": _KNOWN_ANSWER.pack(KNOWN_ANSWER_SEED, answer), b"meta": meta})
 
 
 def decode(data: bytes) -> PolicyFile:
@@ -156,10 +159,17 @@ def decode(data: bytes) -> PolicyFile:
         raise InputError("its known-answer test or its ranges are malformed")
     meta = _decode_meta(sections.get(b"meta", b"{}"))
     layouts = Interface.layouts_from_json(meta)
+    interface, residual = Interface.from_bytes(sections[b"IFCE"]), None
+    front_end = FrontEnd.from_bytes(sections[b"FRNT"], *interface.names) if b"FRNT" in sections else None
+    if b"RESI" in sections or b"CNTR" in sections:
+        residual = Residual(_decode_block(sections.get(b"RESI", b"")), Contract.from_bytes(sections.get(b"CNTR", b"")))
+    elif b"BASE" not in sections:
+        raise InputError("it has no BASE section")
     model = PolicyModel(
-        replace(Interface.from_bytes(sections[b"IFCE"]), **layouts),
-        _decode_block(sections[b"BASE"]),
+        replace(interface, **layouts, front_end=front_end, base_action_inputs=b"BASE" not in sections),
+        _decode_block(sections[b"BASE"]) if b"BASE" in sections else None,
         np.frombuffer(sections[b"RNGE"], "<f4").reshape(-1, 2),
         {key: value for key, value in meta.items() if key not in layouts},
+        residual,
     )
     return PolicyFile(model, version, int.from_bytes(data[-4:], "little"), *_KNOWN_ANSWER.unpack(sections[b"TEST"]))

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 
+from .front_end import LastAction
+from .front_end_twin import FrontEndTwin
 from .heads import Heads
 from .model import FULL_SCALE, MULTIPLIER_BITS, WAVE_ONE, IntegerBlock, PolicyModel
 
@@ -15,6 +17,11 @@ KNOWN_ANSWER_STEPS = 16
 
 def _clamp(values: np.ndarray, limit: np.ndarray | int) -> np.ndarray:
     return np.minimum(np.maximum(values, -limit), limit)
+
+
+def _within(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Unlike a minimum or a maximum, this is sure of the sign of a zero."""
+    return np.where(values < low, low, np.where(values > high, high, values))
 
 
 def _truncate(values: np.ndarray) -> np.ndarray:
@@ -55,13 +62,14 @@ class BlockTwin:
             total += column[:, None] * weight_row
         return _truncate(total)
 
-    def scale(self, features: np.ndarray) -> np.ndarray:
+    def scale(self, values: np.ndarray, first: int = 0) -> np.ndarray:
+        """The inputs from `first` on, before their limits."""
+        columns = slice(first, first + values.shape[1])
         with np.errstate(over="ignore"):
-            scaled = (features - self._block.center) * self._block.inv_scale
-        return _clamp(_truncate(scaled), self._block.limit)
+            return _truncate((values - self._block.center[columns]) * self._block.inv_scale[columns])
 
     def sums(self, inputs: np.ndarray) -> np.ndarray:
-        phases = self._multiply(inputs, self._phi) >> self._block.phase_shift
+        phases = self._multiply(_clamp(inputs, self._block.limit), self._phi) >> self._block.phase_shift
         return self._multiply(waves(phases).reshape(len(inputs), len(self._readout)), self._readout) + self._block.bias
 
     def continuous_levels(self, sums: np.ndarray) -> np.ndarray:
@@ -69,32 +77,93 @@ class BlockTwin:
         return squash(values) if self._block.squash else _clamp(values, FULL_SCALE)
 
 
+def actions_from_levels(heads: Heads, levels: np.ndarray) -> np.ndarray:
+    actions = _between(heads.low, heads.high, levels + FULL_SCALE)
+    actions = np.where((levels == FULL_SCALE) | (actions > heads.high), heads.high, actions)
+    for channel, _ in heads.discrete:
+        actions[:, channel] = int(heads.low[channel]) + levels[:, channel]
+    return actions
+
+
 class Twin:
     def __init__(self, model: PolicyModel) -> None:
-        self._model = model
-        self._heads = Heads(model.interface.actions)
-        self.base = BlockTwin(model.base)
+        interface = model.interface
+        self.heads, self._features = Heads(interface.actions), interface.feature_count
+        self.base = model.base and BlockTwin(model.base)
+        self._residual = model.residual and (BlockTwin(model.residual.block), model.residual.contract)
+        self.front_end = interface.front_end and FrontEndTwin(interface)
+        features = interface.front_end.features if interface.front_end else ()
+        self._reads_own_actions = any(isinstance(feature, LastAction) for feature in features)
+        self._is_discrete = np.array([channel.discrete for channel in interface.actions])
 
-    def levels(self, inputs: np.ndarray) -> np.ndarray:
-        """The integer entry point."""
-        sums = self.base.sums(_clamp(inputs.astype(np.int64), self._model.base.limit))
-        levels = np.empty((len(inputs), self._heads.channels), np.int64)
-        levels[:, self._heads.continuous] = self.base.continuous_levels(sums)[:, self._heads.continuous_outputs]
-        for channel, logits in self._heads.discrete:
+    def _base_levels(self, base: BlockTwin, inputs: np.ndarray) -> np.ndarray:
+        sums, levels = base.sums(inputs), np.empty((len(inputs), self.heads.channels), np.int64)
+        levels[:, self.heads.continuous] = base.continuous_levels(sums)[:, self.heads.continuous_outputs]
+        for channel, logits in self.heads.discrete:
             levels[:, channel] = sums[:, logits].argmax(1)
         return levels
 
+    def _corrections(self, inputs: np.ndarray, base_levels: np.ndarray) -> np.ndarray:
+        """In levels, for the corrected channels."""
+        assert self._residual
+        block, contract = self._residual
+        units = np.where(self._is_discrete, base_levels, base_levels / FULL_SCALE).astype(np.float32)
+        residuals = block.continuous_levels(block.sums(np.hstack([inputs, block.scale(units, self._features)])))
+        return (residuals * contract.levels[0, contract.channels] + FULL_SCALE // 2) >> 14
+
+    def levels(self, inputs: np.ndarray) -> np.ndarray:
+        """The integer entry point."""
+        first, rest = np.hsplit(inputs.astype(np.int64), [self._features])
+        if self.base:
+            levels = self._base_levels(self.base, first)
+        else:
+            highest = np.where(self._is_discrete, self.heads.high - self.heads.low, FULL_SCALE).astype(np.int64)
+            levels = rest.clip(np.where(self._is_discrete, 0, -FULL_SCALE), highest)
+        if self._residual:
+            at, (_, low, high) = self._residual[1].channels, self._residual[1].levels
+            corrections = self._corrections(rest if self.base else first, levels)
+            levels[:, at] = (levels[:, at] + corrections).clip(low[at], high[at])
+        return levels
+
+    def _correct_outside_base(self, features: np.ndarray, base_actions: np.ndarray) -> np.ndarray:
+        """The correction is added to the base's own float, so a correction of zero leaves it as it is."""
+        assert self._residual
+        (block, contract), heads, discrete = self._residual, self.heads, self._is_discrete
+        actions, span, at = _within(base_actions, heads.low, heads.high), heads.high - heads.low, contract.channels
+        steps = np.where(discrete, actions - heads.low, (actions - heads.low) / span * np.float32(2 * FULL_SCALE))
+        levels = _truncate(steps + np.float32(0.5)) - np.where(discrete, 0, FULL_SCALE)
+        fractions = self._corrections(block.scale(features), levels).astype(np.float32) / np.float32(2 * FULL_SCALE)
+        low, high = actions_from_levels(heads, contract.levels[1:])
+        actions[:, at] = _within(actions[:, at] + span[at] * fractions, low[at], high[at])
+        return np.where(discrete, actions_from_levels(heads, levels), actions)
+
+    def _act(self, observations: np.ndarray) -> np.ndarray:
+        features = observations[:, : self._features]
+        if self.front_end:
+            features = np.array([*map(self.front_end.features, observations)], np.float32).reshape(-1, self._features)
+        if not self.base:
+            return self._correct_outside_base(features, observations[:, -self.heads.channels :])
+        inputs = self.base.scale(features)
+        if self._residual:
+            inputs = np.hstack([inputs, self._residual[0].scale(features)])
+        return actions_from_levels(self.heads, self.levels(inputs))
+
     def act_batch(self, observations: np.ndarray) -> np.ndarray:
-        low, high = self._heads.low, self._heads.high
-        levels = self.levels(self.base.scale(observations))
-        actions = _between(low, high, levels + FULL_SCALE)
-        actions = np.where((levels == FULL_SCALE) | (actions > high), high, actions)
-        for channel, _ in self._heads.discrete:
-            actions[:, channel] = int(low[channel]) + levels[:, channel]
+        if not self._reads_own_actions:
+            return self._act(observations)
+        actions = np.empty((len(observations), self.heads.channels), np.float32)
+        for observation, action in zip(observations, actions, strict=True):
+            action[:] = self._act(observation[None])[0]
+            self.acted(action)
         return actions
 
+    def acted(self, action: np.ndarray) -> None:
+        if self.front_end:
+            self.front_end.acted(action)
+
     def reset(self) -> None:
-        """A policy without a front end has no state."""
+        if self.front_end:
+            self.front_end.reset()
 
 
 def known_answer_observations(model: PolicyModel, seed: int) -> np.ndarray:

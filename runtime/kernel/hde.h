@@ -13,6 +13,8 @@
  * Build options:
  *     HDE_API              linkage of the functions below, e.g. `static inline`
  *     HDE_FLOAT_WEIGHTS=0  leave out float32 weights, to save flash; such a policy is then HDE_UNSUPPORTED
+ *     HDE_FEATURE_KINDS=N  keep only the kinds of feature whose bits are set in N. 0 leaves out the front end
+ *     HDE_RESIDUALS=0      leave out the residual. This and the last change hde_policy: define them for every file
  *     HDE_ONLY_POLICY=CRC  accept only the file with this checksum, from flash, and leave out the checks of its content
  *     HDE_USE_AVX2         on x86-64 with GCC or Clang, use AVX2 where the processor has it
  */
@@ -35,6 +37,12 @@
 #ifndef HDE_FLOAT_WEIGHTS
 #define HDE_FLOAT_WEIGHTS 1
 #endif
+#ifndef HDE_FEATURE_KINDS
+#define HDE_FEATURE_KINDS 31
+#endif
+#ifndef HDE_RESIDUALS
+#define HDE_RESIDUALS 1
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -43,6 +51,7 @@ extern "C" {
 #define HDE_FORMAT_VERSION 1
 #define HDE_MAX_FILE_BYTES 0x1000000UL
 #define HDE_MAX_OBSERVATIONS 4096
+#define HDE_MAX_HISTORY 64
 #define HDE_MAX_ACTIONS 256
 #define HDE_MAX_CHOICES 256
 #define HDE_MAX_OUTPUTS 4096
@@ -55,7 +64,7 @@ typedef enum {
     HDE_WRONG_SIZE,
     HDE_NEWER_VERSION,
     HDE_BAD_CHECKSUM,
-    HDE_UNSUPPORTED, /* a required section or a weight type that this build does not know */
+    HDE_UNSUPPORTED, /* a required section, a weight type or a feature that this build does not know */
     HDE_MALFORMED,
     HDE_READOUT_CAN_WRAP,
     HDE_NOT_FINITE,
@@ -87,13 +96,22 @@ typedef struct {
     uint32_t checksum;  /* the file's CRC-32, which identifies the policy */
     uint32_t period_us; /* 0 if the task has none */
     uint16_t observations, actions;
+    uint16_t features;  /* what the front end makes of the observations */
     uint16_t work_size; /* int16_t elements that `work` must have */
     uint8_t memory;     /* hde_memory */
     const uint8_t *interface; /* the payload of the IFCE section */
     uint32_t interface_size;
     /* The rest is private. */
     const uint8_t *ranges, *known_answer;
-    hde_block base;
+    hde_block base; /* with 0 dimensions if the base is outside the file */
+#if HDE_FEATURE_KINDS
+    const uint8_t *front_end; /* NULL if there is none */
+    uint16_t state_size;      /* the floats at the start of `work` */
+#endif
+#if HDE_RESIDUALS
+    const uint8_t *contract; /* NULL if there is no residual */
+    hde_block residual;
+#endif
 } hde_policy;
 
 /* Checks the whole file and fills `policy`. The bytes must outlive it. After a failure it must not be used. */
@@ -105,9 +123,19 @@ HDE_API void hde_reset(const hde_policy *policy, int16_t *work);
 /* One step. If a reading is NaN or infinite it returns HDE_NOT_FINITE, and `action` and `work` stay as they were. */
 HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action);
 
-/* One step with no floating point. `inputs` are scaled as (reading - center) * inv_scale. A continuous channel's
- * level runs from -HDE_FULL_SCALE (low) to HDE_FULL_SCALE (high); a discrete channel's counts up from 0 (low). */
+/* One step from integers, past the front end. `inputs` are the features scaled as (feature - center) * inv_scale for
+ * the base, then likewise for the residual, then the levels of a base that is outside the file. A continuous channel's
+ * level runs from -HDE_FULL_SCALE (low) to HDE_FULL_SCALE (high); a discrete channel's counts up from 0 (low).
+ * It uses floating point only to scale the base's action for a residual. */
 HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t *inputs, int16_t *levels);
+
+#if HDE_FEATURE_KINDS
+/* The front end's part of hde_act, for a policy that has one. The readings must be finite. */
+HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *observation);
+
+/* Call it after hde_act if another action was sent than the policy's own. The action must be finite. */
+HDE_API void hde_acted(const hde_policy *policy, int16_t *work, const float *action);
+#endif
 
 /* Runs the file's known-answer test, with `observation` and `action` as scratch, and then resets `work`. */
 HDE_API hde_status hde_self_test(const hde_policy *policy, int16_t *work, float *observation, float *action);

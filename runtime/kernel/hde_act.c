@@ -1,5 +1,5 @@
 /* One control step: scale the readings, encode them as phases, read the waves out, apply the heads. */
-#include "hde_bytes.h"
+#include "hde_front_end.h"
 #include "hde_tables.h"
 
 #define HDE_GROUP 8 /* rows that one call of hde_multiply takes */
@@ -135,26 +135,39 @@ static void hde_read_out(const hde_policy *policy, const hde_block *block, const
     }
 }
 
-/* `work` holds the levels, then the inputs, then the waves. */
-static inline int16_t *hde_inputs_in(const hde_policy *policy, int16_t *work) { return work + policy->actions; }
-
-static void hde_run(const hde_policy *policy, int16_t *work, int16_t *levels) {
-    int16_t *x = hde_inputs_in(policy, work), *waves = x + policy->base.inputs;
-    hde_encode(policy, &policy->base, x, waves);
-    hde_read_out(policy, &policy->base, waves, levels);
-}
-
 static inline int16_t hde_limit_input(uint8_t memory, const hde_block *block, uint16_t input, int32_t value) {
     return hde_clamp(value, (int16_t)hde_u16(memory, block->limit + 2 * input));
 }
 
-static void hde_scale(uint8_t memory, const hde_block *block, const float *features, int16_t *x) {
+static int16_t hde_scale_input(uint8_t memory, const hde_block *block, uint16_t input, float value) {
+    const float centered = hde_rounded(value - hde_f32(memory, block->center + 4 * input));
+    const float scaled = hde_rounded(centered * hde_f32(memory, block->inv_scale + 4 * input));
+    return hde_limit_input(memory, block, input, hde_truncate(scaled));
+}
+
+static void hde_scale(const hde_policy *policy, const hde_block *block, const int16_t *work, const float *observation,
+                      int16_t *x) {
     uint16_t i;
-    for (i = 0; i < block->inputs; i++) {
-        const float centered = hde_rounded(features[i] - hde_f32(memory, block->center + 4 * i));
-        const float scaled = hde_rounded(centered * hde_f32(memory, block->inv_scale + 4 * i));
-        x[i] = hde_limit_input(memory, block, i, hde_truncate(scaled));
+    (void)work;
+    for (i = 0; i < policy->features; i++) {
+#if HDE_FEATURE_KINDS
+        const float feature = policy->front_end ? hde_recall(work, i) : observation[i];
+#else
+        const float feature = observation[i];
+#endif
+        x[i] = hde_scale_input(policy->memory, block, i, feature);
     }
+}
+
+static void hde_limit(const hde_policy *policy, const hde_block *block, const int16_t *inputs, int16_t *x) {
+    uint16_t i;
+    for (i = 0; i < policy->features; i++) x[i] = hde_limit_input(policy->memory, block, i, inputs[i]);
+}
+
+static void hde_run_base(const hde_policy *policy, int16_t *x, int16_t *levels) {
+    int16_t *waves = x + policy->base.inputs;
+    hde_encode(policy, &policy->base, x, waves);
+    hde_read_out(policy, &policy->base, waves, levels);
 }
 
 static float hde_action_from_level(const hde_action_channel *channel, int16_t level) {
@@ -164,16 +177,123 @@ static float hde_action_from_level(const hde_action_channel *channel, int16_t le
     return level == HDE_FULL_SCALE || channel->high < action ? channel->high : action;
 }
 
+#if HDE_RESIDUALS
+static inline int16_t hde_level_within(int32_t level, int16_t low, int16_t high) {
+    return (int16_t)(level < low ? low : level > high ? high : level);
+}
+
+/* x holds the scaled features. Afterwards it holds the residual's outputs, as levels. */
+static void hde_run_residual(const hde_policy *policy, int16_t *x, const int16_t *base_levels) {
+    const hde_block *block = &policy->residual;
+    const uint8_t *readout = block->readout;
+    int16_t *waves = x + block->inputs;
+    uint32_t sums[HDE_GROUP];
+    uint16_t i;
+    for (i = 0; i < policy->actions; i++) {
+        const float unit = (float)base_levels[i] * (hde_action_at(policy, i).discrete ? 1.0f : 1.0f / HDE_FULL_SCALE);
+        x[policy->features + i] = hde_scale_input(policy->memory, block, (uint16_t)(policy->features + i), unit);
+    }
+    hde_encode(policy, block, x, waves);
+    for (i = 0; i < block->outputs; i++) {
+        if (i % HDE_GROUP == 0) {
+            hde_multiply(policy, block, &readout, (uint16_t)(block->outputs - i), waves,
+                         (uint16_t)(2 * block->dimensions), sums);
+        }
+        x[i] = hde_continuous_level(policy->memory, block, i,
+                                    (int32_t)(sums[i % HDE_GROUP] + hde_u32(policy->memory, block->bias + 4 * i)));
+    }
+}
+
+static inline int32_t hde_correction(const hde_terms *terms, int16_t residual) {
+    return ((int32_t)residual * (int32_t)terms->scale + HDE_FULL_SCALE / 2) >> 14;
+}
+
+static void hde_correct_levels(const hde_policy *policy, int16_t *x, int16_t *levels) {
+    uint16_t i;
+    hde_run_residual(policy, x, levels);
+    for (i = 0; i < policy->actions; i++) {
+        const hde_terms terms = hde_read_terms(policy, i);
+        if (terms.scale) levels[i] = hde_level_within(levels[i] + hde_correction(&terms, *x++), terms.low, terms.high);
+    }
+}
+
+/* The correction is added to the base's own float, so a correction of zero leaves it as it is. */
+static void hde_correct_outside_base(const hde_policy *policy, int16_t *x, int16_t *levels, const float *base,
+                                     float *action) {
+    uint16_t i;
+    for (i = 0; i < policy->actions; i++) {
+        const hde_action_channel channel = hde_action_at(policy, i);
+        float steps = hde_rounded((action[i] = hde_within(base[i], channel.low, channel.high)) - channel.low);
+        if (!channel.discrete) steps = hde_rounded(steps / hde_rounded(channel.high - channel.low)) * 32768;
+        levels[i] = (int16_t)((int32_t)hde_rounded(steps + 0.5f) - (channel.discrete ? 0 : HDE_FULL_SCALE));
+    }
+    hde_run_residual(policy, x, levels);
+    for (i = 0; i < policy->actions; i++) {
+        const hde_action_channel channel = hde_action_at(policy, i);
+        const hde_terms terms = hde_read_terms(policy, i);
+        if (channel.discrete) action[i] = hde_action_from_level(&channel, levels[i]);
+        if (terms.scale) {
+            const float fraction = hde_rounded((float)hde_correction(&terms, *x++) * (1.0f / 32768));
+            const float change = hde_rounded(hde_rounded(channel.high - channel.low) * fraction);
+            action[i] = hde_within(hde_rounded(action[i] + change), hde_action_from_level(&channel, terms.low),
+                                   hde_action_from_level(&channel, terms.high));
+        }
+    }
+}
+#endif
+
 HDE_API void hde_reset(const hde_policy *policy, int16_t *work) {
     uint16_t i;
     for (i = 0; i < policy->work_size; i++) work[i] = 0;
 }
 
+/* `work` holds the front end's state, then the levels, then a block's inputs, then its waves. */
 HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t *inputs, int16_t *levels) {
-    int16_t *x = hde_inputs_in(policy, work);
+    int16_t *x = work + hde_state_elements(policy) + policy->actions;
+    if (!HDE_RESIDUALS || policy->base.dimensions) {
+        hde_limit(policy, &policy->base, inputs, x);
+        hde_run_base(policy, x, levels);
+        inputs += policy->features;
+    } else {
+#if HDE_RESIDUALS
+        uint16_t i;
+        for (i = 0; i < policy->actions; i++) {
+            const hde_action_channel channel = hde_action_at(policy, i);
+            const int16_t level = inputs[policy->features + i];
+            levels[i] = channel.discrete ? hde_level_within(level, 0, (int16_t)(hde_output_count(&channel) - 1))
+                                         : hde_clamp(level, HDE_FULL_SCALE);
+        }
+#endif
+    }
+#if HDE_RESIDUALS
+    if (policy->contract) {
+        hde_limit(policy, &policy->residual, inputs, x);
+        hde_correct_levels(policy, x, levels);
+    }
+#endif
+}
+
+static void hde_decide(const hde_policy *policy, int16_t *work, const float *observation, float *action) {
+    int16_t *levels = work + hde_state_elements(policy), *x = levels + policy->actions;
     uint16_t i;
-    for (i = 0; i < policy->base.inputs; i++) x[i] = hde_limit_input(policy->memory, &policy->base, i, inputs[i]);
-    hde_run(policy, work, levels);
+    if (!HDE_RESIDUALS || policy->base.dimensions) {
+        hde_scale(policy, &policy->base, work, observation, x);
+        hde_run_base(policy, x, levels);
+    }
+#if HDE_RESIDUALS
+    if (policy->contract) {
+        hde_scale(policy, &policy->residual, work, observation, x);
+        if (!policy->base.dimensions) {
+            hde_correct_outside_base(policy, x, levels, observation + policy->observations - policy->actions, action);
+            return;
+        }
+        hde_correct_levels(policy, x, levels);
+    }
+#endif
+    for (i = 0; i < policy->actions; i++) {
+        const hde_action_channel channel = hde_read_action(policy, i);
+        action[i] = hde_action_from_level(&channel, levels[i]);
+    }
 }
 
 HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action) {
@@ -181,11 +301,12 @@ HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float 
     for (i = 0; i < policy->observations; i++) {
         if (!hde_is_finite(observation[i])) return HDE_NOT_FINITE;
     }
-    hde_scale(policy->memory, &policy->base, observation, hde_inputs_in(policy, work));
-    hde_run(policy, work, work);
-    for (i = 0; i < policy->actions; i++) {
-        const hde_action_channel channel = hde_read_action(policy, i);
-        action[i] = hde_action_from_level(&channel, work[i]);
-    }
+#if HDE_FEATURE_KINDS
+    if (policy->front_end) hde_observe(policy, work, observation);
+#endif
+    hde_decide(policy, work, observation, action);
+#if HDE_FEATURE_KINDS
+    if (policy->front_end) hde_acted(policy, work, action);
+#endif
     return HDE_OK;
 }

@@ -17,6 +17,7 @@ typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && si
 
 #define HDE_INTERFACE_HEADER_BYTES 8
 #define HDE_ACTION_RECORD_BYTES 14
+#define HDE_CONTRACT_RECORD_BYTES 6
 
 typedef union {
     float value;
@@ -71,6 +72,10 @@ static inline float hde_between(float low, float high, float fraction) {
     return hde_rounded(low + hde_rounded(hde_rounded(high - low) * fraction));
 }
 
+static inline float hde_within(float value, float low, float high) {
+    return value < low ? low : high < value ? high : value;
+}
+
 static inline hde_action_channel hde_read_action(const hde_policy *policy, uint16_t index) {
     const uint8_t *record = policy->interface + HDE_INTERFACE_HEADER_BYTES + (size_t)index * HDE_ACTION_RECORD_BYTES;
     hde_action_channel channel;
@@ -81,6 +86,23 @@ static inline hde_action_channel hde_read_action(const hde_policy *policy, uint1
     channel.discrete = hde_u8(policy->memory, record + 13);
     return channel;
 }
+
+#if HDE_RESIDUALS
+/* One channel of the contract, in levels. */
+typedef struct {
+    uint16_t scale;
+    int16_t low, high;
+} hde_terms;
+
+static inline hde_terms hde_read_terms(const hde_policy *policy, uint16_t index) {
+    const uint8_t *record = policy->contract + (size_t)index * HDE_CONTRACT_RECORD_BYTES;
+    hde_terms terms;
+    terms.scale = hde_u16(policy->memory, record);
+    terms.low = (int16_t)hde_u16(policy->memory, record + 2);
+    terms.high = (int16_t)hde_u16(policy->memory, record + 4);
+    return terms;
+}
+#endif
 
 /* A discrete channel has one readout output for each choice, a continuous channel has one. */
 static inline uint16_t hde_output_count(const hde_action_channel *channel) {

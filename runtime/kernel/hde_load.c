@@ -1,5 +1,5 @@
 /* Checks a policy file and finds its arrays. Nothing in the file is trusted. */
-#include "hde_bytes.h"
+#include "hde_front_end.h"
 
 #define HDE_TAG(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
 #define HDE_FILE_HEADER_BYTES 12
@@ -10,7 +10,20 @@
 /* False at compile time in a build for one known file. */
 #define HDE_FAULT(condition) (HDE_TAKES_ANY_POLICY && (condition))
 
-enum { HDE_INTERFACE_SECTION, HDE_RANGE_SECTION, HDE_BASE_SECTION, HDE_TEST_SECTION, HDE_SECTION_COUNT };
+enum {
+    HDE_INTERFACE_SECTION,
+    HDE_RANGE_SECTION,
+    HDE_BASE_SECTION,
+    HDE_TEST_SECTION,
+#if HDE_FEATURE_KINDS
+    HDE_FRONT_END_SECTION,
+#endif
+#if HDE_RESIDUALS
+    HDE_RESIDUAL_SECTION,
+    HDE_CONTRACT_SECTION,
+#endif
+    HDE_SECTION_COUNT
+};
 
 typedef struct {
     const uint8_t *payload;
@@ -51,6 +64,13 @@ static int hde_section_slot(uint32_t tag) {
     if (tag == HDE_TAG('R', 'N', 'G', 'E')) return HDE_RANGE_SECTION;
     if (tag == HDE_TAG('B', 'A', 'S', 'E')) return HDE_BASE_SECTION;
     if (tag == HDE_TAG('T', 'E', 'S', 'T')) return HDE_TEST_SECTION;
+#if HDE_FEATURE_KINDS
+    if (tag == HDE_TAG('F', 'R', 'N', 'T')) return HDE_FRONT_END_SECTION;
+#endif
+#if HDE_RESIDUALS
+    if (tag == HDE_TAG('R', 'E', 'S', 'I')) return HDE_RESIDUAL_SECTION;
+    if (tag == HDE_TAG('C', 'N', 'T', 'R')) return HDE_CONTRACT_SECTION;
+#endif
     return -1;
 }
 
@@ -211,6 +231,120 @@ static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde
     return hde_readout_can_wrap(memory, block) ? HDE_READOUT_CAN_WRAP : HDE_OK;
 }
 
+#if HDE_FEATURE_KINDS
+static int hde_is_turn(float value) { return (int32_t)hde_bits(value) >= 0x35800000L /* 2^-20 */; }
+
+static int hde_is_zero(float value) { return !(hde_bits(value) & 0x7FFFFFFFUL); }
+
+static int hde_is_share(float value) { return hde_is_zero(value) || hde_bits(value) < 0x3F800000UL /* 1 */; }
+
+static int hde_feature_is_valid(const hde_policy *policy, const hde_feature *feature) {
+    static const uint8_t used_settings[HDE_FEATURE_KIND_COUNT] = {2, 3, 3, 2, 0};
+    const float *settings = feature->settings;
+    uint8_t i;
+    for (i = 0; i < used_settings[feature->kind]; i++) {
+        if ((hde_bits(settings[i]) & 0x7FFFFFFFUL) > HDE_LARGEST_BITS) return 0;
+    }
+    if (feature->channels[0] >= (feature->kind == HDE_LAST_ACTION ? policy->actions : policy->observations)) return 0;
+    switch (feature->kind) {
+    case HDE_ANGLE:
+        return hde_is_turn(settings[0]) && (hde_bits(settings[2]) & 0x7FFFFFFFUL) == 0x3F800000UL /* 1 */;
+    case HDE_VELOCITY:
+        return policy->period_us && (hde_is_zero(settings[1]) || hde_is_turn(settings[1])) && hde_is_share(settings[2]);
+    case HDE_TILT:
+        return policy->period_us && hde_is_share(settings[1]) && feature->channels[1] < policy->observations &&
+               feature->channels[2] < policy->observations;
+    default:
+        return 1;
+    }
+}
+
+static hde_status hde_read_front_end(hde_policy *policy, const hde_section *section) {
+    uint16_t count, history, i, frame = 0, kept = 0;
+    policy->front_end = section->payload;
+    policy->state_size = 0;
+    if (!section->payload) return HDE_OK;
+    if (HDE_FAULT(section->size < HDE_FRONT_END_HEADER_BYTES)) return HDE_MALFORMED;
+    count = hde_feature_records(policy);
+    history = hde_history(policy);
+    if (HDE_FAULT(!count || count > HDE_MAX_OBSERVATIONS || !history || history > HDE_MAX_HISTORY ||
+                  section->size != HDE_FRONT_END_HEADER_BYTES + (uint32_t)count * HDE_FEATURE_RECORD_BYTES)) {
+        return HDE_MALFORMED;
+    }
+    for (i = 0; i < count; i++) {
+        hde_feature feature;
+        hde_read_feature(policy, i, &feature);
+        if (HDE_FAULT(feature.kind >= HDE_FEATURE_KIND_COUNT || !HDE_HAS_KIND(feature.kind))) return HDE_UNSUPPORTED;
+        if (HDE_FAULT(!hde_feature_is_valid(policy, &feature))) return HDE_MALFORMED;
+        frame = (uint16_t)(frame + hde_feature_width(feature.kind));
+        kept = (uint16_t)(kept + hde_feature_memory(feature.kind));
+    }
+    if (HDE_FAULT((uint32_t)frame * history > HDE_MAX_OBSERVATIONS)) return HDE_MALFORMED;
+    policy->features = (uint16_t)(frame * history);
+    policy->state_size = (uint16_t)(policy->features + 1 + kept);
+    return HDE_OK;
+}
+#endif
+
+#if HDE_RESIDUALS
+static int hde_contract_is_valid(const hde_policy *policy, const hde_section *section) {
+    uint16_t i, corrected = 0;
+    if (section->size != (uint32_t)policy->actions * HDE_CONTRACT_RECORD_BYTES) return 0;
+    for (i = 0; i < policy->actions; i++) {
+        const hde_terms terms = hde_read_terms(policy, i);
+        if (terms.scale > 2u * HDE_FULL_SCALE || (terms.scale && hde_action_at(policy, i).discrete)) return 0;
+        if (terms.low < -HDE_FULL_SCALE || terms.low >= terms.high || terms.high > HDE_FULL_SCALE) return 0;
+        if (terms.scale) corrected++;
+    }
+    return corrected && corrected == policy->residual.outputs;
+}
+
+static hde_status hde_read_residual(hde_policy *policy, const hde_section *block, const hde_section *contract) {
+    hde_status status;
+    policy->contract = contract->payload;
+    if (!block->payload && !contract->payload) return HDE_OK;
+    if ((status = hde_read_block(policy->memory, block, &policy->residual)) != HDE_OK) return status;
+    return HDE_FAULT(!policy->residual.squash || policy->residual.inputs != policy->features + policy->actions ||
+                     !hde_contract_is_valid(policy, contract))
+               ? HDE_MALFORMED
+               : HDE_OK;
+}
+#endif
+
+static uint16_t hde_scratch_size(const hde_block *block) { return (uint16_t)(block->inputs + 2 * block->dimensions); }
+
+/* Reads the front end, the base and the residual, as far as the file has them, and sizes the work area. */
+static hde_status hde_read_stages(hde_policy *policy, const hde_section *sections, uint32_t outputs) {
+    hde_status status;
+    uint16_t scratch = 0;
+    int has_base = 1;
+    policy->features = policy->observations;
+#if HDE_RESIDUALS
+    if (!sections[HDE_BASE_SECTION].payload && sections[HDE_RESIDUAL_SECTION].payload) {
+        if (HDE_FAULT(policy->observations <= policy->actions)) return HDE_MALFORMED;
+        policy->features = (uint16_t)(policy->observations - policy->actions);
+        policy->base.dimensions = 0;
+        has_base = 0;
+    }
+#endif
+#if HDE_FEATURE_KINDS
+    if ((status = hde_read_front_end(policy, &sections[HDE_FRONT_END_SECTION])) != HDE_OK) return status;
+#endif
+    if (has_base) {
+        status = hde_read_block(policy->memory, &sections[HDE_BASE_SECTION], &policy->base);
+        if (status != HDE_OK) return status;
+        if (HDE_FAULT(policy->base.inputs != policy->features || policy->base.outputs != outputs)) return HDE_MALFORMED;
+        scratch = hde_scratch_size(&policy->base);
+    }
+#if HDE_RESIDUALS
+    status = hde_read_residual(policy, &sections[HDE_RESIDUAL_SECTION], &sections[HDE_CONTRACT_SECTION]);
+    if (status != HDE_OK) return status;
+    if (policy->contract && hde_scratch_size(&policy->residual) > scratch) scratch = hde_scratch_size(&policy->residual);
+#endif
+    policy->work_size = (uint16_t)(hde_state_elements(policy) + policy->actions + scratch + HDE_WORK_PADDING);
+    return HDE_OK;
+}
+
 HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t size, hde_memory memory) {
     hde_section sections[HDE_SECTION_COUNT];
     hde_status status;
@@ -221,8 +355,7 @@ HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t si
     if ((status = hde_check_envelope(policy)) != HDE_OK) return status;
     if ((status = hde_find_sections(policy, sections)) != HDE_OK) return status;
     if (!(outputs = hde_read_interface(policy, &sections[HDE_INTERFACE_SECTION]))) return HDE_MALFORMED;
-    if ((status = hde_read_block(policy->memory, &sections[HDE_BASE_SECTION], &policy->base)) != HDE_OK) return status;
-    if (HDE_FAULT(policy->base.inputs != policy->observations || policy->base.outputs != outputs)) return HDE_MALFORMED;
+    if ((status = hde_read_stages(policy, sections, outputs)) != HDE_OK) return status;
 
     policy->ranges = sections[HDE_RANGE_SECTION].payload;
     policy->known_answer = sections[HDE_TEST_SECTION].payload;
@@ -231,7 +364,5 @@ HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t si
                   !hde_all_moderate(policy->memory, policy->ranges, 2 * (size_t)policy->observations))) {
         return HDE_MALFORMED;
     }
-    policy->work_size =
-        (uint16_t)(policy->actions + policy->base.inputs + 2 * policy->base.dimensions + HDE_WORK_PADDING);
     return HDE_OK;
 }

@@ -6,7 +6,9 @@
 
 #ifdef __AVR__
 #define HDE_LOOK_UP(table, index) ((int16_t)pgm_read_word(&(table)[index]))
+#define HDE_LOOK_UP_FLOAT(table, index) pgm_read_float(&(table)[index])
 #else
+#define HDE_LOOK_UP_FLOAT(table, index) ((table)[index])
 #define HDE_LOOK_UP(table, index) ((table)[index])
 #endif
 

@@ -6,6 +6,7 @@ HDEDGE_FUZZ_RUNS sets a longer run.
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from hdedge.firmware_bridge import project_sources
@@ -14,7 +15,7 @@ from hdedge.firmware_bridge.c_source import KERNEL_FOLDER
 from hdedge.firmware_bridge.frames import encode_frame
 from hdedge.firmware_bridge.protocol import HEADER, NUMBER, Message
 from hdedge.firmware_bridge.toolchain import FIRMWARE, missing_programs
-from hdedge.runtime import ActionChannel, Channel, Interface
+from hdedge.runtime import ActionChannel, Angle, Channel, FrontEnd, Interface, LastAction, Reading, Tilt, Velocity
 from support.boards import floats, require, robot_interface
 from support.models import random_policy
 
@@ -49,7 +50,12 @@ def fuzz(name, folder, seeds, *arguments):
 def test_the_policy_loader(tmp_path):
     mixed = Interface((Channel("x"),), (ActionChannel("a"), ActionChannel("b", low=-1, high=1, discrete=True)), 1000)
     seeds = [random_policy(mixed, dimensions=2, bits=bits, squash=bits == 16).data for bits in (8, 16, 32)]
-    assert fuzz("fuzz_policy.c", tmp_path, seeds) > 150
+    features = [Angle("x"), Velocity("x", wrap=8), Tilt("x", ("x", "x")), Reading("x"), LastAction("b")]
+    with_front_end = replace(mixed, front_end=FrontEnd(features, history=2))
+    for interface in (mixed, with_front_end):
+        seeds += [random_policy(each, 1, residual=1).data for each in (interface, interface.with_base_action_inputs())]
+    assert max(map(len, seeds)) <= 1024
+    assert fuzz("fuzz_policy.c", tmp_path, seeds) > 300
 
 
 def test_the_frame_parser_and_the_link(tmp_path):

@@ -1,4 +1,5 @@
-/* kernel_driver POLICY [int]: acts on the rows on stdin. It exits with the loader's or the self-test's status.
+/* kernel_driver POLICY [INTEGERS]: acts on the rows on stdin, which are floats or else that many int16.
+ * It exits with the loader's or the self-test's status.
  * Every buffer has its exact size, so that the sanitizers see any overrun. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +21,13 @@ int main(int count, char **arguments) {
     status = hde_load(&policy, bytes + 1, (uint32_t)size, HDE_IN_RAM);
     if (status == HDE_OK) {
         const size_t item = count > 2 ? sizeof(int16_t) : sizeof(float);
+        const size_t width = count > 2 ? (size_t)atoi(arguments[2]) : policy.observations;
         int16_t *work = malloc(policy.work_size * sizeof *work);
-        void *in = malloc(policy.observations * sizeof(float)), *out = malloc(policy.actions * sizeof(float));
-        status = hde_self_test(&policy, work, in, out);
+        float *scratch = malloc(policy.observations * sizeof(float));
+        void *in = malloc(width * item), *out = malloc(policy.actions * sizeof(float));
+        status = hde_self_test(&policy, work, scratch, out);
         fprintf(stderr, "%u", (unsigned)policy.work_size);
-        while (status == HDE_OK && fread(in, item, policy.observations, stdin) == policy.observations) {
+        while (status == HDE_OK && fread(in, item, width, stdin) == width) {
             if (count > 2) {
                 hde_act_int(&policy, work, in, out);
             } else {
@@ -33,6 +36,7 @@ int main(int count, char **arguments) {
             if (status == HDE_OK) fwrite(out, item, policy.actions, stdout);
         }
         free(work);
+        free(scratch);
         free(in);
         free(out);
     }

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hdedge.firmware_bridge.c_source import KERNEL_FOLDER
 from hdedge.runtime import CheckError, InputError, Policy, policy_file, twin
 from hdedge.runtime.model import WAVE_PEAK
-from support.models import mixed_interface, plain_interface, random_model, random_policy, wild_observations
+from support.models import FORMS, mixed_interface, plain_interface, random_model, random_policy, wild_observations
 
 SANITIZED = ["-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 BUILDS = {
@@ -68,10 +68,23 @@ def test_extension_gives_the_twins_bits_at_any_size(inputs, actions, dimensions,
     assert Policy(data, "c").act_batch(rows).tobytes() == Policy(data, "numpy").act_batch(rows).tobytes()
 
 
-def test_integer_entry_point_clamps_and_matches(run_c):
-    model = random_model(mixed_interface())
-    inputs = np.random.default_rng(0).integers(-32768, 32768, (300, 19)).astype(np.int16)
-    done = run_c(policy_file.encode(model), inputs.tobytes(), "sanitized", "int")
+@pytest.mark.parametrize("form", list(FORMS)[1:])
+def test_every_build_gives_the_twins_bits_with_a_front_end_or_a_residual(run_c, form):
+    policy = Policy(policy_file.encode(FORMS[form](mixed_interface(), 21)), "numpy")
+    rows = wild_observations(300, len(policy.interface.observations))
+    expected = (policy.act_batch(rows).tobytes(), policy.model.work_size)
+    for build in BUILDS:
+        done = run_c(policy.data, rows.tobytes(), build)
+        assert (done.stdout, int(done.stderr)) == expected, build
+
+
+@pytest.mark.parametrize("build", ["sanitized", "sanitized vectors"])
+@pytest.mark.parametrize("form", FORMS)
+def test_integer_entry_point_clamps_and_matches(run_c, form, build):
+    model = FORMS[form](mixed_interface())
+    inputs = np.random.default_rng(0).integers(-32768, 32768, (300, model.integer_inputs)).astype(np.int16)
+    inputs[::2] >>= 11
+    done = run_c(policy_file.encode(model), inputs.tobytes(), build, str(model.integer_inputs))
     assert done.stdout == twin.Twin(model).levels(inputs).astype(np.int16).tobytes()
 
 
@@ -115,12 +128,27 @@ def test_both_loaders_refuse_a_readout_that_can_wrap(run_c):
         Policy(data)
 
 
-@pytest.mark.parametrize("bits", [8, 32])
-def test_both_loaders_agree_on_damage_behind_a_good_checksum(run_c, bits):
-    good, rng, verdicts = random_policy(mixed_interface(), 2, bits).data, np.random.default_rng(bits), set()
+@pytest.mark.parametrize(
+    ("form", "bits", "sections"),
+    [
+        ("plain", 8, ()),
+        ("plain", 32, ()),
+        ("both", 8, (b"FRNT", b"CNTR")),
+        ("outside base", 8, (b"RESI", b"CNTR")),
+    ],
+)
+def test_both_loaders_agree_on_damage_behind_a_good_checksum(run_c, form, bits, sections):
+    good, rng, verdicts = (
+        policy_file.encode(FORMS[form](mixed_interface(), 2, bits)),
+        np.random.default_rng(bits),
+        set(),
+    )
     names = range(good.index(b"obs0"), good.index(b"RNGE"))  # C does not read the names or the metadata
     places = [at for at in range(good.index(b"meta") - 3) if at not in names]
-    for _ in range(300):
+    if sections:
+        sizes = {tag: 12 if tag == b"RESI" else len(policy_file.split_sections(good)[tag]) for tag in sections}
+        places = [good.index(tag) + at for tag, size in sizes.items() for at in range(8 + size)]
+    for _ in range(200):
         data = bytearray(good[:-4])
         data[rng.choice(places)] = rng.choice([0, 1, 0x7F, 0x80, 0xFF, rng.integers(256)])
         data = bytes(data) + zlib.crc32(data).to_bytes(4, "little")

@@ -86,6 +86,7 @@ def test_garbage_is_collected_between_ticks():
         cycle = []
         cycle.append(cycle)
 
+    gc.collect()  # what earlier tests left
     run(FakePlant([1] * 10_000), on_tick=litter)
     assert gc.collect() < 5000
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hdedge.runtime import ActionChannel, Channel, InputError, Interface, Policy, load_policy
 from hdedge.runtime.policy_file import decode, encode, join_sections, split_sections
-from support.models import mixed_interface, random_model
+from support.models import FORMS, mixed_interface, random_model
 
 DATA = Path(__file__).parents[1] / "data"
 GOOD = encode(random_model(mixed_interface(), 3))
@@ -35,6 +35,14 @@ def test_round_trip(labels, action_name, period_us, bits):
     assert encode(decoded) == encode(model)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_comes_back_whole(form):
+    model = FORMS[form](mixed_interface(), 3)
+    decoded = decode(encode(model)).model
+    assert decoded.interface == model.interface == Interface.from_json(model.interface.to_json())
+    np.testing.assert_equal(decoded.arrays(), model.arrays())
+
+
 def test_every_cut_and_every_flipped_bit_is_refused():
     for length in range(len(GOOD)):
         with pytest.raises(InputError, match="cut short"):
@@ -57,6 +65,9 @@ def with_section(tag, payload):
         (GOOD[:4] + struct.pack("<I", 2) + GOOD[8:], "version, 2, is newer"),
         (GOOD[:8] + struct.pack("<I", 2**31) + GOOD[12:], "claims a size"),
         (with_section(b"BASE", struct.pack("<HHHBBB3x", 65535, 65535, 65535, 4, 0, 0)), "do not match its length"),
+        (with_section(b"FRNT", struct.pack("<HH4H3f", 1, 1, 5, 0, 0, 0, 0, 0, 0)), "kind of feature"),
+        (with_section(b"FRNT", struct.pack("<HH4H3f", 1, 1, 0, 19, 0, 0, 0, 1, 0)), "does not exist"),
+        (with_section(b"CNTR", bytes(24)), "no header"),
         (with_section(b"NEXT", b"1234"), "needs the section 'NEXT'"),
         (with_section(b"meta", b"[" * 60_000), "metadata"),
         (with_section(b"meta", b'{"gate": 1}'), "metadata"),
@@ -91,4 +102,6 @@ def test_gate_result_is_kept():
 @pytest.mark.parametrize("path", sorted(DATA.glob("policy-v*.hde")), ids=lambda path: path.name)
 def test_stored_versions_give_the_same_actions(path, backend):
     expected = json.loads(path.with_suffix(".json").read_text())
-    assert load_policy(path, backend).act_batch(expected["observations"]).tolist() == expected["actions"]
+    policy = load_policy(path, backend)
+    assert policy.act_batch(expected["observations"]).tolist() == expected["actions"]
+    assert encode(policy.model) == policy.data

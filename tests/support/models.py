@@ -1,9 +1,23 @@
 """Valid policies with random weights, for tests of formats and arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from hdedge.runtime import ActionChannel, Channel, Interface, Policy
-from hdedge.runtime.model import WAVE_PEAK, WEIGHT_TYPES, IntegerBlock, PolicyModel
+from hdedge.runtime import (
+    ActionChannel,
+    Angle,
+    Channel,
+    FrontEnd,
+    Interface,
+    LastAction,
+    Policy,
+    Reading,
+    Tilt,
+    Velocity,
+)
+from hdedge.runtime.contract import Contract
+from hdedge.runtime.model import WAVE_PEAK, WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
 from hdedge.runtime.policy_file import encode
 
 
@@ -15,14 +29,12 @@ def plain_interface(observations=4, actions=2, period_us=10_000):
     )
 
 
-def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0):
+def random_block(inputs, dimensions, outputs, bits=8, squash=False, seed=0):
     """Scaled so that most actions lie strictly inside their bounds."""
-    interface = interface or plain_interface()
     rng = np.random.default_rng(seed)
-    inputs, outputs = len(interface.observations), sum(channel.outputs for channel in interface.actions)
     phi_peak = 127 if bits == 8 else 32767
     readout_peak = min(phi_peak, 2**30 // (WAVE_PEAK * 2 * dimensions) - 1)
-    block = IntegerBlock(
+    return IntegerBlock(
         phi=rng.uniform(-phi_peak, phi_peak, (dimensions, inputs)).astype(WEIGHT_TYPES[bits]),
         readout=rng.uniform(-readout_peak, readout_peak, (outputs, dimensions, 2)).astype(WEIGHT_TYPES[bits]),
         center=rng.normal(0, 0.3, inputs).astype(np.float32),
@@ -34,8 +46,26 @@ def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0):
         phase_shift=6 if bits == 8 else 14,
         squash=squash,
     )
-    ranges = np.tile(np.array([-3, 3], np.float32), (inputs, 1))
-    return PolicyModel(interface, block, ranges, {"gate": {"passed": True}})
+
+
+def random_contract(interface):
+    """It leaves alone the discrete channels, and every third continuous one."""
+    index, is_continuous = np.arange(len(interface.actions)), [not each.discrete for each in interface.actions]
+    scale = np.where(np.cumsum(is_continuous) % 3, 0.3 + index % 2 * 0.5, 0) * is_continuous
+    return Contract(scale, -1 + index % 2 * 0.3, 1 - (index + 1) % 2 * 0.1)
+
+
+def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0, residual=0):
+    """`residual` is the D of one. An interface with base action inputs gets no base."""
+    interface = interface or plain_interface()
+    inputs, outputs = interface.feature_count, sum(channel.outputs for channel in interface.actions)
+    base = None if interface.base_action_inputs else random_block(inputs, dimensions, outputs, bits, squash, seed)
+    correction = None
+    if residual:
+        contract, inputs = random_contract(interface), inputs + len(interface.actions)
+        correction = Residual(random_block(inputs, residual, len(contract.channels), bits, True, seed + 1), contract)
+    ranges = np.tile(np.array([-3, 3], np.float32), (len(interface.observations), 1))
+    return PolicyModel(interface, base, ranges, {"gate": {"passed": True}}, correction)
 
 
 def random_policy(*args, backend="auto", **kwargs):
@@ -50,6 +80,43 @@ def mixed_interface():
         ActionChannel("relay", "", 0, 1, discrete=True),
     )
     return Interface(tuple(Channel(f"obs{i}", "m") for i in range(19)), actions, 8000)
+
+
+def with_every_feature(interface, history=3):
+    """For an interface with at least three observations."""
+    (first, second, third, *_), actions = interface.names
+    features = [
+        Reading(first, 0.25, -1.5),
+        Angle(second),
+        Angle(third, 2.4, 7.1, -1),
+        Velocity(first, 0.01),
+        Velocity(second, -0.02, 4.0, 0.6),
+        Tilt(third, (first, second), 3.0, 0.9),
+        *map(LastAction, actions),
+    ]
+    return replace(interface, front_end=FrontEnd(features, history))
+
+
+def furuta_interface():
+    """Two encoders of 2,400 counts and a motor, at 100 Hz."""
+    names, radians = ("arm", "pendulum"), 2 * np.pi / 2400
+    features = [Angle(name, 2400) for name in names] + [Velocity(name, radians, 65536, 0.3) for name in names]
+    front_end = FrontEnd([*features, LastAction("motor")], history=2)
+    motor = ActionChannel("motor", "V", -12, 12, safe=0.0)
+    return Interface(tuple(Channel(name, "count") for name in names), (motor,), 10_000, front_end=front_end)
+
+
+# Each form that a policy can take, as a function of a plain interface and `random_model`'s other arguments.
+FORMS = {
+    "plain": random_model,
+    "front end": lambda interface, *rest: random_model(with_every_feature(interface), *rest),
+    "residual": lambda interface, *rest: random_model(interface, *rest, residual=11),
+    "both": lambda interface, *rest: random_model(with_every_feature(interface), *rest, residual=40),
+    "outside base": lambda interface, *rest: random_model(interface.with_base_action_inputs(), *rest, residual=5),
+    "outside base and front end": lambda interface, *rest: random_model(
+        with_every_feature(interface, 1).with_base_action_inputs(), *rest, residual=5
+    ),
+}
 
 
 def wild_observations(count, width, seed=0):

@@ -75,8 +75,6 @@ uint8_t hde_arm(hde_link *link) {
     return HDE_DONE;
 }
 
-static float hde_within(float value, float low, float high) { return value < low ? low : high < value ? high : value; }
-
 void hde_apply_action(hde_link *link) {
     hde_motor motor;
     hde_limits bounds;

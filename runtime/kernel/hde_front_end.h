@@ -1,0 +1,61 @@
+/* The records of the FRNT section, and the front end's state at the start of `work`. */
+#ifndef HDE_FRONT_END_H
+#define HDE_FRONT_END_H
+
+#include "hde_bytes.h"
+
+#if HDE_FEATURE_KINDS
+#define HDE_FRONT_END_HEADER_BYTES 4
+#define HDE_FEATURE_RECORD_BYTES 20
+#define HDE_LARGEST_BITS 0x53800000UL /* 2^40: no reading, setting or feature is larger, so nothing overflows */
+
+enum { HDE_READING, HDE_ANGLE, HDE_VELOCITY, HDE_TILT, HDE_LAST_ACTION, HDE_FEATURE_KIND_COUNT };
+
+#define HDE_HAS_KIND(kind) (HDE_FEATURE_KINDS >> (kind) & 1)
+
+typedef struct {
+    uint16_t kind, channels[3];
+    float settings[3];
+} hde_feature;
+
+static inline uint16_t hde_feature_records(const hde_policy *policy) {
+    return hde_u16(policy->memory, policy->front_end);
+}
+
+static inline uint16_t hde_history(const hde_policy *policy) { return hde_u16(policy->memory, policy->front_end + 2); }
+
+static inline void hde_read_feature(const hde_policy *policy, uint16_t index, hde_feature *feature) {
+    const uint8_t *record = policy->front_end + HDE_FRONT_END_HEADER_BYTES + (size_t)index * HDE_FEATURE_RECORD_BYTES;
+    uint8_t i;
+    feature->kind = hde_u16(policy->memory, record);
+    for (i = 0; i < 3; i++) {
+        feature->channels[i] = hde_u16(policy->memory, record + 2 + 2 * i);
+        feature->settings[i] = hde_f32(policy->memory, record + 8 + 4 * i);
+    }
+}
+
+/* Its values in a frame. */
+static inline uint8_t hde_feature_width(uint16_t kind) { return kind == HDE_ANGLE ? 2 : 1; }
+
+/* The floats that it keeps between steps. */
+static inline uint8_t hde_feature_memory(uint16_t kind) { return kind == HDE_VELOCITY ? 2 : kind >= HDE_TILT; }
+
+/* The state is floats: the frames, newest first; 1 once the episode has started; then each feature's memory.
+ * They are kept as halves, because `work` need not be aligned for a float. */
+static inline float hde_recall(const int16_t *work, size_t index) {
+    hde_float_bits number;
+    number.bits = (uint16_t)work[2 * index] | (uint32_t)(uint16_t)work[2 * index + 1] << 16;
+    return number.value;
+}
+
+static inline void hde_keep(int16_t *work, size_t index, float value) {
+    work[2 * index] = (int16_t)hde_bits(value);
+    work[2 * index + 1] = (int16_t)(hde_bits(value) >> 16);
+}
+
+#define hde_state_elements(policy) (2u * (policy)->state_size)
+#else
+#define hde_state_elements(policy) 0u
+#endif
+
+#endif
