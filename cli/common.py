@@ -17,6 +17,8 @@ from ..runtime.newest import newest_bundle
 from ..runtime.policy import BACKENDS
 from ..runtime.quantities import parse_count
 
+INTERRUPTED = 130  # the exit status of a job that was stopped, and saved
+
 
 @dataclass(frozen=True)
 class Result:
@@ -134,3 +136,6 @@ backend_option = click.option(
     "--backend", type=click.Choice(BACKENDS), default="auto", show_default=True, help="What computes the actions."
 )
 workers_option = click.option("--workers", type=Count(), help="Simulation processes. [default: one for each core]")
+settings_option = click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=parse_pairs, help="Any other setting."
+)

@@ -17,6 +17,8 @@ COMMANDS = (
     "run",
     "hil",
     "robot",
+    "adapt",
+    "learn",
     "upload",
     "monitor",
     "doctor",

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,12 +14,22 @@ from ..runtime.errors import InputError
 from ..runtime.interface import Channel
 from . import common
 
+if TYPE_CHECKING:
+    from ..firmware_bridge import SerialRobot
+
 _REDRAW_S = 0.1
 _LINE_EVERY_S = 1.0  # when the output is not a terminal
 
 PORT_HELP = "A serial port such as /dev/ttyACM0, or a pyserial URL."
 port_option = click.option("--port", metavar="PORT", help=PORT_HELP)
 baud_option = click.option("--baud", type=common.Count(), help="The line's speed. [default: found by trying]")
+arm_option = click.option("--arm", is_flag=True, help="With --port, let the motors move without asking.")
+limit_option = click.option(
+    "--limit",
+    type=common.Number(0, 1, min_open=True),
+    default=1.0,
+    help="With --port, the share of full travel allowed.",
+)
 force_option = click.option("--force", is_flag=True, help="With --port, accept a policy that failed its gate.")
 
 
@@ -26,6 +37,29 @@ def named_policy(policy: Path | None) -> Path:
     if policy is None:
         raise InputError("With --port, name the POLICY: the newest bundle may not be the one for this robot.")
     return policy
+
+
+def _confirm(robot: "SerialRobot", arm: bool, limit: float) -> bool:
+    from ..firmware_bridge.protocol import State, describe_trip
+
+    link = robot.link
+    if link.status.state == State.TRIPPED:
+        common.note(f"The board had tripped: {describe_trip(link.status, robot.interface)}. Arming clears that.")
+    if not arm:
+        safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
+        common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")
+        try:
+            arm = click.confirm(f"Arm it? The motors will move, with {limit:.0%} of their travel", err=True)
+        except click.Abort:
+            common.note("")
+    if arm:
+        common.note("Arming. Ctrl-C stops.")
+    return arm
+
+
+def consent(arm: bool, limit: float) -> Callable[["SerialRobot"], bool]:
+    """Asks before the robot is armed, unless --arm was given."""
+    return lambda robot: _confirm(robot, arm, limit)
 
 
 def refuse_options(names: Sequence[str], reason: str) -> None:

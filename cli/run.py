@@ -32,14 +32,9 @@ def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> di
 @click.option("--log", type=common.PATH, help="Write each tick to this CSV file.")
 @click.option("--view", is_flag=True, help="Open MuJoCo's viewer.")
 @click.option("--video", type=common.PATH, help="Record to this .mp4, .webm or .gif file.")
-@click.option("--arm", is_flag=True, help="With --port, let the motors move without asking.")
+@ports.arm_option
 @click.option("--dry-run", is_flag=True, help="With --port, show readings and actions, and never arm.")
-@click.option(
-    "--limit",
-    type=common.Number(0, 1, min_open=True),
-    default=1.0,
-    help="With --port, the share of full travel allowed.",
-)
+@ports.limit_option
 @ports.baud_option
 @click.option("--force", is_flag=True, help="With --port, accept a failed gate, or a --hz that is not the policy's.")
 @click.option("--priority", type=click.IntRange(1, 99), help="Run at this real-time priority (Linux).")

@@ -1,39 +1,21 @@
-"""`hdedge run --port`: the question before arming, the dry run's display, and the report."""
+"""`hdedge run --port`: the dry run's display and the report."""
 
 from dataclasses import asdict
 from typing import Any
 
-import click
 import numpy as np
 
-from ..firmware_bridge import SerialRobot, dry_run, run_on_robot
-from ..firmware_bridge.protocol import State, describe_trip
+from ..firmware_bridge import dry_run, run_on_robot
 from ..runtime.loop import Tick
 from ..runtime.policy import Policy
-from . import common, ports
+from . import ports
 from .common import Result
 from .loop_text import describe_loop, latency_failure
 
 
-def _confirm(robot: SerialRobot, arm: bool, limit: float) -> bool:
-    link = robot.link
-    if link.status.state == State.TRIPPED:
-        common.note(f"The board had tripped: {describe_trip(link.status, robot.interface)}. Arming clears that.")
-    if not arm:
-        safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
-        common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")
-        try:
-            arm = click.confirm(f"Arm it? The motors will move, with {limit:.0%} of their travel", err=True)
-        except click.Abort:
-            common.note("")
-    if arm:
-        common.note("Arming. Ctrl-C stops.")
-    return arm
-
-
 def drive(policy: Policy, arm: bool, limit: float, max_latency_ms: float | None, **options: Any) -> Result:
     with ports.on_stop_signals(ports.interrupt):
-        run = run_on_robot(policy, arm=lambda robot: _confirm(robot, arm, limit), limit=limit, **options)
+        run = run_on_robot(policy, arm=ports.consent(arm, limit), limit=limit, **options)
     data = asdict(run)
     failure = latency_failure(run.loop, max_latency_ms)
     if max_latency_ms is not None and run.age_us.p99 > 1e3 * max_latency_ms:

@@ -6,8 +6,6 @@ import click
 from . import common
 from .common import Result
 
-_INTERRUPTED = 130
-
 
 @click.command()
 @click.argument("env", required=False)
@@ -21,9 +19,7 @@ _INTERRUPTED = 130
 @click.option("--out", type=common.PATH, help="The run's folder. [default: a new one under runs/]")
 @click.option("--preset", metavar="NAME", help="A named set of settings: reference or light.")
 @click.option("--config", type=common.PATH, help="A TOML file of settings, which override the preset.")
-@click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=common.parse_pairs, help="Any other setting."
-)
+@common.settings_option
 @click.option("--resume", type=common.PATH, help="Go on with this run, up to its --steps or a larger number.")
 @click.option("--init", type=common.PATH, help="Start a new run from this run's or checkpoint's weights.")
 @click.option("--device", help="cpu, cuda or cuda:N. [default: cpu]")
@@ -39,7 +35,7 @@ def command(env: str | None, env_flag: str | None, settings: dict[str, Any], **o
     data = asdict(last) | {"run": chain.run, "steps": steps, "seconds": seconds}
     if last.interrupted:
         text = f"Stopped and saved at {steps:,} steps. Go on with: hdedge train --resume {chain.run}"
-        return Result(data, text, status=_INTERRUPTED)
+        return Result(data, text, status=common.INTERRUPTED)
     text = f"Trained {chain.run} for {steps:,} steps in {seconds:.0f} s: return {last.return_mean or 0:,.1f}"
     if len(chain.stages) > 1:
         data, text = data | {"stages": [asdict(stage) for stage in chain.stages]}, f"{chain.table()}\n{text}"

@@ -1,5 +1,6 @@
 """The control loop with a serial robot as its plant."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -35,7 +36,10 @@ class DryRun:
 
 
 def check_gate(policy: Policy, force: bool) -> None:
-    if not (policy.passed_gate or force):
+    """An adapted policy that had no simulator to play in has not failed, so it only earns a warning."""
+    if policy.model.meta.get("gate", {}).get("ran") is False:
+        warnings.warn("This policy's gate did not run. `hdedge eval --port` measures it on the robot.", stacklevel=1)
+    elif not (policy.passed_gate or force):
         raise InputError(
             "The policy has not passed its gate, so it may not work. Export a better one, or pass --force."
         )

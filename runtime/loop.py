@@ -10,10 +10,18 @@ from typing import Any, NamedTuple, Protocol
 from .clock import Clock
 from .errors import InputError
 from .latency import Latency, LatencyHistogram
-from .policy import Policy
 
 MAX_HZ = 1e6
 _GARBAGE_THRESHOLD = 2000  # new containers that earn a collection between ticks
+
+
+class Actor(Protocol):
+    """What chooses the actions. A Policy is one."""
+
+    @property
+    def act(self) -> Callable[[Any], Any]: ...
+
+    def reset(self) -> None: ...
 
 
 class Plant(Protocol):
@@ -75,7 +83,7 @@ def _period_ns(hz: float) -> int:
 
 
 def run_loop(
-    policy: Policy,
+    policy: Actor,
     plant: Plant,
     *,
     hz: float,

@@ -7,18 +7,20 @@ from .policy import POLICY_FILE
 
 RUNS = Path("runs")
 LAST_CHECKPOINT = "last.safetensors"
+ADAPTATION_FILE = "adapt.json"
 
 
-def _newest_folder(marker: str, what: str, remedy: str) -> Path:
-    markers = [path for path in RUNS.rglob(marker) if not any(part.startswith(".") for part in path.parts)]
+def _newest_folder(names: tuple[str, ...], what: str, remedy: str) -> Path:
+    found = (path for name in names for path in RUNS.rglob(name))
+    markers = [path for path in found if not any(part.startswith(".") for part in path.parts)]
     if not markers:
         raise InputError(f"There is no {what} under {RUNS}/. Name one, or make one with: {remedy}")
     return max(markers, key=lambda path: path.stat().st_mtime_ns).parent
 
 
 def newest_run() -> Path:
-    return _newest_folder(LAST_CHECKPOINT, "run", "hdedge train")
+    return _newest_folder((LAST_CHECKPOINT, ADAPTATION_FILE), "run", "hdedge train")
 
 
 def newest_bundle() -> Path:
-    return _newest_folder(POLICY_FILE, "bundle", "hdedge export")
+    return _newest_folder((POLICY_FILE,), "bundle", "hdedge export")

@@ -1,7 +1,7 @@
 """Turns an environment's spaces into an Interface.
 
 An environment may describe itself with the attributes `observation_names`, `observation_units`, `action_names`,
-`action_units`, `safe_action` and `dt`.
+`action_units`, `safe_action`, `dt` and `front_end`.
 """
 
 from collections.abc import Iterator
@@ -146,4 +146,5 @@ def interface_of(env: gym.Env) -> Interface:
         _period_us(env),
         None if is_vector else observation_layout,
         None if action_layout == ArrayLayout((len(actions),)) else action_layout,
+        env.get_wrapper_attr("front_end") if env.has_wrapper_attr("front_end") else None,
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..runtime.features import FeatureStream
 from ..runtime.heads import Heads
 from . import seeds
 from .episodes import Controller
@@ -29,26 +30,28 @@ def _disturb(actions: np.ndarray, heads: Heads, noise: float, rng: np.random.Gen
     return heads.to_actions(unit)
 
 
-def _visit_share(controller: Controller, count: int, rng: np.random.Generator, bench: Workbench) -> np.ndarray:
+def _visit_share(controller: Controller, count: int, rng: np.random.Generator, bench: Workbench) -> Visits:
     task, heads, states = bench.task, Heads(bench.task.interface.actions), []
-    variations = itertools.cycle(_VARIATIONS)
+    stream, features, variations = FeatureStream(task.interface), [], itertools.cycle(_VARIATIONS)
     while len(states) < count:
         noise, length = next(variations)
         observation = task.reset(int(rng.integers(seeds.DISTILLATION.start, seeds.DISTILLATION.stop)))
         controller.reset()
+        stream.reset()
         for _ in range(min(length or count, count - len(states))):
             states.append(observation)
-            outcome = task.step(_disturb(controller.act_batch(observation[None])[0], heads, noise, rng))
+            features.append(stream.step(observation))
+            action = _disturb(controller.act_batch(observation[None])[0], heads, noise, rng).astype(np.float32)
+            stream.acted(action)
+            outcome = task.step(action)
             observation = outcome.observation
             if outcome.ended:
                 break
-    return np.array(states)
+    return Visits(np.array(states), np.array(features))
 
 
 def visit(workers: Workers, controller: Controller, count: int, rng: np.random.Generator) -> Visits:
     """About `count` states."""
     share = -(-count // workers.count)
-    states = np.concatenate(
-        workers.run([partial(_visit_share, controller, share, own) for own in rng.spawn(workers.count)])
-    )
-    return Visits(states, states)
+    shares = workers.run([partial(_visit_share, controller, share, own) for own in rng.spawn(workers.count)])
+    return Visits(*map(np.concatenate, zip(*shares, strict=True)))

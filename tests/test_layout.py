@@ -22,7 +22,7 @@ def imported_folders(path):
 
 @pytest.mark.parametrize("folder", ORDER)
 def test_imports_go_one_way(folder):
-    imported = {name for path in (ROOT / folder).glob("*.py") for name in imported_folders(path)}
+    imported = {name for path in (ROOT / folder).rglob("*.py") for name in imported_folders(path)}
     assert imported <= set(ORDER[: ORDER.index(folder)])
     assert imported or folder == "runtime"
 

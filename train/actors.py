@@ -1,6 +1,7 @@
 """Trainable actors. Each maps scaled inputs to the outputs that Heads describes."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,6 +42,18 @@ class Actor(nn.Module):
     def snapshot(self, scaler: InputScaler) -> Snapshot:
         raise NotImplementedError
 
+    def load(self, snapshot: Any) -> None:
+        """Take on the function of a snapshot of this kind."""
+        raise NotImplementedError
+
+    def readout(self) -> list[nn.Parameter]:
+        raise NotImplementedError
+
+    def silence(self) -> None:
+        """Make every output exactly zero."""
+        for parameter in self.readout():
+            parameter.data.zero_()
+
 
 class HDActor(Actor):
     beta_average: Tensor
@@ -64,10 +77,12 @@ class HDActor(Actor):
         waves = hd_outputs(x, self.phi, self.w_re, self.w_im)
         return self._to_unit(torch.add(self.bias, waves, alpha=self.gain))
 
+    def readout(self) -> list[nn.Parameter]:
+        return [self.w_re, self.w_im, *([self.bias] if self.bias.requires_grad else [])]
+
     def parameter_groups(self) -> list[ParameterGroup]:
-        readout = [self.w_re, self.w_im, *([self.bias] if self.bias.requires_grad else [])]
         return [
-            (readout, self.config.actor_lr),
+            (self.readout(), self.config.actor_lr),
             *([([self.phi], self.config.phi_lr)] if self.phi.requires_grad else []),
         ]
 
@@ -79,13 +94,13 @@ class HDActor(Actor):
         return block
 
     @torch.no_grad()
-    def load_block(self, block: FloatBlock) -> None:
+    def load(self, snapshot: FloatBlock) -> None:
         """Take on the block's function exactly, whatever D its weights were learned at."""
         weight_scale = self.gain * to_numpy(self.scale)
-        self.phi.copy_(torch.tensor(block.phi))
-        self.w_re.copy_(torch.tensor(block.w_re / weight_scale))
-        self.w_im.copy_(torch.tensor(block.w_im / weight_scale))
-        self.bias.copy_(torch.tensor((block.bias - to_numpy(self.offset)) / to_numpy(self.scale)))
+        self.phi.copy_(torch.tensor(snapshot.phi))
+        self.w_re.copy_(torch.tensor(snapshot.w_re / weight_scale))
+        self.w_im.copy_(torch.tensor(snapshot.w_im / weight_scale))
+        self.bias.copy_(torch.tensor((snapshot.bias - to_numpy(self.offset)) / to_numpy(self.scale)))
 
 
 class MLPActor(Actor):
@@ -112,6 +127,23 @@ class MLPActor(Actor):
                 layers[-1] |= {"gain": to_numpy(module.weight), "shift": to_numpy(module.bias)}
         head = {"weight": to_numpy(self.head.weight.T * self.scale), "bias": to_numpy(self._to_unit(self.head.bias))}
         return Perceptron(scaler, [*layers, head], self.squash)
+
+    @torch.no_grad()
+    def load(self, snapshot: Perceptron) -> None:
+        assert self.config.unit_actions
+        layers = iter(snapshot.layers)
+        layer = {}
+        for module in (*self.trunk, self.head):
+            if isinstance(module, nn.Linear):
+                layer = next(layers)
+                module.weight.copy_(torch.tensor(layer["weight"].T))
+                module.bias.copy_(torch.tensor(layer["bias"]))
+            elif isinstance(module, nn.LayerNorm):
+                module.weight.copy_(torch.tensor(layer["gain"]))
+                module.bias.copy_(torch.tensor(layer["shift"]))
+
+    def readout(self) -> list[nn.Parameter]:
+        return [self.head.weight, self.head.bias]
 
 
 def make_actor(inputs: int, heads: Heads, config: Config, squash: bool) -> Actor:

@@ -116,6 +116,7 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     warm_up_noise: NonNegative = 1.0  # before learning starts
     scale_rewards: bool = True
     bound_weight: NonNegative = 1e-3  # a penalty on outputs that saturate tanh
+    weight_decay: NonNegative = 0.0  # AdamW's
 
     replay_size: Annotated[int, Meta(ge=1, le=10**8)] = 1_000_000
     save_replay: bool = True
@@ -158,6 +159,25 @@ class SPGRConfig(SPGConfig, frozen=True, kw_only=True):
     target_noise_clip: NonNegative = 0.5
     policy_delay: Epochs = 2
     q_weight: Positive = 2.5  # λ is this over the mean of |Q|
+
+
+class ResidualConfig(TD3Config, frozen=True, kw_only=True):
+    """The learner of `hdedge adapt`."""
+
+    residual_penalty: NonNegative = 0.02  # on the mean of r², where values are near 5
+    spread_floor: Positive = 1e-3  # of an input, in its own units
+
+    D: Dimensions = 128
+    beta: Positive = 0.7
+    obs_clip: Positive = 5.0
+    gamma: Fraction = 0.98
+    n_step: Annotated[int, Meta(ge=1, le=1000)] = 5
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 0.5
+    actor_lr: Positive = 1e-3
+    phi_lr: Positive = 5e-4
+    mlp_lr: Positive = 3e-4
+    max_grad_norm: NonNegative = 10.0
+    weight_decay: NonNegative = 1e-4
 
 
 CONFIG_TYPES: dict[str, type[Config]] = {

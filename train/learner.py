@@ -11,7 +11,7 @@ from ..runtime.errors import InputError
 from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.heads import Heads
 from ..runtime.interface import Interface
-from .actors import HDActor, make_actor
+from .actors import make_actor
 from .collector import Collector
 from .config import Config
 from .moments import Moments
@@ -35,7 +35,7 @@ class Learner(Generic[C]):
     curves: tuple[str, ...] = ()  # the names that `learn` may report
 
     def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
-        self.config, self.heads, self.inputs = config, Heads(interface.actions), len(interface.observations)
+        self.config, self.heads, self.inputs = config, Heads(interface.actions), interface.feature_count
         self.device = torch.device(config.device)
         self.rng = np.random.default_rng(seed)
         torch.manual_seed(int(self.rng.integers(2**63)))  # for initial weights alone; all later draws are from `rng`
@@ -106,5 +106,4 @@ class Learner(Generic[C]):
         for name in self.statistics.keys() & state["statistics"].keys():
             self.statistics[name].restore(state["statistics"][name])
         if actor is not None:
-            assert isinstance(self.actor, HDActor)
-            self.actor.load_block(actor)
+            self.actor.load(actor)

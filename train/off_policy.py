@@ -44,10 +44,11 @@ class UpdateCount:
 
 
 class OffPolicy(Learner[C]):
-    """A subclass gives `actor_loss`, and may change `critic_count`, `policy_delay` and `smooth`."""
+    """A subclass gives `actor_loss`, and may change `critic_count`, `policy_delay`, `smooth` and `applied`."""
 
     squash = True
     critic_count = 1
+    trains_actor = True
     curves = ("critic_loss", "actor_loss", "q", "updates")
 
     def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
@@ -57,7 +58,7 @@ class OffPolicy(Learner[C]):
         self.target_actor = self.add_network("target_actor", copy.deepcopy(self.actor))
         self.target_critics: Critics = self.add_network("target_critics", copy.deepcopy(self.critics))
         self.actor_optimizer, self.critic_optimizer = (
-            Optimizer(groups, config.adam_eps, config.max_grad_norm)
+            Optimizer(groups, config.adam_eps, config.max_grad_norm, config.weight_decay)
             for groups in (self.actor.parameter_groups(), [([self.critics.weights], config.critic_lr)])
         )
         target_actor_parameters = [each for group, _ in self.target_actor.parameter_groups() for each in group]
@@ -79,6 +80,10 @@ class OffPolicy(Learner[C]):
         """The action that the critics' target is taken at."""
         return next_actions
 
+    def applied(self, x: Tensor, actions: Tensor) -> Tensor:
+        """What reaches the plant when the actor gives `actions`."""
+        return actions
+
     def actor_loss(self, batch: Minibatch, actions: Tensor, steps: int) -> Tensor:
         raise NotImplementedError
 
@@ -91,22 +96,23 @@ class OffPolicy(Learner[C]):
     def seed_replay(self, state: dict[str, Any]) -> None:
         transitions = self.replay.split(np.roll(state["rows"], -state["next"], 0))
         self.replay.add(transitions)
-        self._add_statistics(transitions.observations, transitions.returns / self.config.n_step)
+        self.add_statistics(transitions.observations, transitions.returns / self.config.n_step)
 
-    def _add_statistics(self, observations: np.ndarray, rewards: np.ndarray) -> None:
+    def add_statistics(self, observations: np.ndarray, rewards: np.ndarray) -> None:
         self.observe(observations)
         if self.config.scale_rewards:
             self.rewards.add(rewards[:, None])
 
-    def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
-        config = self.config
-        self.replay.add(n_step_transitions(rollout, config.n_step, config.gamma))
-        self._add_statistics(rollout.observations, rollout.rewards)
-        if len(self.replay) < config.learning_starts:
-            return {}
+    def remember(self, rollout: Rollout) -> None:
+        self.replay.add(n_step_transitions(rollout, self.config.n_step, self.config.gamma))
         # Only new steps earn updates, so a buffer that had to fill again brings no burst of them.
-        earned = rollout.steps * config.updates_per_step
-        blocks, self.updates.owed = divmod(self.updates.owed + earned, config.target_every)
+        if len(self.replay) >= max(self.config.learning_starts, 1):
+            self.updates.owed += rollout.steps * self.config.updates_per_step
+
+    def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
+        self.remember(rollout)
+        self.add_statistics(rollout.observations, rollout.rewards)
+        blocks, self.updates.owed = divmod(self.updates.owed, self.config.target_every)
         scaler = self.scaler()
         report: dict[str, float] = {}
         for _ in range(int(blocks)):
@@ -116,7 +122,7 @@ class OffPolicy(Learner[C]):
     @torch.no_grad()
     def _targets(self, drawn: Transitions, scaler: InputScaler) -> np.ndarray:
         next_x = self.tensor(scaler(drawn.next_observations))
-        actions = self.smooth(self.target_actor(next_x).tanh_())
+        actions = self.applied(next_x, self.smooth(self.target_actor(next_x).tanh_()))
         reward_size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
         returns = drawn.returns * (_REWARD_SIZE / reward_size) if reward_size else drawn.returns
         return returns + drawn.discounts * to_numpy(self.target_critics(next_x, actions).amin(0))
@@ -135,8 +141,9 @@ class OffPolicy(Learner[C]):
             self.updates.done += 1
             if self.updates.done % self.policy_delay == 0:
                 target_moves += 1
-                batch = Minibatch(inputs[rows, : self.inputs], inputs[rows, self.inputs :])
-                report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
+                if self.trains_actor:
+                    batch = Minibatch(inputs[rows, : self.inputs], inputs[rows, self.inputs :])
+                    report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
         for target, online in self._followers:
             target.lerp_(online, 1 - (1 - config.tau) ** target_moves)
         error_sizes = np.abs(np.concatenate(errors, 1)).mean(0)

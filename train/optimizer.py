@@ -73,6 +73,12 @@ class Optimizer:
         for rate, vectors in zip(self._rates, self._by_group, strict=True):
             step(vectors, self._count, rate * rate_factor, self._weight_decay, self._eps, scale)
 
+    def forget(self) -> None:
+        """For weights that were replaced: their earlier gradients no longer apply."""
+        self._first.zero_()
+        self._second.zero_()
+        self._count = 0
+
     def state(self) -> dict[str, Any]:
         counts = np.full(len(self._rates), self._count)
         return {"first": to_numpy(self._first), "second": to_numpy(self._second), "counts": counts}

@@ -81,6 +81,8 @@ def _replay_source(config: Config, interface: Interface) -> dict[str, Any] | Non
 
 
 def _check(config: Config, interface: Interface) -> None:
+    if interface.base_action_inputs:
+        raise InputError("To improve on a base controller, use: hdedge adapt file.py:function --env ENV")
     if isinstance(config, OffPolicyConfig):
         _check_off_policy(config, interface)
     if Heads(interface.actions).outputs > MAX_OUTPUTS:
@@ -100,6 +102,8 @@ def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **r
         task.reset(seed=0)
     if earlier:
         earlier.interface.require_match(task.interface, spec.name)
+        if earlier.interface.front_end != task.interface.front_end:
+            raise InputError(f"The front end of {spec.name} has changed since those weights learned. Train a new run.")
     _check(config, task.interface)
     replay = None if rest.get("resume") else _replay_source(config, task.interface)
     return Plan(settle(config), spec, task.interface, replay=replay, **rest)

@@ -38,7 +38,10 @@ class FinishedEpisode(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
-    """Transitions in runs: within a run, each row is the step after the row before."""
+    """Transitions in runs: within a run, each row is the step after the row before.
+
+    Its observations are the front end's features, where the task has a front end.
+    """
 
     observations: np.ndarray
     actions: np.ndarray  # unit actions, as drawn

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.errors import NotFiniteError
+from ..runtime.features import FeatureStream
 from ..runtime.heads import Heads
 from ..sim import seeds
 from ..sim.task import Outcome, Task
@@ -17,19 +18,21 @@ class _Lane:
     """One environment and its episode so far. The seed and the actions are enough to get back to the same state."""
 
     def __init__(self, task: Task) -> None:
-        self.task = task
+        self.task, self._features = task, FeatureStream(task.interface)
         self.rows: list[tuple] = []
         self.run_ends: list[int] = []
         self.finished: list[FinishedEpisode] = []
 
     def begin(self, seed: int) -> None:
         self.seed, self.actions, self.total_reward = seed, [], 0.0
-        self.observation = self.task.reset(seed)
+        self._features.reset()
+        self.observation = self._features.step(self.task.reset(seed))
 
     def step(self, action: np.ndarray) -> Outcome:
         outcome = self.task.step(action)
         self.actions.append(action)
-        self.observation = outcome.observation
+        self._features.acted(action)
+        self.observation = self._features.step(outcome.observation)
         self.total_reward += outcome.reward
         return outcome
 
@@ -37,7 +40,7 @@ class _Lane:
         """Returns whether the episode has ended."""
         observation, outcome = self.observation, self.step(action)
         if not outcome.unstable:
-            self.rows.append((observation, unit, outcome.reward, outcome.observation, outcome.terminated, beta_factor))
+            self.rows.append((observation, unit, outcome.reward, self.observation, outcome.terminated, beta_factor))
         if outcome.ended:
             self.run_ends.append(len(self.rows))
             score = float(outcome.info.get("episode_score", self.total_reward))
@@ -54,10 +57,10 @@ class _Lane:
         run_ends = np.zeros(count + 1, bool)
         run_ends[[*self.run_ends, count]] = True
         rollout = Rollout(
-            observations.reshape(count, len(interface.observations)),
+            observations.reshape(count, interface.feature_count),
             actions.reshape(count, len(interface.actions)),
             rewards,
-            following.reshape(count, len(interface.observations)),
+            following.reshape(count, interface.feature_count),
             terminated.astype(bool),
             run_ends[1:],
             factors,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.features import FeatureStream
 from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.heads import Heads
 from ..runtime.interface import Interface
@@ -79,9 +80,19 @@ class Greedy:
     def __init__(self, snapshot: Snapshot, interface: Interface) -> None:
         self.snapshot = snapshot
         self.heads = Heads(interface.actions)
+        self._features = FeatureStream(interface)
 
     def reset(self) -> None:
-        """It has no state."""
+        self._features.reset()
+
+    def _act(self, features: np.ndarray) -> np.ndarray:
+        return self.heads.to_actions(self.heads.greedy(self.snapshot.outputs(features), self.snapshot.squash))
 
     def act_batch(self, observations: np.ndarray) -> np.ndarray:
-        return self.heads.to_actions(self.heads.greedy(self.snapshot.outputs(observations), self.snapshot.squash))
+        if self._features.interface.front_end is None:
+            return self._act(observations)
+        actions = np.empty((len(observations), self.heads.channels), np.float32)
+        for observation, action in zip(observations, actions, strict=True):
+            action[:] = self._act(self._features.step(observation)[None])[0]
+            self._features.acted(action)
+        return actions

@@ -15,6 +15,7 @@ import torch
 
 from ..runtime.files import write_atomically
 from ..runtime.folders import create_run_folder, locked
+from ..runtime.interrupts import deferred_interrupt
 from ..runtime.newest import LAST_CHECKPOINT
 from ..sim import seeds
 from ..sim.episodes import play
@@ -28,7 +29,7 @@ from .entry import TrainResult
 from .networks import to_numpy
 from .off_policy import OffPolicy
 from .plan import Plan
-from .process import check_device, deferred_interrupt, resident_megabytes, torch_settings
+from .process import check_device, resident_megabytes, torch_settings
 from .progress import progress_bar
 from .rollout import Rollout
 from .run_folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint

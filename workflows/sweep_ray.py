@@ -17,8 +17,8 @@ from ray._private import node, ray_constants
 from ray.exceptions import RayError, RayTaskError
 
 from ..runtime.errors import InputError
+from ..runtime.interrupts import deferred_interrupt
 from ..sim.workers import available_cores
-from ..train.process import deferred_interrupt
 from .sweep_files import TaskFiles
 from .sweep_plan import MAX_TRIALS, SweepPlan, Trial
 from .sweep_trial import Delivery, crashed, run_trial

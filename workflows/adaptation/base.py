@@ -1,0 +1,62 @@
+"""The frozen base of an adaptation: an exported policy, or the user's own controller."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...runtime.errors import InputError
+from ...runtime.files import StrPath
+from ...runtime.interface import Interface
+from ...runtime.outside_base import OutsideBase
+from ...runtime.policy import Policy, load_policy
+from ...runtime.trust import named_by_user, require_trust
+from ...runtime.user_code import load_callable
+from .setup import BASE_FILE, Setup
+from .task_file import code_digest
+
+BaseSource = Policy | StrPath | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Base:
+    identity: dict[str, Any]  # as Setup keeps it
+    policy: Policy | None = None
+    controller: Callable[..., Any] | None = None
+
+    def interface_on(self, plant: Interface, plant_name: str) -> Interface:
+        """That of the base and its residual together."""
+        if self.policy:
+            self.policy.interface.require_match(plant, plant_name)
+            return self.policy.interface
+        return replace(plant, observation_layout=None).with_base_action_inputs()
+
+    def outside(self, plant: Interface) -> OutsideBase | None:
+        return OutsideBase(self.controller, plant) if self.controller else None
+
+
+def _from_reference(reference: str) -> Base:
+    return Base({"name": reference, "digest": code_digest(reference)}, controller=load_callable(reference))
+
+
+def load_base(source: BaseSource) -> Base:
+    if callable(source):
+        return Base({"digest": getattr(source, "__qualname__", type(source).__qualname__)}, controller=source)
+    if not isinstance(source, Policy):
+        text = os.fspath(source)
+        if text.endswith(".py") or (":" in text and not Path(text).exists()):
+            return _from_reference(named_by_user(text))
+        source = load_policy(source)
+    if source.model.residual:
+        raise InputError("The policy has a residual already. Adapt its base, or go on with --resume.")
+    return Base({"digest": f"{source.checksum:08x}"}, policy=source)
+
+
+def stored_base(run: Path, setup: Setup) -> Base:
+    if not setup.interface.base_action_inputs:
+        return load_base(run / BASE_FILE)
+    if not isinstance(reference := setup.base.get("name"), str):
+        raise InputError("This run's base was a Python callable. Pass it again to go on.")
+    require_trust(reference, "")
+    return _from_reference(reference)

@@ -1,0 +1,77 @@
+"""A frozen base with a float residual: what runs while the residual learns, and what export imitates."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...runtime.contract import Contract
+from ...runtime.errors import CheckError, NotFiniteError
+from ...runtime.features import FeatureStream
+from ...runtime.float_block import FloatBlock
+from ...runtime.heads import Heads
+from ...runtime.interface import Channel, Interface
+from ...runtime.perceptron import Perceptron, actor_from_state
+from ...runtime.policy import Policy
+from ...runtime.policy_file import encode
+
+_LARGEST_WEIGHT = 1e6
+
+
+def _on_features(base: Policy) -> Policy:
+    """The base without its front end, which must see the corrected action and not the base's own."""
+    count = base.interface.feature_count
+    interface = Interface(tuple(Channel(f"feature{index}") for index in range(count)), base.interface.actions)
+    return Policy(encode(replace(base.model, interface=interface, ranges=np.zeros((count, 2), np.float32), meta={})))
+
+
+def _arrays_in(node: Any) -> list[np.ndarray]:
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return [node] if isinstance(node, np.ndarray) else [array for child in children for array in _arrays_in(child)]
+
+
+class ResidualController:
+    """With no `base`, each observation ends in the base's action. Until it is given weights, r is exactly zero."""
+
+    def __init__(self, interface: Interface, contract: Contract, base: Policy | None) -> None:
+        self.residual: FloatBlock | Perceptron | None = None
+        self.heads, self._contract = Heads(interface.actions), contract
+        self._features, self._base = FeatureStream(interface), base and _on_features(base)
+        self._zero = np.zeros(len(contract.channels), np.float32)
+        self._input_count = interface.feature_count + self.heads.channels
+
+    def use(self, weights: dict[str, Any] | None) -> None:
+        """Swap in these weights whole, if they are sound."""
+        try:
+            residual = None if weights is None else actor_from_state(weights)
+            if residual:
+                probes = residual.scaler.center + np.zeros((2, self._input_count), np.float32)
+                arrays = _arrays_in({key: value for key, value in (weights or {}).items() if key != "scaler"})
+                if not all((np.abs(array) < _LARGEST_WEIGHT).all() for array in arrays):
+                    raise ValueError("they have diverged")
+                outputs = residual.outputs(probes)
+                if outputs.shape != (2, len(self._zero)) or not np.isfinite(outputs).all() or not residual.squash:
+                    raise ValueError("they do not give one bounded number for each corrected channel")
+        except (LookupError, TypeError, ValueError) as error:
+            raise CheckError(f"The learner's weights were refused: {error}.") from None
+        self.residual = residual
+
+    def reset(self) -> None:
+        self._features.reset()
+
+    def step(self, observation: np.ndarray, noise: np.ndarray | float = 0.0) -> tuple[np.ndarray, ...]:
+        """Returns the action, the residual's inputs, and its own r before the noise."""
+        heads, features = self.heads, self._features.step(observation)
+        base = self._base.act(features) if self._base else observation[-heads.channels :]
+        base_unit = heads.to_unit(base)
+        inputs = np.concatenate([features, base_unit])
+        r = np.tanh(self.residual.outputs(inputs[None])[0]) if self.residual else self._zero
+        unit = self._contract.combine(base_unit, np.minimum(np.maximum(r + noise, -1), 1))
+        if not np.isfinite(unit).all():
+            raise NotFiniteError("The residual gave a number that is not finite, so no action was sent.")
+        action = np.where(unit == base_unit, base, heads.to_actions(unit))  # the base's own bits, if not corrected
+        self._features.acted(action)
+        return action, inputs, r
+
+    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+        return np.array([self.step(observation)[0] for observation in observations])

@@ -1,0 +1,151 @@
+"""The learner process: takes numbered episodes in order on one pipe, and publishes weights on another."""
+
+import contextlib
+import json
+import time
+import traceback
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ...runtime.errors import HdedgeError, InputError, suggest
+from ...runtime.files import write_atomically
+from ...runtime.folders import create_run_folder, locked
+from ...runtime.perceptron import actor_from_state
+from ...train.checkpoint import load_tree, reading, save_tree
+from ...train.config import ResidualConfig
+from ...train.process import check_device, torch_settings
+from ...train.residual import ResidualTD3, episode_rollout
+from ...train.settings import convert_settings, settings_of
+from .journal import Episode
+from .packet import pack, receive, send
+from .schedule import BASELINE, CRITIC, EVALUATION, ONLINE, WARM_UP, Schedule, Tally
+from .settings import CONTRACT_NAMES, SETTING_NAMES
+from .setup import Setup
+
+CHECKPOINT = "checkpoint.safetensors"
+ERROR_FILE = "error.txt"
+LOG_FILE = "log.jsonl"
+SAVE_INTERVAL_S = 60
+_LOCK_PATIENCE_S = 120  # the learner of a control process that was killed is still saving
+# The rest of its configuration is for a learner that collects by itself.
+_SETTINGS = (
+    *("device", "threads", "actor", "D", "beta", "encoder", "actor_hidden", "critic_hidden", "activation"),
+    *("gamma", "n_step", "updates_per_step", "minibatch", "tau", "target_every", "policy_delay"),
+    *("target_noise", "target_noise_clip", "residual_penalty", "weight_decay", "max_grad_norm"),
+    *(
+        "actor_lr",
+        "phi_lr",
+        "mlp_lr",
+        "critic_lr",
+        "lr_schedule",
+        "lr_floor",
+        "obs_clip",
+        "spread_floor",
+        "replay_size",
+    ),
+)
+
+
+def _make_config(setup: Setup) -> ResidualConfig:
+    for name in setup.learner.keys() - set(_SETTINGS):
+        raise InputError(f"adapt has no setting '{name}'. {suggest(name, _SETTINGS + SETTING_NAMES + CONTRACT_NAMES)}")
+    config = convert_settings(setup.learner | {"steps": setup.settings.steps}, ResidualConfig, "adapt")
+    if config.encoder == "adaptive":
+        raise InputError("A residual's encoder is learned or fixed.")
+    check_device(config.device)
+    return config
+
+
+class _Session:
+    def __init__(self, folder: Path, setup: Setup, config: ResidualConfig) -> None:
+        self._folder, settings = folder, settings_of(config)
+        self._setup = replace(setup, learner={name: settings[name] for name in _SETTINGS})
+        seed = np.random.SeedSequence(setup.settings.seed)
+        self._learner = ResidualTD3(config, setup.interface.feature_count, setup.contract, seed)
+        self._schedule, self._saved_at = Schedule(setup), time.monotonic()
+        if (folder / CHECKPOINT).exists():
+            self._restore()
+        else:
+            self.save()
+
+    def _restore(self) -> None:
+        tree = load_tree(self._folder / CHECKPOINT)
+        with reading(self._folder / CHECKPOINT):
+            Setup.from_json(tree["setup"]).require_same(self._setup)
+            self._learner.restore(tree["learner"])
+            self._schedule = Schedule(self._setup, Tally(**tree["tally"]))
+        if (failure := self._folder / ERROR_FILE).exists():  # the same draws would fail in the same way
+            self._learner.rng = np.random.default_rng(failure.stat().st_mtime_ns)
+            failure.unlink()
+
+    def save(self) -> None:
+        tally = {field.name: getattr(self._schedule.tally, field.name) for field in fields(Tally)}
+        tree = {"setup": self._setup.to_json(), "tally": tally, "learner": self._learner.state()}
+        save_tree(self._folder / CHECKPOINT, tree)
+        self._saved_at = time.monotonic()
+
+    def news(self) -> bytes:
+        weights = asdict(self._learner.snapshot()) if self._schedule.learning_phase == ONLINE else None
+        return pack({"taken": self._schedule.tally.episodes, "weights": weights, "settings": self._setup.learner})
+
+    def take(self, episode: Episode) -> None:
+        learner, tally, began = self._learner, self._schedule.tally, time.monotonic()
+        goes_back, report = self._schedule.add(episode), {}
+        if not episode.broken:
+            rollout = episode_rollout(
+                episode.inputs, episode.actions[:, self._setup.contract.channels], episode.rewards, episode.gaps > 0
+            )
+            rollout.terminated[-1:] = episode.terminated and not episode.gaps[-1]
+            if episode.phase in (BASELINE, WARM_UP):
+                learner.warm_up(rollout)
+            else:
+                learner.trains_actor = episode.phase in (ONLINE, EVALUATION)
+                report = learner.learn(rollout, tally.steps)
+        if goes_back:
+            learner.go_back(tally.best_weights and actor_from_state(tally.best_weights))
+        status = {"episode": episode.number, "phase": episode.phase, "steps": tally.steps, "broken": episode.broken}
+        self._log(status | report | {"went_back": goes_back, "seconds": time.monotonic() - began})
+        warm_up_has_ended = episode.phase == WARM_UP and self._schedule.learning_phase in (CRITIC, ONLINE)
+        if warm_up_has_ended or time.monotonic() - self._saved_at > SAVE_INTERVAL_S:
+            self.save()
+
+    def _log(self, status: dict[str, Any]) -> None:
+        line = json.dumps(status) + "\n"
+        with (self._folder / LOG_FILE).open("a") as log:
+            log.write(line)
+        write_atomically(self._folder / "status.json", line)
+
+
+def _learn(folder: Path, requests: IO[bytes], replies: IO[bytes]) -> None:
+    if (greeting := receive(requests)) is None:
+        return
+    config = _make_config(setup := Setup.from_json(greeting))
+    if not (folder / CHECKPOINT).exists() and not any(folder.glob(".lock")):
+        create_run_folder(folder, "")
+    with locked(folder, _LOCK_PATIENCE_S), torch_settings(config.threads):
+        session = _Session(folder, setup, config)
+        try:
+            with contextlib.suppress(BrokenPipeError):
+                send(replies, session.news())
+                while (message := receive(requests)) is not None:
+                    session.take(Episode.from_tree(message))
+                    send(replies, session.news())
+            session.save()
+        except Exception:
+            write_atomically(folder / ERROR_FILE, traceback.format_exc())
+            raise
+
+
+def serve_learner(folder: Path, requests: IO[bytes], replies: IO[bytes]) -> bool:
+    """Learn until `requests` ends, and then save. Returns False after a failure, which goes to `replies`."""
+    try:
+        _learn(folder, requests, replies)
+        return True
+    except Exception as error:
+        message = str(error) if isinstance(error, HdedgeError | OSError) else traceback.format_exc()
+        with contextlib.suppress(BrokenPipeError):
+            send(replies, pack({"error": message, "is_bad_input": isinstance(error, InputError)}))
+        return False

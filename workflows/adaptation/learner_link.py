@@ -1,0 +1,119 @@
+"""The control process's end of the pipes to the learner. Two threads do all the waiting."""
+
+import contextlib
+import subprocess
+import threading
+from typing import IO, Any, Self, cast
+
+from ...runtime.errors import CheckError, HdedgeError, InputError
+from .journal import Journal
+from .packet import pack, receive, send
+from .setup import Setup
+
+MAX_EPISODES_IN_FLIGHT = 2  # the rest of a backlog waits in the journal
+_SAVING_PATIENCE_S = 120
+
+
+class LearnerLink:
+    """Starts `command`, and returns once the learner has accepted the setup."""
+
+    def __init__(self, command: list[str], setup: Setup, journal: Journal) -> None:
+        try:
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        except OSError as error:
+            raise InputError(f"Cannot start the learner, {command[0]}: {error.strerror}.") from None
+        self._journal, self._changed = journal, threading.Condition()
+        self._news: dict[str, Any] = {}  # the learner's latest message
+        self._failure: HdedgeError | None = None
+        self._is_closing = False
+        for work, arguments in ((self._write, (setup,)), (self._read, ())):
+            threading.Thread(target=work, args=arguments, daemon=True).start()
+        try:
+            self.wait_until_taken(0)
+            if self.taken > len(journal):
+                raise InputError(f"The learner has taken {self.taken} episodes, but the journal has {len(journal)}.")
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def taken(self) -> int:
+        """The episodes that the learner is done with."""
+        return self._news.get("taken", -1)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._news["settings"]
+
+    def newest(self) -> tuple[int, dict[str, Any] | None]:
+        """The latest weights and their version. Raises if the learner has failed."""
+        news = self._news
+        if self._failure:
+            raise self._failure
+        return news["taken"], news["weights"]
+
+    def announce(self) -> None:
+        """The journal has grown."""
+        with self._changed:
+            self._changed.notify_all()
+
+    def wait_until_taken(self, count: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure or self.taken >= count)
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        """The learner saves when its input ends."""
+        self._is_closing = True
+        self.announce()
+        try:
+            self._process.wait(_SAVING_PATIENCE_S)
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            self._process.kill()
+            self._process.wait()
+
+    def _fail(self, failure: HdedgeError) -> None:
+        self._failure = self._failure or failure
+        self.announce()
+
+    def _write(self, setup: Setup) -> None:
+        with contextlib.suppress(BrokenPipeError), cast(IO[bytes], self._process.stdin) as pipe:
+            send(pipe, pack(setup.to_json()))
+            sent = 0
+
+            def has_room() -> bool:
+                due = max(sent, self.taken)
+                return self.taken >= 0 and due < min(len(self._journal), self.taken + MAX_EPISODES_IN_FLIGHT)
+
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._is_closing or has_room())
+                if self._is_closing:
+                    return
+                sent = max(sent, self.taken) + 1
+                try:
+                    send(pipe, self._journal.read(sent - 1))
+                except InputError as error:
+                    return self._fail(error)
+
+    def _read(self) -> None:
+        try:
+            with cast(IO[bytes], self._process.stdout) as pipe:
+                while (message := receive(pipe)) is not None:
+                    if "error" in message:
+                        kind = InputError if message.get("is_bad_input") else CheckError
+                        return self._fail(kind(f"The learner stopped: {message['error']}"))
+                    if type(message.get("taken")) is not int or not {"weights", "settings"} <= message.keys():
+                        raise InputError("it is not a learner's message")
+                    self._news = message
+                    self.announce()
+        except InputError as error:
+            return self._fail(CheckError(f"Cannot read the learner's output: {error}. It must print nothing else."))
+        self._fail(CheckError(f"The learner ended, with status {self._process.wait()}."))
