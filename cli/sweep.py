@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..runtime.errors import require_extra
+from ..runtime.errors import InputError, require_extra
 from . import common
 from .common import Result
 
 if TYPE_CHECKING:
     from ..workflows.sweep import SweepResult
 
-_INTERRUPTED = 130
 _MAX_SEEDS = 10_000
 
 
@@ -109,9 +108,12 @@ def _summary(result: "SweepResult") -> list[str]:
 def command(env: str | None, env_flag: str | None, grid: dict[str, list[Any]], **options: Any) -> Result:
     """Train ENV for each seed and setting, export each run at each size, and compare them."""
     require_extra("cluster", "A sweep")
-    from ..workflows import sweep
+    from ..workflows.sweep import sweep
 
-    grid = grid | common.given({name: options.pop(name) for name in ("algo", "steps")})
+    shorthands = common.given({name: options.pop(name) for name in ("algo", "steps")})
+    for name in grid.keys() & shorthands.keys():
+        raise InputError(f"{name} is set twice. Give its values together: --{name} V1,V2")
+    grid = grid | shorthands
     options["settings"] = {key: values[0] for key, values in grid.items() if len(values) == 1}
     options["grid"] = {key: values for key, values in grid.items() if len(values) > 1}
     result = sweep(env or env_flag, progress=common.note, **{name: value or None for name, value in options.items()})
@@ -119,7 +121,7 @@ def command(env: str | None, env_flag: str | None, grid: dict[str, list[Any]], *
     if result.interrupted:
         address = f" --address {shlex.quote(options['address'])}" if options["address"] else ""
         lines.append(f"Stopped. Go on with: hdedge sweep --resume {shlex.quote(str(result.sweep))}{address}")
-        return Result(data, "\n".join(lines), status=_INTERRUPTED)
+        return Result(data, "\n".join(lines), status=common.INTERRUPTED)
     if not result.best:
         crashes = [row for row in result.rows if row.error]
         advice = f"The first crash, in {crashes[0].trial}: {crashes[0].error}" if crashes else "Try more --steps."

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath, write_atomically
+from .report_data import find_subject
+from .report_html import SIGNATURE, page, tag
+from .report_sections import NoData, Sections
 
 DEFAULT_PAGE = "report.html"
 # Each part's key, its heading, and whether it takes the page's whole width.
@@ -29,10 +32,10 @@ class ReportResult:
     missing: list[str]  # the parts that had no data
 
 
-def _check_destination(path: Path, signature: bytes) -> None:
+def _check_destination(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
-            if file.read(len(signature)) == signature:
+            if file.read(len(SIGNATURE)) == SIGNATURE.encode():
                 return
     if path.exists() or path.is_symlink():
         raise InputError(f"{path} exists and is not an hdedge report, so it was left alone. Choose another --out.")
@@ -43,13 +46,9 @@ def report(source: StrPath, *, out: StrPath | None = None, log: StrPath | None =
 
     `log` is a CSV file from `hdedge run --log`, whose loop times take the place of timing the policy here.
     """
-    from .report_data import find_subject
-    from .report_html import SIGNATURE, page, tag
-    from .report_sections import NoData, Sections  # matplotlib is slow to import
-
     subject = find_subject(Path(source))
     path = Path(out) if out else subject.folder / DEFAULT_PAGE
-    _check_destination(path, SIGNATURE.encode())
+    _check_destination(path)
     sections, parts, missing = Sections(subject, Path(log) if log else None), [], []
     for key, heading, wide in _PARTS:
         try:

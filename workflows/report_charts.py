@@ -13,7 +13,7 @@ from .report_data import Gate, Size, Stress
 Columns = Mapping[str, np.ndarray]
 
 _MAX_POINTS = 1000
-_MAX_LABELS = 12
+_LABEL_ROOM = (0.11, 0.07)  # shares of the chart's width and height
 _BINS = 48
 _SMALL = (3.2, 2.2)
 _RETURNS = {"return": ("training", ORANGE), "base_return": ("base policy", GREY), "eval_return": ("evaluation", BLUE)}
@@ -57,7 +57,7 @@ def return_curves(curves: Columns, stages: Mapping[str, float]) -> str:
 
 def other_curve(curves: Columns, name: str, label: str) -> str:
     def draw(axes: Axes) -> None:
-        _line(axes, curves, name, GREEN)
+        _line(axes, curves, name, GREEN, label)
         axes.set_ylabel(label)
 
     return chart(draw, f"{label} against steps")
@@ -65,6 +65,17 @@ def other_curve(curves: Columns, name: str, label: str) -> str:
 
 def _required(keep: float, reference: float, idle: float) -> float:
     return idle + keep * (reference - idle)
+
+
+def _label_sizes(axes: Axes, sizes: Sequence[Size]) -> None:
+    """Each D once, and only where its label covers no earlier one."""
+    to_fractions, labelled = axes.transScale + axes.transLimits, {}
+    for size in sizes:
+        place = (size.bytes, size.return_mean)
+        here = to_fractions.transform(place)
+        if size.D not in labelled and not any((abs(here - other) < _LABEL_ROOM).all() for other in labelled.values()):
+            labelled[size.D] = here
+            axes.annotate(f"D={size.D}", place, (0, 9), textcoords="offset points", ha="center", fontsize=8)
 
 
 def return_against_size(tried: Sequence[Size], bundles: Sequence[Size], own: Size | None, gate: Gate | None) -> str:
@@ -75,19 +86,16 @@ def return_against_size(tried: Sequence[Size], bundles: Sequence[Size], own: Siz
 
     def draw(axes: Axes) -> None:
         every = [*tried, *bundles]
-        scatter(axes, [own] if own else [], "this bundle", "*", ORANGE, 18)
+        scatter(axes, [own] if own else [], "this bundle", "*", ORANGE, 15)
         scatter(axes, [item for item in every if item.passed], "passed", "o", BLUE, 5)
         scatter(axes, [item for item in every if not item.passed], "fell short", "x", RED, 6)
         if gate:
             level(axes, gate.teacher_return, "teacher")
             level(axes, _required(gate.keep, gate.teacher_return, gate.idle_return), "gate", GREEN, ":")
-        smallest = {item.D: item for item in sorted(every, key=lambda item: (-item.bytes, item.return_mean))}
-        for item in smallest.values() if len(smallest) <= _MAX_LABELS else ():
-            place = (item.bytes, item.return_mean)
-            axes.annotate(f"D={item.D}", place, (0, 10), textcoords="offset points", ha="center", fontsize=8)
         axes.margins(0.12, 0.18)
         axes.set(xlabel="bytes of policy.hde", ylabel="return")
         use_log_x(axes)
+        _label_sizes(axes, [*([own] if own else []), *sorted(every, key=lambda item: (not item.passed, item.bytes))])
 
     return chart(draw, "Return against size")
 

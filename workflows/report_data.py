@@ -5,6 +5,7 @@ import math
 import time
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -19,12 +20,15 @@ from ..runtime.errors import InputError
 from ..runtime.files import check_readable, read_limited
 from ..runtime.interface import Interface
 from ..runtime.latency import LatencyHistogram
-from ..runtime.newest import LAST_CHECKPOINT, newest_bundle, newest_run
+from ..runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, newest_run
 from ..runtime.policy import POLICY_FILE, Policy
 from ..runtime.tick_log import channel_columns
 from ..runtime.timing import sample_observations
 from ..train.checkpoint import load_tree, reading
 from ..train.curves import CURVES_FILE
+from ..train.run_folder import CONFIG_FILE
+from .adaptation.setup import Setup
+from .sweep_plan import PLAN_FILE, TRIALS
 
 STRESS_FILE = "stress.json"
 MAX_JSON_BYTES = 2**24
@@ -33,6 +37,7 @@ MAX_BUNDLES = 200
 TIMED_CALLS = 20_000
 _MAX_TIMING_NS = 10**9
 _WARM_UP_CALLS = 200
+_RUN_MARKERS = (CURVES_FILE, LAST_CHECKPOINT, ADAPTATION_FILE)
 _MAX_MAGNITUDE = 1e30  # a chart's own arithmetic overflows near the end of a float's range
 
 T = TypeVar("T")
@@ -98,7 +103,7 @@ class Subject:
 
 
 def _is_run(folder: Path) -> bool:
-    return (folder / CURVES_FILE).is_file() or (folder / LAST_CHECKPOINT).is_file()
+    return any((folder / name).is_file() for name in _RUN_MARKERS)
 
 
 def stage_folders(run: Path) -> list[Path]:
@@ -116,11 +121,10 @@ def policies_of(run: Path) -> list[Path]:
 def newest_source() -> Path:
     """The newest run under runs/, or the newest bundle if that is newer still."""
     markers = []
-    for find, name in ((newest_run, LAST_CHECKPOINT), (newest_bundle, POLICY_FILE)):
-        try:
-            markers.append(find() / name)
-        except InputError:
-            continue
+    for find in (newest_run, newest_bundle):
+        with suppress(InputError):
+            folder = find()
+            markers += filter(Path.is_file, (folder / name for name in (*_RUN_MARKERS, POLICY_FILE)))
     if not markers:
         raise InputError("There is no run or bundle under runs/. Name one, or make one with: hdedge train")
     return max(markers, key=lambda marker: marker.stat().st_mtime_ns).parent
@@ -136,6 +140,8 @@ def find_subject(source: Path) -> Subject:
         return Subject(folder, next(filter(_is_run, (folder, holder)), None), policy_file)
     if _is_run(folder):
         return Subject(folder, folder, next(iter(policies_of(folder)), None))
+    if (folder / PLAN_FILE).is_file():
+        raise InputError(f"{source} is a sweep. Name one of the runs or bundles in {folder / TRIALS}.")
     raise InputError(f"{source} is neither a run nor a bundle. Name a folder with {CURVES_FILE} or {POLICY_FILE}.")
 
 
@@ -167,7 +173,19 @@ def read_stress(policy_file: Path, policy: Policy) -> Stress | None:
     return stress if stress and stress.checksum == f"{policy.checksum:08x}" else None
 
 
+def run_command(run: Path) -> str:
+    return "adapt" if (run / ADAPTATION_FILE).is_file() else "train"
+
+
+def read_run_settings(run: Path) -> dict[str, Any]:
+    if setup := read_json(run / ADAPTATION_FILE, dict[str, Any]):
+        return {key: setup[key] for key in ("env", "base", "on_robot", "settings", "learner") if key in setup}
+    return read_json(run / CONFIG_FILE, dict[str, Any]) or {}
+
+
 def read_run_interface(run: Path) -> Interface | None:
+    if run_command(run) == "adapt":
+        return Setup.load(run).interface
     if not (path := run / LAST_CHECKPOINT).is_file():
         return None
     stored = load_tree(path, skip="/").get("interface")

@@ -43,7 +43,7 @@ th { position: sticky; top: 0; background: #fff; color: var(--soft); font-weight
 dl { display: grid; grid-template-columns: fit-content(45%) 1fr; align-content: start; gap: 3px 18px; margin: 6px 0; }
 dl, summary { font-size: 14px; }
 dt { color: var(--soft); }
-dd { margin: 0; }
+dd, dd dl, dl:empty { margin: 0; }
 summary { margin-top: 8px; cursor: pointer; color: var(--soft); }
 @media (max-width: 800px) { .sections { grid-template-columns: minmax(0, 1fr); } section { padding: 14px 12px; } }
 @media print { body { background: none; } figure, .tile { break-inside: avoid; } .scroll { max-height: none; } }
@@ -70,10 +70,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     return tag("div", tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body), kind="scroll")
 
 
+def _one_line(value: Any) -> str:
+    if isinstance(value, dict) and value:
+        return ", ".join(f"{key} {_one_line(item)}" for key, item in value.items())
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
 def _shown(value: Any, depth: int) -> object:
     if isinstance(value, dict) and value and depth < 2:
         return facts(value, depth + 1)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        return tag("div", *(tag("div", _one_line(item)) for item in value[:MAX_FACTS]))
+    return _one_line(value)
 
 
 def facts(values: Mapping[str, Any], depth: int = 0) -> Html:

@@ -3,6 +3,7 @@
 import platform
 import shlex
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ from ..runtime.interface import ActionChannel, Interface
 from ..runtime.latency import LatencyHistogram
 from ..runtime.policy import Policy, load_policy
 from ..train.curves import CURVES_FILE
-from ..train.run_folder import CONFIG_FILE
 from . import report_charts as charts
 from . import report_data as data
 from .plots import printable
@@ -24,6 +24,7 @@ from .report_html import Html, facts, figure, table, tag, tile
 _RETURN_CURVES = ("return", "eval_return", "base_return")
 _OTHER_CURVES = {"residual_size": "size of the residual", "episode_length": "episode length"}
 _SHOWN_ELSEWHERE = ("kind", "gate", "interface", "ranges")
+_IN_TABLES = ("observations", "actions", "period_us", "observation_layout", "action_layout")
 _GATE_FAILURES = {
     "untrained": "the teacher is no better than doing nothing",
     "keep": "the student keeps too little of the teacher's return",
@@ -51,8 +52,8 @@ def _action_row(index: int, channel: ActionChannel) -> list[object]:
 
 
 def _size_of(policy: Policy, record: ExportRecord) -> Size | None:
-    base, gate = policy.model.base, record.gate
-    return Size(base.dimensions, base.bits, len(policy.data), gate.return_mean, gate.passed) if gate else None
+    model, gate = policy.model, record.gate
+    return Size(model.dimensions, model.bits, len(policy.data), gate.return_mean, gate.passed) if gate else None
 
 
 class Sections:
@@ -89,9 +90,10 @@ class Sections:
             raise NoData("This bundle lies in no run, and the run has the curves.", "hdedge report RUN")
         curves, stages = self._stage_curves(self._run)
         if not charts.has_values(curves, *_RETURN_CURVES):
-            raise NoData("No episode has ended yet.", f"hdedge train --resume {shlex.quote(str(self._run))}")
+            command = f"hdedge {data.run_command(self._run)} --resume {shlex.quote(str(self._run))}"
+            raise NoData("No episode has ended yet.", command)
         evaluations = curves["eval_return"][np.isfinite(curves["eval_return"])]
-        detail = f"best evaluation {_amount(evaluations.max())}" if len(evaluations) else "no evaluation yet"
+        detail = f"best return {_amount(evaluations.max())}" if len(evaluations) else "no evaluation yet"
         self.tiles["learning"] = tile("Steps", f"{np.nanmax(curves['steps']):,.0f}", detail)
         others = [(name, label) for name, label in _OTHER_CURVES.items() if charts.has_values(curves, name)]
         drawn = [charts.return_curves(curves, stages), *(charts.other_curve(curves, *other) for other in others[:1])]
@@ -104,8 +106,8 @@ class Sections:
         if not (gate := self._record.gate):
             raise NoData("This policy has no record of a gate.", "hdedge export RUN")
         verdict, kind = ("Passed", "good") if gate.passed else ("Failed", "bad")
-        kept = "" if gate.kept is None else f"keeps {gate.kept:.1%}, "
-        self.tiles["gate"] = tile("Gate", verdict, f"{kept}needs {gate.keep:.1%}", kind)
+        kept = f"needs {gate.keep:.1%}" if gate.kept is None else f"keeps {gate.kept:.1%}"
+        self.tiles["gate"] = tile("Gate", verdict, kept, kind)
         self.tiles["return"] = tile("Return", _amount(gate.return_mean), f"teacher {_amount(gate.teacher_return)}")
         reasons = "; ".join(_GATE_FAILURES.get(name, name) for name in gate.failures)
         figures = {
@@ -122,8 +124,8 @@ class Sections:
 
     def sizes(self) -> list[Html]:
         file, policy = self._bundle()
-        base = policy.model.base
-        self.tiles["sizes"] = tile("Size", f"{len(policy.data):,} bytes", f"D={base.dimensions}, {base.bits}-bit")
+        model = policy.model
+        self.tiles["sizes"] = tile("Size", f"{len(policy.data):,} bytes", f"D={model.dimensions}, {model.bits}-bit")
         own = _size_of(policy, self._record)
         tried, bundles = list(self._record.sizes), {file: own}
         for other_file in data.policies_of(self._run) if self._run else ():
@@ -170,7 +172,7 @@ class Sections:
         if self._log and self._loop_times:
             return self._loop_times, "Loop", f"ticks of the whole loop (observe, infer, apply), from {self._log.name}"
         policy = self._bundle()[1]
-        where = f"on the {policy.backend} backend, on the {platform.machine()} machine that made this page"
+        where = f"({policy.backend} backend) on the {platform.machine()} machine that made this page"
         return data.time_actions(policy), "Action", f"calls of policy.act {where}"
 
     def latency(self) -> list[Html]:
@@ -178,8 +180,9 @@ class Sections:
         summary = histogram.summary()
         self.tiles["latency"] = tile(f"{what}, p99", f"{_amount(summary.p99)} µs", f"p50 {_amount(summary.p50)} µs")
         period_us = self._policy.interface.period_us if self._policy else 0
+        figures = ", ".join(f"{name} {_amount(value)} µs" for name, value in asdict(summary).items())
         return [
-            tag("p", f"{sum(histogram.counts.values()):,} {method}: {summary}."),
+            tag("p", f"{sum(histogram.counts.values()):,} {method}: {figures}."),
             figure(charts.latency_histogram(histogram, period_us)),
         ]
 
@@ -198,7 +201,8 @@ class Sections:
         actions = [_action_row(index, channel) for index, channel in enumerate(interface.actions)]
         period = f"{interface.period_us / 1e3:g} ms ({interface.hz:.4g} Hz)" if interface.period_us else "not declared"
         tables = table(header, observations), table(["#", "action", "unit", "bounds", "safe action"], actions)
-        return [tag("p", f"The control period is {period}."), tag("div", *tables, kind="columns")]
+        rest = {key: value for key, value in interface.to_json().items() if key not in _IN_TABLES}
+        return [tag("p", f"The control period is {period}."), tag("div", *tables, kind="columns"), facts(rest)]
 
     def details(self) -> list[Html]:
         shown: dict[str, Any] = {}
@@ -206,8 +210,8 @@ class Sections:
             described = self._policy.describe().items()
             shown = {key: value for key, value in described if key not in _SHOWN_ELSEWHERE and value is not None}
             shown |= {"firmware": self._record.firmware} if self._record.firmware else {}
-        settings = data.read_json(self._run / CONFIG_FILE, dict[str, Any]) if self._run else None
+        settings = data.read_run_settings(self._run) if self._run else {}
         if not self._policy:
-            shown = {key: value for key, value in (settings or {}).items() if key in ("env", "algo", "D", "seed")}
+            shown = {key: value for key, value in settings.items() if key in ("env", "algo", "D", "seed")}
         folded = [tag("details", tag("summary", "The run's settings"), facts(settings))] if settings else []
         return [facts(shown), *folded]

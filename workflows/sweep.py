@@ -1,6 +1,7 @@
 """Seeds × settings × sizes, trained and exported on Ray."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..runtime.errors import InputError, require_extra
 from ..runtime.files import StrPath, write_atomically
+from ..runtime.folders import create_run_folder, locked
 from ..runtime.policy import POLICY_FILE
 from ..sim.spec import EnvSpec, resolve_env
-from ..train.run_folder import create_run_folder, locked
 from . import sweep_results as results
 from .sweep_files import gather
-from .sweep_plan import SweepPlan, Trial, check_plan, describe_settings, new_plan, stored_plan
+from .sweep_plan import SweepPlan, Trial, check_plan, describe_settings, new_plan, script_checksum, stored_plan
+from .sweep_plot import plot_groups
 from .sweep_results import Group, Row
 from .sweep_trial import Outcome
 
@@ -37,11 +39,13 @@ class SweepResult:
 
 
 def _plan_to_resume(folder: Path, env: str | None, options: dict[str, Any]) -> SweepPlan:
-    if options:
-        raise InputError(f"A resumed sweep keeps its plan, so {next(iter(options))} cannot be given. Start a new one.")
+    """The task may be named again, as consent to import it."""
     plan = stored_plan(folder)
-    if env and resolve_env(plan.env, env).name != plan.env.get("name"):
-        raise InputError(f"{folder} is a sweep of {plan.env.get('name')}. Start a new one for {env}.")
+    spec = resolve_env(plan.env, env, options.pop("env_args", None))
+    if changed := [*options, *(["the task"] if spec.to_json() != plan.env else [])]:
+        raise InputError(f"A resumed sweep keeps its plan, so {changed[0]} cannot be set. Drop it, or start a new one.")
+    if script_checksum(spec) != plan.script_crc32:
+        warnings.warn("The task's file has changed since the sweep began, so returns may not compare.", stacklevel=3)
     return plan
 
 
@@ -78,8 +82,6 @@ def _run_remaining(folder: Path, plan: SweepPlan, cluster: "Cluster", say: Calla
 
 
 def _conclude(folder: Path, plan: SweepPlan, interrupted: bool) -> SweepResult:
-    from .sweep_plot import plot_groups  # matplotlib is slow to import
-
     rows = results.read_rows(folder, plan)
     groups, best = results.group_rows(rows), results.best_row(rows)
     results.write_csv(folder / CSV_FILE, plan, rows)

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 from ..runtime.errors import CheckError, InputError
 from ..runtime.files import read_limited
-from ..runtime.newest import LAST_CHECKPOINT
+from ..runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT
 from ..runtime.policy import POLICY_FILE
+from ..runtime.user_code import split_reference
 from ..sim.spec import FEATURE_FUNCTION
-from ..sim.user_code import split_reference
 from .sweep_plan import PLAN_FILE, SweepPlan
 
 MAX_FILES = 10_000
@@ -27,7 +27,8 @@ _TASK_SUFFIXES = (
     *(".py", *_MODELS, ".mjb", ".stl", ".obj", ".msh", ".png"),
     *(".json", ".toml", ".yaml", ".yml", ".csv", ".txt", ".npy", ".npz"),
 )
-_NOT_TASK_FOLDERS = ("pyvenv.cfg", "conda-meta", LAST_CHECKPOINT, POLICY_FILE, PLAN_FILE)  # by what they hold
+# A folder that holds one of these is a Python environment, or something that hdedge wrote.
+_NOT_TASK_FOLDERS = ("pyvenv.cfg", "conda-meta", LAST_CHECKPOINT, ADAPTATION_FILE, POLICY_FILE, PLAN_FILE)
 _ASSET_FOLDERS = ("meshdir", "texturedir", "assetdir")
 
 
@@ -83,8 +84,6 @@ def _needed(plan: SweepPlan) -> Iterator[Path]:
     arguments = [value for value in plan.env.get("args", {}).values() if isinstance(value, str)]
     yield from (Path(os.path.abspath(value)) for value in arguments if os.path.isfile(value))
     for path in (Path(os.path.abspath(name)) for name in plan.carry):
-        if not path.exists():
-            raise InputError(f"{path} does not exist, so it cannot be carried. Check --carry.")
         yield from _walk(path, everything=True) if path.is_dir() else [path]
 
 

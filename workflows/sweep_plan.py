@@ -3,6 +3,8 @@
 import itertools
 import json
 import math
+import os
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,14 +13,17 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ..export.options import Options
+from ..firmware_bridge.boards import board_named
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath, read_limited, write_atomically
+from ..runtime.user_code import split_reference
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
-from ..sim.spec import DEFAULT_ENV, resolve_env
+from ..sim.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ..train.plan import plan_run
 from ..train.settings import convert_settings, read_settings_file
 
 PLAN_FILE = "sweep.json"
+TRIALS = "trials"
 FORMAT_VERSION = 1
 MAX_TRIALS = 10_000
 MAX_SIZES = 32
@@ -44,6 +49,7 @@ class SweepPlan(Struct, frozen=True, kw_only=True):
     export: dict[str, Any]
     episodes: int
     carry: list[str]
+    script_crc32: int | None  # of the task's file when the sweep began
 
     def variants(self) -> list[dict[str, Any]]:
         return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
@@ -62,10 +68,18 @@ def describe_settings(varied: Mapping[str, Any]) -> str:
     return " ".join(words)
 
 
+def script_checksum(spec: EnvSpec) -> int | None:
+    script = Path(split_reference(spec.name)[0])
+    return zlib.crc32(script.read_bytes()) if script.suffix == ".py" and script.is_file() else None
+
+
 def _check_exports(plan: SweepPlan) -> None:
     if taken := plan.export.keys() & {"D", "workers"}:
         raise InputError(f"A sweep sets export's {taken.pop()} itself. Use --D for sizes, and --set workers=N.")
-    sizes = [convert_settings(plan.export | {"D": size}, Options, "Export").D for size in plan.D]
+    options = dict(plan.export)
+    if "board" in options:
+        board_named(str(options.pop("board")))
+    sizes = [convert_settings(options | {"D": size}, Options, "Export").D for size in plan.D]
     if len(set(sizes)) < len(sizes):
         raise InputError(f"--D has a size twice: {plan.D}. Name each once.")
     eval_seeds(DEFAULT_EVAL_SEED, plan.episodes)
@@ -80,6 +94,8 @@ def check_plan(plan: SweepPlan) -> int:
         raise InputError("--seeds has a seed twice, which would count one run as two. Name each once.")
     for name in (plan.settings.keys() | plan.grid.keys()) & set(_NOT_SETTINGS):
         raise InputError(f"A sweep has no setting '{name}'. Seeds go in --seeds, and the task in ENV and --env-arg.")
+    for name in itertools.filterfalse(os.path.exists, plan.carry):
+        raise InputError(f"{name} does not exist, so it cannot be carried. Check --carry.")
     _check_exports(plan)
     spec, checked = resolve_env(plan.env), {}
     for varied in plan.variants():
@@ -119,8 +135,10 @@ def new_plan(
     from_file.pop("seed", None)
     if len(seeds) > MAX_TRIALS:
         raise InputError(f"A sweep takes up to {MAX_TRIALS:,} seeds. Use fewer.")
+    spec = resolve_env(stored, env, env_args)
     fields = {
-        "env": resolve_env(stored, env, env_args).to_json(),
+        "env": spec.to_json(),
+        "script_crc32": script_checksum(spec),
         "seeds": list(seeds),
         "settings": {"workers": 1} | from_file | dict(settings or {}),
         "grid": grid or {},

@@ -44,6 +44,7 @@ def loopback_only() -> Iterator[None]:
     dashboard and no statistics it starts the dashboard's process, which asks three clouds' metadata services.
     """
     variables = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    variables["ORT_DISABLE_TELEMETRY"] = "1"  # each trial's export runs onnxruntime
     with (
         patch.dict(os.environ, variables),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),

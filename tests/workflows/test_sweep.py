@@ -1,0 +1,163 @@
+"""The parts of a sweep that need no Ray to run."""
+
+import csv
+import json
+import socket
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from hdedge.cli.main import main
+from hdedge.runtime.errors import CheckError, InputError
+from hdedge.sim import evaluate, seeds
+from hdedge.workflows import sweep_files, sweep_results
+from hdedge.workflows.sweep import sweep
+from hdedge.workflows.sweep_plan import new_plan
+from hdedge.workflows.sweep_trial import CHOICE_SEEDS, Delivery, Outcome, run_trial
+from support.envs import spec
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--set gamma=0.9,7", "With gamma=7: The setting gamma cannot be 7"),
+        ("--set gama=0.9,0.8", "Did you mean 'gamma'"),
+        ("--algo ppo,td3 --set epochs=2,3", "With epochs=2 algo=td3"),
+        ("--steps 2k,2000", "are the same run"),
+        ("--set critic_hidden=[8,8],[8,0]", "With critic_hidden=[8, 0]"),
+        ("--set gamma=0.9 --set gamma=0.8", "set twice"),
+        ("--steps 1k --set steps=2k", "set twice"),
+        ("--set seed=1,2", "Seeds go in --seeds"),
+        ("--set device=cuda", "on CPUs"),
+        ("--D 16,0", "D cannot be 0"),
+        ("--D 16,16", "a size twice"),
+        ("--export kep=0.9", "Did you mean 'keep'"),
+        ("--export board=unno", "uno"),
+        ("--seeds 0-2,2", "a seed twice"),
+        ("--seeds 0", "names no seeds"),
+        ("--seeds 5-1", "names no seeds"),
+        ("--seeds 9000 --set gamma=0.8,0.9", "18,000 trials"),
+        ("--address nowhere", "must be HOST:PORT"),
+        ("--carry absent.bin", "cannot be carried"),
+        ("--resume .", "is not a sweep"),
+    ],
+)
+def test_a_bad_combination_is_refused_before_any_work(arguments, message, tmp_path):
+    result = CliRunner().invoke(main, ["sweep", spec("Reach"), *arguments.split()], catch_exceptions=False)
+    assert result.exit_code == 2 and message in result.output
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_address_where_nothing_listens_is_refused(tmp_path):
+    with socket.socket() as reserved, pytest.raises(InputError, match="Nothing answers"):
+        reserved.bind(("127.0.0.1", 0))
+        sweep(spec("Reach"), address=f"127.0.0.1:{reserved.getsockname()[1]}")
+    assert not any(tmp_path.iterdir())
+
+
+def write_files(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def test_a_task_travels_with_its_modules_model_and_meshes_and_nothing_else(tmp_path, monkeypatch):
+    needed = {
+        "task/task.py": "",
+        "task/parts/reward.py": "",
+        "task/robot.xml": '<mujoco><compiler meshdir="../cad"/><include file="../common/arm.xml"/></mujoco>',
+        "common/arm.xml": '<mujoco><asset><mesh file="arm.STL"/></asset><include file="arm.xml"/></mujoco>',
+        "cad/arm.STL": "",
+        "task/broken.xml": "<",
+        "table.dat": "",
+        "extra/weights.bin": "",
+    }
+    others = ["cad/unused.stl", "task/film.mp4", "task/.secret.json", "task/.git/x.py", "task/env/pyvenv.cfg"]
+    others += ["task/env/lib/x.py", "task/runs/a/last.safetensors", "task/runs/a/config.json"]
+    write_files(needed | dict.fromkeys(others, ""))
+    (tmp_path / "task/loop").symlink_to(tmp_path / "task")
+    plan = new_plan("task/task.py:make", env_args={"table": "table.dat"}, carry=["extra"])
+    assert {Path("/", name) for name in sweep_files.gather(plan)} == {tmp_path / name for name in needed}
+
+    monkeypatch.setattr(sweep_files, "MAX_CARRIED_BYTES", 150)
+    with pytest.raises(InputError, match=r"over the limit.*the largest is .*\.xml"):
+        sweep_files.gather(plan)
+
+
+@pytest.mark.parametrize("name", ["../out", "a/../../out", "{folder}/out", "", "..\\out"])
+def test_no_name_from_a_node_leads_out_of_the_folder(name, tmp_path):
+    plan = new_plan(spec("Reach"))
+    delivery = Delivery([Outcome(passed=True)], {"fine": b"", name.format(folder=tmp_path): b"x"}, [])
+    (outcome,) = sweep_results.keep(tmp_path, plan.trials()[0], delivery)
+    assert "leads out of its folder" in outcome.error
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["outcomes.json"]
+
+
+def test_what_comes_back_is_limited_in_size(tmp_path):
+    write_files({"run/big": "x" * 100, "run/bundle/small": "x" * 10})
+    assert sweep_files.pack(tmp_path / "run", limit=50) == ({"bundle/small": b"x" * 10}, ["big"])
+    with pytest.raises(CheckError, match="over the limit"):
+        sweep_files.unpack({"big": b"x" * 100}, tmp_path, limit=50)
+
+
+def test_a_student_that_fails_its_gate_is_measured_and_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    results = []
+    for export in ({"keep": 0.1, "rounds": 0}, {"keep": 0.1, "rounds": 0, "min_return": 1}):
+        plan = new_plan(spec("Reach"), settings={"steps": 4096, "D": 16}, D=[8], export=export, episodes=3)
+        results.append(run_trial(plan, plan.trials()[0], None, str(tmp_path)))
+    (passed,), (failed,) = (result.outcomes for result in results)
+    assert (passed.passed, failed.passed, failed.error) == (True, False, None)
+    assert failed.return_mean < 0 and not any(name.startswith("bundle") for name in results[1].files)
+
+    sweep_files.unpack(results[0].files, tmp_path / "run")
+    assert evaluate("run/bundle-D8", spec("Reach"), episodes=3).return_mean == passed.return_mean
+    assert passed.selection_return != passed.return_mean and CHOICE_SEEDS[0] in seeds.SELECTION
+
+
+def test_results_are_grouped_and_the_best_is_not_chosen_by_its_reported_return(tmp_path):
+    def outcome(reported, choice, size=100, passed=True):
+        return Outcome(passed=passed, D=8, bits=8, bytes=size, return_mean=reported, selection_return=choice)
+
+    plan = new_plan(spec("Reach"), seeds=[5, 6, 7], grid={"gamma": [0.9, 0.8]}, D=[8])
+    plan.save(tmp_path)
+    outcomes = [outcome(9, 1), outcome(1, 2, 200), outcome(8, 7, passed=False), outcome(3, 2), outcome(7, 0)]
+    for trial, each in zip(plan.trials(), outcomes, strict=False):
+        sweep_results.keep(tmp_path, trial, Delivery([each], {"bundle-D8/policy.hde": b""}, []))
+    sweep_results.keep(tmp_path, plan.trials()[-1], Delivery([Outcome(error="=1+1\ntraceback")], {}, []))
+
+    rows = sweep_results.read_rows(tmp_path, plan)
+    assert sweep_results.best_row(rows).bundle == tmp_path / "trials/set2-seed6/bundle-D8"
+    first, second = sweep_results.group_rows(rows)
+    assert (first.return_mean, first.return_ci95, first.passed) == (8, pytest.approx(4.303 / 3**0.5), 2)
+    assert (second.settings, second.returns, second.seeds, second.crashed) == ({"gamma": 0.8}, [1, 3], 3, 1)
+
+    sweep_results.write_csv(tmp_path / "results.csv", plan, rows)
+    with open(tmp_path / "results.csv") as file:
+        table = list(csv.DictReader(file))
+    assert [row["status"] for row in table] == ["passed", "passed", "failed", "passed", "passed", "crashed"]
+    assert (table[-1]["set:gamma"], table[-1]["seed"], table[-1]["error"]) == ("0.8", "7", "'=1+1")
+
+
+def test_a_stored_sweep_keeps_its_plan_and_runs_no_code_unasked(tmp_path):
+    write_files({"stranger.py": "raise SystemExit('imported')"})
+    new_plan(spec("Reach")).save(tmp_path)
+    for changes in ({"seeds": [9]}, {"env": spec("Sign")}, {"env_args": {"length": 3}}):
+        with pytest.raises(InputError, match="keeps its plan"):
+            sweep(resume=tmp_path, **changes)
+
+    stored = json.loads(Path("sweep.json").read_text())
+    for changes, message in [
+        ({"env": {"name": f"{tmp_path}/stranger.py:make"}}, "not named before"),
+        ({"format": 2}, "Upgrade"),
+        ({"seeds": ["../x"]}, "damaged"),
+    ]:
+        write_files({"sweep.json": json.dumps(stored | changes)})
+        with pytest.raises(InputError, match=message):
+            sweep(resume=tmp_path)
