@@ -15,7 +15,14 @@ Columns = Mapping[str, np.ndarray]
 _MAX_POINTS = 1000
 _LABEL_ROOM = (0.11, 0.07)  # shares of the chart's width and height
 _BINS = 48
-_SMALL = (3.2, 2.2)
+_SMALL = (2.7, 2.2)
+_STRESS_UNITS = {
+    **dict.fromkeys(("action_delay", "sensor_delay"), "steps"),
+    **dict.fromkeys(("sensor_noise", "sensor_offset", "sensor_resolution"), "standard deviations"),
+    **dict.fromkeys(("motor_gain", "mass_scale", "friction_scale"), "factor"),
+    **dict.fromkeys(("motor_offset", "motor_deadband"), "share of full scale"),
+    "push": "share of the body's weight",
+}
 _RETURNS = {"return": ("training", ORANGE), "base_return": ("base policy", GREY), "eval_return": ("evaluation", BLUE)}
 
 
@@ -114,7 +121,7 @@ def stress_curve(stress: Stress, name: str, title: str) -> str:
         axes.fill_between(values, means - spreads, means + spreads, color=BLUE, alpha=0.15, linewidth=0)
         axes.plot(values, means, "o-", color=BLUE)
         axes.plot(values[means < required], means[means < required], "o", color=RED)
-        axes.set(ylim=(min(every) - margin, max(every) + margin), ylabel="return")
+        axes.set(ylim=(min(every) - margin, max(every) + margin), xlabel=_STRESS_UNITS.get(name, ""), ylabel="return")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=bool((values == values.round()).all())))
 
     return chart(draw, f"Return against {title}", _SMALL, legend_columns=0)

@@ -13,7 +13,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ..export.bundle import REPORT_FILE
 from ..runtime.errors import InputError
@@ -28,7 +28,7 @@ from ..train.checkpoint import load_tree, reading
 from ..train.curves import CURVES_FILE
 from ..train.run_folder import CONFIG_FILE
 from .adaptation.setup import Setup
-from .sweep_plan import PLAN_FILE, TRIALS
+from .sweep_plan import PLAN_FILE
 
 STRESS_FILE = "stress.json"
 MAX_JSON_BYTES = 2**24
@@ -71,9 +71,15 @@ class Gate(Struct):
 
 class ExportRecord(Struct):
     checksum: str
-    gate: Gate | None = None
+    stored_gate: Any = field(name="gate", default=None)
     sizes: Annotated[list[Size], Meta(max_length=1000)] = []
     firmware: dict[str, Any] = {}
+
+    @property
+    def gate(self) -> Gate | None:
+        """None if no gate ran, as for a robot with no simulation."""
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(self.stored_gate, Gate)
 
 
 class StressPoint(Struct):
@@ -141,7 +147,7 @@ def find_subject(source: Path) -> Subject:
     if _is_run(folder):
         return Subject(folder, folder, next(iter(policies_of(folder)), None))
     if (folder / PLAN_FILE).is_file():
-        raise InputError(f"{source} is a sweep. Name one of the runs or bundles in {folder / TRIALS}.")
+        raise InputError(f"{source} is a sweep. Name one of the runs or bundles in it.")
     raise InputError(f"{source} is neither a run nor a bundle. Name a folder with {CURVES_FILE} or {POLICY_FILE}.")
 
 
@@ -160,12 +166,7 @@ def read_export_record(policy_file: Path, policy: Policy) -> ExportRecord:
     """The bundle's report.json if that is this policy's, and otherwise what the policy file itself keeps."""
     checksum = f"{policy.checksum:08x}"
     record = read_json(policy_file.with_name(REPORT_FILE), ExportRecord)
-    if record and record.checksum == checksum:
-        return record
-    try:
-        return ExportRecord(checksum, msgspec.convert(policy.model.meta.get("gate"), Gate | None))
-    except msgspec.ValidationError:
-        return ExportRecord(checksum)
+    return record if record and record.checksum == checksum else ExportRecord(checksum, policy.model.meta.get("gate"))
 
 
 def read_stress(policy_file: Path, policy: Policy) -> Stress | None:

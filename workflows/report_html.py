@@ -26,13 +26,14 @@ section { padding: 16px 18px; min-width: 0; }
 .sections, .tiles, .columns, .charts { display: grid; gap: 14px; }
 .sections { grid-template-columns: repeat(2, minmax(0, 1fr)); }
 .wide { grid-column: 1 / -1; }
-.tiles { grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); margin: 16px 0 14px; }
+.tiles { grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); margin: 16px 0 14px; }
 .tile { padding: 10px 14px; color: var(--soft); font-size: 13px; }
 .tile b { display: block; color: var(--ink); font-size: 22px; line-height: 1.3; }
 .good, .tile.good b { color: #00714f; }
 .bad, .tile.bad b { color: #b3400a; }
 .columns { grid-template-columns: repeat(auto-fit, minmax(min(400px, 100%), 1fr)); gap: 8px 36px; }
-.charts { grid-template-columns: repeat(auto-fill, minmax(min(240px, 100%), 1fr)); }
+.charts { grid-template-columns: repeat(auto-fill, minmax(min(210px, 100%), 1fr)); }
+.charts svg { max-width: 330px; }
 figure { margin: 0; }
 figcaption { font-size: 14px; font-weight: 600; }
 svg { display: block; width: 100%; max-width: 540px; height: auto; }

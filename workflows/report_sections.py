@@ -104,7 +104,7 @@ class Sections:
 
     def gate(self) -> list[Html]:
         if not (gate := self._record.gate):
-            raise NoData("This policy has no record of a gate.", "hdedge export RUN")
+            raise NoData("This policy was not tested in a simulation.", "hdedge export RUN --env ENV")
         verdict, kind = ("Passed", "good") if gate.passed else ("Failed", "bad")
         kept = f"needs {gate.keep:.1%}" if gate.kept is None else f"keeps {gate.kept:.1%}"
         self.tiles["gate"] = tile("Gate", verdict, kept, kind)

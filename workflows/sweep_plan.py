@@ -23,7 +23,6 @@ from ..train.plan import plan_run
 from ..train.settings import convert_settings, read_settings_file
 
 PLAN_FILE = "sweep.json"
-TRIALS = "trials"
 FORMAT_VERSION = 1
 MAX_TRIALS = 10_000
 MAX_SIZES = 32

@@ -22,14 +22,14 @@ def plot_groups(groups: Sequence[Group]) -> str:
     def draw(axes: Axes) -> None:
         for line, group in enumerate(shown):
             colour = SERIES[sizes.index(group.asked_D) % len(SERIES)]
-            axes.plot(group.returns, [line] * len(group.returns), "o", color=colour, alpha=0.35, markeredgewidth=0)
+            axes.plot(group.returns, [line + 0.3] * len(group.returns), "o", color=colour, alpha=0.5, markeredgewidth=0)
             axes.errorbar(group.return_mean or 0, line, xerr=group.return_ci95, fmt="D", color=colour, capsize=4)
         axes.set_yticks(range(len(shown)), labels, color="#1d2530")
-        axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="return: each seed, and their mean with its 95% interval")
+        axes.set(ylim=(len(shown) - 0.3, -0.5), xlabel="return: each seed, and their mean with its 95% interval")
         counts = axes.secondary_yaxis("right")
         counts.set_yticks(range(len(shown)), [f"{group.passed}/{group.seeds} passed" for group in shown], color=GREY)
         counts.tick_params(length=0)
         counts.spines["right"].set_visible(False)
 
     width = 6.2 + 0.085 * max(map(len, labels), default=0)
-    return chart(draw, "Return by setting and size", (width, 1.0 + 0.34 * len(shown)))
+    return chart(draw, "Return by setting and size", (width, 1.0 + 0.4 * len(shown)))

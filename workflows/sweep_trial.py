@@ -5,9 +5,11 @@ import os
 import shutil
 import tempfile
 import traceback
+from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import msgspec
 from msgspec import Struct
@@ -142,12 +144,12 @@ def run_trial(plan: SweepPlan, trial: Trial, carried: TaskFiles | None, working_
         scratch = Path(name).resolve()
         # A policy file pads to 4 bytes, so a root of such a length takes the same number of bytes from every size.
         run, root = scratch / "run", scratch / ("task" + "_" * (-len(f"{scratch}/") % 4))
-        os.environ["XDG_STATE_HOME"] = str(scratch / "state")  # the node's user has not named this task
         if carried is not None:
             unpack(carried, root, MAX_CARRIED_BYTES)
             os.makedirs(working_folder := f"{root}{working_folder}", exist_ok=True)
-        os.chdir(working_folder)
-        outcomes = _train_and_export(plan, trial, run, root)
+        # The node's user has not named this task, so it stays out of their list of trusted code.
+        with chdir(working_folder), patch.dict(os.environ, XDG_STATE_HOME=str(scratch / "state")):
+            outcomes = _train_and_export(plan, trial, run, root)
         if carried:
             _relabel_run(run, root)
         outcomes = [msgspec.structs.replace(outcome, error=at_home(outcome.error, root)) for outcome in outcomes]

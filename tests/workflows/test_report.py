@@ -190,3 +190,10 @@ def test_a_front_end_and_a_residual_are_shown(tmp_path):
         result = report(DATA / f"policy-v1-{name}.hde", out=tmp_path / f"{name}.html")
         assert "latency" not in result.missing and "residual|D|" in Page(result.report).text["Details"]
     assert "front_end|" in Page(tmp_path / "front-end-residual.html").text["Interface"]
+
+
+def test_a_policy_that_had_no_gate_says_so(run):
+    record = json.loads((run / "D-8/report.json").read_text())
+    (run / "D-8/report.json").write_text(json.dumps(record | {"gate": {"ran": False}}))
+    result = report(run / "D-8")
+    assert result.missing == ["stress", "gate"] and "not tested in a simulation" in Page(result.report).text["Gate"]

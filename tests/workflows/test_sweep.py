@@ -106,8 +106,7 @@ def test_what_comes_back_is_limited_in_size(tmp_path):
         sweep_files.unpack({"big": b"x" * 100}, tmp_path, limit=50)
 
 
-def test_a_student_that_fails_its_gate_is_measured_and_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+def test_a_student_that_fails_its_gate_is_measured_and_not_kept(tmp_path):
     results = []
     for export in ({"keep": 0.1, "rounds": 0}, {"keep": 0.1, "rounds": 0, "min_return": 1}):
         plan = new_plan(spec("Reach"), settings={"steps": 4096, "D": 16}, D=[8], export=export, episodes=3)
