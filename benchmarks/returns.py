@@ -28,9 +28,9 @@ class Case:
 CASES = {
     "inverted-pendulum": Case("InvertedPendulum-v5", {"steps": 30_000}, (0, 1, 2, 3, 4)),
     "reference": Case("InvertedPendulum-v5", {"preset": "reference", "steps": 500_000}, (0,)),
-    "hopper": Case("Hopper-v5", {"steps": 1_000_000}, (3, 4, 5)),
-    "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}, (3, 4, 5)),
-    "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (3, 4, 5)),
+    "hopper": Case("Hopper-v5", {"steps": 1_000_000}, (6, 7, 8)),
+    "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}, (6, 7, 8)),
+    "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (6, 7, 8)),
     "cartpole-ppo": Case("CartPole-v1", {"steps": 100_000}),
     "cartpole-gpro": Case("CartPole-v1", {"steps": 100_000, "algo": "gpro"}),
     "geared-cart": Case(GEARED_CART, {"steps": 200_000, "gamma": 0.95, "beta": 2}),

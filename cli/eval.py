@@ -4,27 +4,81 @@ from typing import Any
 
 import click
 
-from ..runtime.policy import load_policy
-from . import common
+from ..runtime.errors import InputError
+from ..runtime.policy import Policy, load_policy
+from . import common, ports
 from .common import Result
+
+_FOR_ROBOTS = ("arm", "limit", "baud", "force")
+
+
+def _describe(result: Any, backend: str) -> Result:
+    return Result(
+        asdict(result) | {"backend": backend},
+        f"return {result.return_mean:,.1f} ± {result.return_ci95:,.1f} over {len(result.returns)} episodes"
+        f"{_unstable(getattr(result, 'unstable_episodes', 0))}, on the {backend} backend\n"
+        f"lowest {min(result.returns):,.1f}, highest {max(result.returns):,.1f}, failed {result.failure_rate:.0%}",
+    )
+
+
+def _unstable(episodes: int) -> str:
+    return f" ({episodes} cut short: MuJoCo was unstable)" if episodes else ""
+
+
+def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: Any) -> Result:
+    from ..workflows import evaluate_on_robot
+
+    if env_args.keys() - {"base_controller"}:
+        raise InputError("--env-arg is for a simulation. Leave out either it or --port.")
+    with ports.on_stop_signals(ports.interrupt):
+        result = evaluate_on_robot(policy, arm=ports.consent(arm, options["limit"]), **env_args, **options)
+    return _describe(result, policy.backend)
+
+
+def _stress(policy: Path, **options: Any) -> Result:
+    from ..runtime.stress_file import stress_path
+    from ..sim import stress
+
+    result = stress(policy, progress=common.note, **options)
+    rows = [["perturbation", "value: return"]] + [
+        [name, "   ".join(f"{point.value:g}: {point.return_mean:,.0f}" for point in points)]
+        for name, points in result.curves.items()
+    ]
+    in_ms = "" if result.max_delay_ms is None else f" ({result.max_delay_ms:g} ms)"
+    return Result(
+        asdict(result),
+        f"{common.table(rows)}\nUnchanged, the return is {result.return_mean:,.1f}; doing nothing gives "
+        f"{result.idle_return:,.1f}.\nIt keeps {result.keep:.0%} of that gain up to a delay of "
+        f"{result.max_delay_steps} steps{in_ms}. Saved in {stress_path(policy)}",
+    )
 
 
 @click.command()
 @common.policy_argument
-@common.env_option
+@click.option("--env", metavar="ENV", help="The simulation; with --port, the task file. [default: the policy's own]")
 @common.env_args_option
-@click.option("--episodes", type=common.Count(), default=20, show_default=True)
+@click.option("--episodes", type=common.Count(), help="[default: 20; with --stress, 5 for each point]")
 @common.seed_option
 @common.backend_option
+@click.option("--stress", is_flag=True, help="Show the return against each perturbation, and the tolerated delay.")
+@ports.port_option
+@ports.arm_option
+@ports.limit_option
+@ports.baud_option
+@ports.force_option
 @common.prints_result
-def command(policy: Path | None, backend: str, **options: Any) -> Result:
-    """Measure the return of POLICY."""
-    loaded = load_policy(common.policy_or_newest(policy), backend)
+def command(policy: Path | None, backend: str, stress: bool, seed: int, **options: Any) -> Result:
+    """Measure the return of POLICY, in a simulation or on a serial robot."""
+    if options["port"]:
+        ports.refuse_options(("stress", "seed"), "is for a simulation. Leave out either it or --port")
+        return _on_robot(load_policy(ports.named_policy(policy), backend), **common.given(options))
+    ports.refuse_options(_FOR_ROBOTS, "needs --port")
+    options = {name: value for name, value in common.given(options).items() if name not in _FOR_ROBOTS}
+    policy = common.policy_or_newest(policy)
+    if stress:
+        ports.refuse_options(("backend",), "has no effect with --stress")
+        return _stress(policy, seed=seed, **options)
+    loaded = load_policy(policy, backend)
     from ..sim import evaluate
 
-    result = evaluate(loaded, **options)
-    return Result(
-        asdict(result) | {"backend": loaded.backend},
-        f"return {result}, on the {loaded.backend} backend\n"
-        f"lowest {min(result.returns):,.1f}, highest {max(result.returns):,.1f}, failed {result.failure_rate:.0%}",
-    )
+    return _describe(evaluate(loaded, seed=seed, **options), loaded.backend)

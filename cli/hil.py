@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from ..firmware_bridge.boards import BOARD_NAMES
+from ..runtime.policy import load_policy
+from ..runtime.stress_file import warn_if_too_late
 from . import common, ports
 from .common import Result
 
@@ -41,6 +43,7 @@ def command(policy: Path | None, junit: Path | None, **options: Any) -> Result:
         if junit:  # or an earlier report would stand as this run's
             write_junit(junit, "hdedge.hil", [Check("run", False, str(error))])
         raise
+    warn_if_too_late(policy, load_policy(policy), report.compute_us.p99)
     if junit:
         write_junit(junit, "hdedge.hil", report.checks)
     failed = [f"{check.name} ({check.detail})" for check in report.checks if not check.passed]

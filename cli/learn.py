@@ -8,8 +8,6 @@ import click
 from ..runtime.errors import InputError, require_extra
 from . import common
 
-_NICENESS = 19  # the control process comes first
-
 
 @click.command()
 @click.argument("folder", type=common.PATH)
@@ -21,8 +19,6 @@ def command(folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the control process decides when to stop
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing that is printed can corrupt the pipe
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
     from ..workflows.adaptation.learner import serve_learner
 
     sys.exit(0 if serve_learner(folder, sys.stdin.buffer, replies) else 1)

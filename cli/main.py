@@ -11,6 +11,7 @@ from ..runtime.errors import HdedgeError, InputError, suggest
 
 COMMANDS = (
     "demo",
+    "new",
     "train",
     "export",
     "eval",

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from ..runtime.policy import Policy, load_policy
+from ..runtime.stress_file import warn_if_too_late
 from . import common, ports
 from .common import Result
 from .loop_text import describe_loop, latency_failure
@@ -44,7 +45,8 @@ def command(
     policy: Path | None, port: str | None, backend: str, priority: int | None, cpu: int | None, **options: Any
 ) -> Result:
     """Run POLICY in the control loop, against a simulation or a serial robot, and report its latency."""
-    loaded = load_policy(ports.named_policy(policy) if port else common.policy_or_newest(policy), backend)
+    path = ports.named_policy(policy) if port else common.policy_or_newest(policy)
+    loaded = load_policy(path, backend)
     from ..firmware_bridge.scheduling import pin_to_core, set_real_time_priority
 
     if cpu is not None:
@@ -52,14 +54,21 @@ def command(
     if priority:
         set_real_time_priority(priority)
     if not port:
-        return _simulate(loaded, **_without(options, _FOR_ROBOTS, "needs --port"))
+        return _checked_for_delay(_simulate(loaded, **_without(options, _FOR_ROBOTS, "needs --port")), path, loaded)
     from . import run_port
 
     options = _without(options, _FOR_SIMULATION, "is for a simulation. Leave out either it or --port")
     common.note(f"Connecting to {port}, on the {loaded.backend} backend.")
     if options.pop("dry_run"):
         return run_port.watch(loaded, port=port, **_without(options, _FOR_DRIVING, "has no effect in a dry run"))
-    return run_port.drive(loaded, port=port, **options)
+    return _checked_for_delay(run_port.drive(loaded, port=port, **options), path, loaded)
+
+
+def _checked_for_delay(result: Result, path: Path, loaded: Policy) -> Result:
+    warn_if_too_late(
+        path, loaded, max(result.data[key]["p99"] for key in result.data.keys() & {"latency_us", "age_us"})
+    )
+    return result
 
 
 def _simulate(loaded: Policy, max_latency_ms: float | None, **options: Any) -> Result:

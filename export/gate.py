@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..runtime.errors import CheckError
+from ..runtime.stats import ci95
 from ..sim.episodes import Controller, Episode, IdleController, play
-from ..sim.stats import ci95
 from ..sim.workers import Workers
 from .options import Options
 from .teacher import Teacher

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, load_policy
+from ..runtime.stats import ci95
 from .episodes import Episode, play_episode
 from .seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .spec import resolve_env
-from .stats import ci95
 from .task import Task
 
 

@@ -22,6 +22,11 @@ def _on_mujoco_warning(message: str) -> None:
         warnings.warn(f"MuJoCo: {message}", stacklevel=1)
 
 
+def quieten_mujoco() -> None:
+    if mujoco.get_mju_user_warning() is None:  # the default prints, and drops a log file in the working folder
+        mujoco.set_mju_user_warning(_on_mujoco_warning)
+
+
 def _make_registered(env_id: str, args: dict[str, Any]) -> gym.Env:
     try:
         return gym.make(env_id, **{"disable_env_checker": True, **args})
@@ -60,8 +65,7 @@ def _with_features(env: gym.Env, reference: str) -> gym.Env:
 
 
 def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
-    if mujoco.get_mju_user_warning() is None:  # the default prints, and drops a log file in the working folder
-        mujoco.set_mju_user_warning(_on_mujoco_warning)
+    quieten_mujoco()
     args = {key: value for key, value in spec.args.items() if key not in (*SETTINGS, BASE_CONTROLLER)}  # Task's own
     args |= {"render_mode": render_mode} if render_mode else {}
     if not (type(args.get(_TIME_LIMIT, 1)) is int and args.get(_TIME_LIMIT, 1) > 0):

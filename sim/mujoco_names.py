@@ -9,7 +9,7 @@ import mujoco
 from ..runtime.errors import InputError
 from ..runtime.interface import Channel
 
-_JOINT_UNITS = {int(mujoco.mjtJoint.mjJNT_HINGE): "rad", int(mujoco.mjtJoint.mjJNT_SLIDE): "m"}
+JOINT_UNITS = {int(mujoco.mjtJoint.mjJNT_HINGE): "rad", int(mujoco.mjtJoint.mjJNT_SLIDE): "m"}
 
 
 def mujoco_parts(env: gym.Env) -> tuple[Any, Any]:
@@ -18,7 +18,7 @@ def mujoco_parts(env: gym.Env) -> tuple[Any, Any]:
     return (model, data) if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData) else (None, None)
 
 
-def _joint_name(model: Any, joint: int) -> str:
+def joint_name(model: Any, joint: int) -> str:
     return model.joint(joint).name.removesuffix("_joint")[:48] or f"joint{joint}"
 
 
@@ -26,13 +26,13 @@ def joint_channels(env: gym.Env) -> list[Channel] | None:
     """For an environment that says it observes just its hinges and slides, as many of Gymnasium's do."""
     model, _ = mujoco_parts(env)
     structure = getattr(env.unwrapped, "observation_structure", {})
-    if model is None or not all(int(kind) in _JOINT_UNITS for kind in model.jnt_type):
+    if model is None or not all(int(kind) in JOINT_UNITS for kind in model.jnt_type):
         return None
     skipped = structure.get("skipped_qpos", 0)
     counts = (structure.get("qpos"), structure.get("qvel"), env.observation_space.shape)
     if counts != (model.njnt - skipped, model.njnt, (2 * model.njnt - skipped,)):
         return None
-    joints = [(_joint_name(model, joint), _JOINT_UNITS[int(kind)]) for joint, kind in enumerate(model.jnt_type)]
+    joints = [(joint_name(model, joint), JOINT_UNITS[int(kind)]) for joint, kind in enumerate(model.jnt_type)]
     positions = [Channel(f"{name}.pos", unit) for name, unit in joints[skipped:]]
     return positions + [Channel(f"{name}.vel", f"{unit}/s") for name, unit in joints]
 
@@ -44,7 +44,12 @@ def _driven_joint(model: Any, actuator: int) -> int | None:
 
 def actuator_name(model: Any, actuator: int) -> str:
     joint = _driven_joint(model, actuator)
-    return model.actuator(actuator).name[:48] or (f"actuator{actuator}" if joint is None else _joint_name(model, joint))
+    return model.actuator(actuator).name[:48] or (f"actuator{actuator}" if joint is None else joint_name(model, joint))
+
+
+def sets_position(model: Any, actuator: int) -> bool:
+    gain = model.actuator_gainprm[actuator, 0]
+    return gain > 0 and model.actuator_biasprm[actuator, 1] == -gain
 
 
 def check_actuator(model: Any, actuator: int) -> None:
@@ -53,8 +58,7 @@ def check_actuator(model: Any, actuator: int) -> None:
         raise InputError(f"Actuator '{name}' has no ctrlrange. Give it one in the MJCF, such as ctrlrange=\"-1 1\".")
     joint = _driven_joint(model, actuator)
     on_hinge = joint is not None and model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE
-    gain, stiffness = model.actuator_gainprm[actuator, 0], -model.actuator_biasprm[actuator, 1]
-    sets_angle = on_hinge and gain > 0 and stiffness == gain and model.actuator_gear[actuator, 0] == 1
+    sets_angle = on_hinge and sets_position(model, actuator) and model.actuator_gear[actuator, 0] == 1
     if sets_angle and max(-low, high) > 4 * math.pi:
         raise InputError(
             f"Position actuator '{name}' has the ctrlrange [{low:g}, {high:g}], which looks like degrees. MuJoCo reads "

@@ -33,11 +33,11 @@ class Outcome(NamedTuple):
 
 
 def _time_limit(env: Any) -> int | None:
+    limits = [getattr(env.unwrapped, "max_episode_steps", None)]
     while hasattr(env, "env"):
-        if limit := getattr(env, "_max_episode_steps", None):  # TimeLimit has no public name for it
-            return limit
+        limits.append(getattr(env, "_max_episode_steps", None))  # TimeLimit has no public name for it
         env = env.env
-    return None
+    return min((limit for limit in limits if type(limit) is int and limit > 0), default=None)
 
 
 class Task:

@@ -71,6 +71,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class PPOConfig(Config, frozen=True, kw_only=True):
     rollout_steps: Annotated[int, Meta(ge=0, le=2**22)] = 0  # auto: 512 to 2048, by the steps of the run
+    envs: Annotated[int, Meta(ge=0, le=4096)] = 0  # auto: one for each 128 steps of a rollout
     epochs: Epochs = 6
     minibatch: BatchSize = 256
     gae_lambda: Fraction = 0.92
@@ -83,7 +84,7 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     entropy_floor: NonNegative = 0.0
     target_kl: NonNegative = 0.0  # stop an update's epochs above this; 0: never
     bound_weight: NonNegative = 0.01  # a penalty on means outside the action's bounds
-    log_std: LogStd = -0.5
+    log_std: LogStd = -0.8
     log_std_min: LogStd = -5.0
     log_std_max: LogStd = 2.0
     log_std_lr: Positive = 1e-3

@@ -44,11 +44,11 @@ def settle(config: Config) -> Config:
     """Replace each *auto* by its value, so that a resumed run keeps it."""
     workers = config.workers or min(available_cores(), config.max_workers)
     eval_every = config.eval_every or max(config.steps // 10, 1)
-    config = replace(config, workers=workers, envs=max(config.envs, workers), eval_every=eval_every)
-    if isinstance(config, PPOConfig) and not config.rollout_steps:
-        config = replace(
-            config, rollout_steps=512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
-        )
+    if isinstance(config, PPOConfig):
+        by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
+        config = replace(config, rollout_steps=config.rollout_steps or by_steps)
+    envs = config.envs or min(config.rollout_steps // 128, 64) if isinstance(config, PPOConfig) else config.envs
+    config = replace(config, workers=workers, envs=max(envs, workers), eval_every=eval_every)
     if isinstance(config, OffPolicyConfig) and not config.learning_starts:
         config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
     return config

@@ -19,10 +19,13 @@ class Behaviour:
 
     def sample(self, outputs: np.ndarray, heads: Heads, rng: np.random.Generator) -> np.ndarray:
         """Unit actions. They are not clipped, since a log-probability must be that of the action as drawn."""
-        unit = np.empty((len(outputs), heads.channels), np.float32)
-        means = outputs[:, heads.continuous_outputs]
+        means = outputs[:, heads.continuous_outputs] if heads.discrete else outputs
         means = np.tanh(means) if self.actor.squash else means
-        unit[:, heads.continuous] = means + self.std * rng.standard_normal(means.shape, np.float32)
+        drawn = means + self.std * rng.standard_normal(means.shape, np.float32)
+        if not heads.discrete:
+            return drawn
+        unit = np.empty((len(outputs), heads.channels), np.float32)
+        unit[:, heads.continuous] = drawn
         for channel, span in heads.discrete:
             logits = outputs[:, span]
             unit[:, channel] = (logits + rng.gumbel(size=logits.shape)).argmax(1)

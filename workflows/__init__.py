@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .adaptation.entry import AdaptResult as AdaptResult
     from .adaptation.entry import adapt as adapt
+    from .adaptation.export import AdaptedExport as AdaptedExport
+    from .adaptation.export import export_adapted as export_adapted
+    from .adaptation.robot_eval import RobotEvaluation as RobotEvaluation
+    from .adaptation.robot_eval import evaluate_on_robot as evaluate_on_robot
     from .chain import ChainResult as ChainResult
     from .chain import Stage as Stage
     from .chain import train_chain as train_chain
@@ -13,11 +17,16 @@ if TYPE_CHECKING:
     from .demo import demo as demo
     from .report import ReportResult as ReportResult
     from .report import report as report
+    from .scaffold import NewTask as NewTask
+    from .scaffold import new_task as new_task
     from .sweep import SweepResult as SweepResult
     from .sweep import sweep as sweep
 
 _HOMES = {
     "adaptation.entry": ("AdaptResult", "adapt"),
+    "adaptation.export": ("AdaptedExport", "export_adapted"),
+    "adaptation.robot_eval": ("RobotEvaluation", "evaluate_on_robot"),
+    "scaffold": ("NewTask", "new_task"),
     "chain": ("ChainResult", "Stage", "train_chain"),
     "demo": ("DemoResult", "demo"),
     "report": ("ReportResult", "report"),

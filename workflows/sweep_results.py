@@ -15,7 +15,7 @@ import msgspec
 from ..runtime.errors import CheckError, InputError
 from ..runtime.files import read_limited, staged_folder, write_atomically
 from ..runtime.policy import POLICY_FILE
-from ..sim.stats import ci95
+from ..runtime.stats import ci95
 from .sweep_files import unpack
 from .sweep_plan import MAX_JSON_BYTES, SweepPlan, Trial
 from .sweep_trial import Delivery, Outcome, bundle_name, crashed

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from hdedge.runtime import ActionChannel, Channel, InputError
+from hdedge.runtime.stats import ci95
 from hdedge.sim import seeds
 from hdedge.sim.episodes import IdleController, play_episode
 from hdedge.sim.spec import EnvSpec, resolve_env
-from hdedge.sim.stats import ci95
 from hdedge.sim.task import FALLBACK_TIME_LIMIT, Task
 from support.envs import spec
 

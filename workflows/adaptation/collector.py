@@ -151,6 +151,8 @@ class Collector:
     def run(self, learner: LearnerLink, make_safe: Callable[[], None], on_status: Callable[[Status], None]) -> None:
         write_atomically(self._curves, _CURVES)
         self._add_curves(self._earlier_rows)
+        if self._plant.is_live:
+            learner.give_way()
         while phase := self.schedule.next_phase:
             on_status(self._play(phase, learner, make_safe))
         make_safe()

@@ -108,7 +108,7 @@ class _Session:
             learner.go_back(tally.best_weights and actor_from_state(tally.best_weights))
         status = {"episode": episode.number, "phase": episode.phase, "steps": tally.steps, "broken": episode.broken}
         self._log(status | report | {"went_back": goes_back, "seconds": time.monotonic() - began})
-        warm_up_has_ended = episode.phase == WARM_UP and self._schedule.learning_phase in (CRITIC, ONLINE)
+        warm_up_has_ended = episode.phase == WARM_UP and self._schedule.learning_phase == CRITIC
         if warm_up_has_ended or time.monotonic() - self._saved_at > SAVE_INTERVAL_S:
             self.save()
 

@@ -1,6 +1,7 @@
 """The control process's end of the pipes to the learner. Two threads do all the waiting."""
 
 import contextlib
+import os
 import subprocess
 import threading
 from typing import IO, Any, Self, cast
@@ -11,6 +12,7 @@ from .packet import pack, receive, send
 from .setup import Setup
 
 MAX_EPISODES_IN_FLIGHT = 2  # the rest of a backlog waits in the journal
+_NICENESS = 15
 _SAVING_PATIENCE_S = 120
 
 
@@ -57,6 +59,12 @@ class LearnerLink:
         if self._failure:
             raise self._failure
         return news["taken"], news["weights"]
+
+    def give_way(self) -> None:
+        """Let the control loop run before the learner, where they share a computer."""
+        if hasattr(os, "setpriority"):
+            with contextlib.suppress(OSError):  # it has ended, or runs as another user
+                os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
 
     def announce(self) -> None:
         """The journal has grown."""

@@ -25,7 +25,8 @@ class Tally:
     steps: int = 0
     broken: int = 0
     missed: int = 0
-    exploring_steps: int = 0  # of whole episodes with noise
+    warm_up_steps: int = 0  # of whole episodes
+    critic_steps: int = 0
     unevaluated_steps: int = 0  # online, since the last evaluation
     base_returns: list[float] = field(default_factory=list)
     trial_returns: list[float] = field(default_factory=list)  # of the evaluation in progress
@@ -58,9 +59,9 @@ class Schedule:
         settings, tally = self._settings, self.tally
         if len(tally.base_returns) < settings.eval_episodes:
             return BASELINE
-        if tally.exploring_steps < settings.warm_up_steps:
+        if tally.warm_up_steps < settings.warm_up_steps:
             return WARM_UP
-        return CRITIC if tally.exploring_steps < settings.warm_up_steps + settings.critic_steps else ONLINE
+        return CRITIC if tally.critic_steps < settings.critic_steps else ONLINE
 
     @property
     def is_ending(self) -> bool:
@@ -106,7 +107,8 @@ class Schedule:
             tally.trial_weights = episode.weights
             return len(tally.trial_returns) == self._settings.eval_episodes and self._conclude_evaluation()
         else:
-            tally.exploring_steps += episode.steps
+            tally.warm_up_steps += episode.steps * (episode.phase == WARM_UP)
+            tally.critic_steps += episode.steps * (episode.phase == CRITIC)
             tally.unevaluated_steps += episode.steps * (episode.phase == ONLINE)
         return False
 

@@ -1,0 +1,74 @@
+"""Swing a rotary pendulum up and balance it, from two encoder counts. docs/furuta.md is the tutorial."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from hdedge.runtime import Angle, FrontEnd, LastAction, Velocity
+
+MODEL = Path(__file__).parent / "furuta.xml"
+HZ = 100
+MAX_EPISODE_STEPS = 500
+COUNTS = 2048  # in a turn: 512 lines, with every edge counted. Both counts are 0 at power-on, hanging down.
+COUNTER = 65536
+RADIANS = math.tau / COUNTS
+
+FRONT_END = FrontEnd(
+    [
+        Angle("arm", per_turn=COUNTS),
+        Angle("pendulum", per_turn=COUNTS),
+        Velocity("arm", scale=RADIANS, wrap=COUNTER),
+        Velocity("pendulum", scale=RADIANS, wrap=COUNTER),
+        LastAction("motor"),
+    ]
+)
+
+# Drawn afresh for each episode, and wider than what the real pendulum is expected to need.
+RANDOMISED = {
+    "action_delay": "0..1",
+    "mass_scale": "0.7..1.3",
+    "friction_scale": "0.5..2",
+    "motor_gain": "0.85..1.15",
+    "jerk_penalty": 0.1,
+}
+
+
+def height(observation: dict[str, float]) -> float:
+    """From 0, hanging down, to 1."""
+    return (1 - math.cos(observation["pendulum"] * RADIANS)) / 2
+
+
+def reward(observation: dict[str, float], action: dict[str, float]) -> float:
+    centred = (3 + math.cos(observation["arm"] * RADIANS)) / 4
+    return height(observation) ** 2 * centred - 0.05 * action["motor"] ** 2
+
+
+def terminated(observation: dict[str, float]) -> bool:
+    """The pendulum's encoder has a cable, so the arm may not go round and round."""
+    return abs(observation["arm"]) > COUNTS
+
+
+def succeeded(observation: dict[str, float]) -> bool:
+    return height(observation) > 0.98 and not terminated(observation)
+
+
+def reset(robot: Any) -> None:
+    input("Turn the arm back to the front, let the pendulum hang still, then press Enter. ")
+
+
+def make(randomised: bool = True, render_mode: str | None = None) -> Any:
+    from hdedge.sim import MujocoTask
+
+    return MujocoTask(
+        MODEL,
+        reward,
+        terminated,
+        hz=HZ,
+        max_episode_steps=MAX_EPISODE_STEPS,
+        encoders={"arm": COUNTS, "pendulum": COUNTS},
+        front_end=FRONT_END,
+        safe_action=["off"],
+        perturbations=RANDOMISED if randomised else {},
+        succeeded=succeeded,
+        render_mode=render_mode,
+    )

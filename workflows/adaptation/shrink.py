@@ -1,0 +1,79 @@
+"""Fits an integer block to a float residual, on the recorded episodes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from ...export.imitate import imitate, regression_targets
+from ...export.options import Options
+from ...export.prune import prune_greedily
+from ...export.quantise import quantise
+from ...runtime.contract import Contract
+from ...runtime.float_block import FloatBlock, InputScaler
+from ...runtime.heads import Heads
+from ...runtime.interface import ActionChannel
+from ...runtime.model import FULL_SCALE, IntegerBlock
+from ...runtime.perceptron import Perceptron
+from ...runtime.twin import BlockTwin
+
+CLOSE_ENOUGH = 0.05  # the root mean square error in r at which `auto` stops
+_ROUNDING_ALLOWANCE = 0.005  # what 8 bits may add to that error
+_FIT_STEPS = {FloatBlock: 3000, Perceptron: 8000}
+
+
+def _zero_block(inputs: np.ndarray, heads: Heads) -> IntegerBlock:
+    count, readout = inputs.shape[1], np.zeros((1, heads.outputs), np.float32)
+    scaler = InputScaler(np.zeros(count, np.float32), np.ones(count, np.float32), 1.0)
+    block = quantise(FloatBlock(scaler, np.zeros((count, 1)), readout, readout, readout[0], True), heads, 8, inputs)
+    return replace(block, readout=0 * block.readout, bias=0 * block.bias)
+
+
+def _random_block(scaler: InputScaler, heads: Heads, dimensions: int, rng: np.random.Generator) -> FloatBlock:
+    inputs, readout = len(scaler.center), np.zeros((dimensions, heads.outputs), np.float32)
+    phi = rng.standard_normal((inputs, dimensions)) * rng.uniform(0.3, 1.5, dimensions) / np.sqrt(inputs)
+    return FloatBlock(scaler, phi.astype(np.float32), readout, readout, readout[0], squash=True)
+
+
+def _error(r: np.ndarray, outputs: np.ndarray) -> float:
+    return float(np.sqrt(np.square(r - np.tanh(outputs)).mean()))
+
+
+def _integer_r(block: IntegerBlock, inputs: np.ndarray) -> np.ndarray:
+    twin = BlockTwin(block)
+    return twin.continuous_levels(twin.sums(twin.scale(inputs))) / FULL_SCALE
+
+
+def shrink_residual(
+    teacher: FloatBlock | Perceptron | None,
+    contract: Contract,
+    inputs: np.ndarray,
+    sizes: Iterable[int],
+    options: Options,
+    say: Callable[[str], None],
+) -> tuple[IntegerBlock, float]:
+    """The first of `sizes` that is close enough, or else the last, and its error on rows that it was not fitted on."""
+    heads, rng = Heads([ActionChannel(str(at)) for at in contract.channels]), np.random.default_rng(options.seed)
+    block, error = _zero_block(inputs, heads), 0.0
+    if teacher is None:
+        return block, error
+    held_out, fitted = np.split(rng.permutation(inputs), [max(len(inputs) // 10, 1)])
+    wanted, outputs = teacher.outputs(held_out), teacher.outputs(fitted)
+    for size in sizes:
+        start = (
+            teacher if isinstance(teacher, FloatBlock) else _random_block(teacher.scaler, heads, max(size, 512), rng)
+        )
+        student = start
+        if start is not teacher or size < start.dimensions:
+            student = prune_greedily(start, size, fitted, regression_targets(outputs, heads, True))
+            student = imitate(student, heads, fitted, outputs, _FIT_STEPS[type(teacher)], rng)
+        float_error = _error(np.tanh(student.outputs(held_out)), wanted)
+        for bits in [options.bits] if options.bits else [8, 16]:
+            block = quantise(student, heads, bits, fitted)
+            error = _error(_integer_r(block, held_out), wanted)
+            say(f"Residual at D={block.dimensions}, {bits} bits: off by {error:.1%} of its scale on recorded steps")
+            if error <= float_error + _ROUNDING_ALLOWANCE:
+                break
+        if error <= CLOSE_ENOUGH:
+            break
+    return block, error
