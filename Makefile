@@ -5,7 +5,7 @@ TORCH := torch==2.13.0
 # The editable install builds the C extensions, so it depends on their sources.
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard runtime/*.c runtime/kernel/* train/*.c train/*.h)
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.train
 	$(BIN)/hdedge demo
@@ -22,9 +22,14 @@ lint: $(VENV)/.dev
 		"import numpy, sysconfig; print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_path('include'))") \
 		|| exit; done
 
+# Each comparison beside its peers. It needs an idle machine, and what .ci/install-boards installs.
+bench: $(VENV)/.bench
+	rm -rf runs/benchmarks/race-*
+	for script in training_speed race inference startup instructions; do $(BIN)/python benchmarks/$$script.py || exit; done
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/pip
+$(VENV)/.train $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --quiet $(TORCH) --editable ".[$*]"
 	touch $@

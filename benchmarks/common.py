@@ -23,15 +23,19 @@ def measured(name: str, measure: Callable[[Path], dict[str, Any]]) -> dict[str, 
 def train_and_export(
     env: str, folder: Path, export_settings: dict[str, Any] | None = None, **settings: Any
 ) -> dict[str, Any]:
-    """The exported policy's return is from `evaluate`, on seeds that neither training nor export has used."""
-    from hdedge.export import export
-    from hdedge.sim import evaluate
     from hdedge.workflows import train_chain
 
     began = time.perf_counter()
     trained = train_chain(env, out=folder / "run", **settings)
-    train_seconds = time.perf_counter() - began
-    exported = export(trained.run, out=folder / "bundle", force=True, **export_settings or {})
+    return {"train_seconds": time.perf_counter() - began} | export_and_evaluate(trained.run, folder, export_settings)
+
+
+def export_and_evaluate(run: Path, folder: Path, settings: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The exported policy's return is from `evaluate`, on seeds that neither training nor export has used."""
+    from hdedge.export import export
+    from hdedge.sim import evaluate
+
+    exported = export(run, out=folder / "bundle", force=True, **settings or {})
     evaluation = evaluate(exported.bundle)
     return {
         "return": evaluation.return_mean,
@@ -44,7 +48,6 @@ def train_and_export(
         "D": exported.D,
         "bits": exported.bits,
         "bytes": exported.bytes,
-        "train_seconds": train_seconds,
         "export_seconds": exported.seconds,
     }
 

@@ -27,7 +27,7 @@ def final_return(learner: str, folder: Path) -> dict[str, Any]:
     """Of the last weights, not the best, on both sides."""
     if learner == PEER:
         torch.set_num_threads(1)
-        return {"return": peer_sb3.mean_return(peer_sb3.td3(ENV, SEED).learn(STEPS), ENV, EVAL_SEEDS)}
+        return {"return": peer_sb3.mean_return(peer_sb3.greedy(peer_sb3.td3(ENV, SEED).learn(STEPS)), ENV, EVAL_SEEDS)}
     from hdedge.train import train
 
     evaluation = {"eval_every": STEPS, "eval_seed": EVAL_SEEDS.start, "eval_episodes": len(EVAL_SEEDS)}

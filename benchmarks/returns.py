@@ -2,7 +2,7 @@
 
     python benchmarks/returns.py [CASE[:SEED]...]
 
-With no argument it runs every case, which takes about two hours on two cores.
+With no argument it runs every case, which takes about an hour and a half on two cores.
 """
 
 import sys
@@ -40,39 +40,29 @@ CASES = {
     },
     "halfcheetah-td3": Case("HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "workers": 1}, (0,), {"D": 128}),
 }
-HEADER = [
-    "seed",
-    "return",
-    "lowest",
-    "failed",
-    "gate",
-    "of teacher",
-    "D",
-    "bits",
-    "bytes",
-    "train s",
-    "export s",
-    "share",
-]
+HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes"]
 
 
-def row(seed: int, result: dict[str, Any]) -> list[Any]:
-    gate = f"{'passed' if result['passed'] else 'FAILED'}: {result['student']:,.0f} / {result['teacher']:,.0f}"
-    kept = "" if result["kept"] is None else f"{result['kept']:.1%}"
-    sizes_and_times = [result[key] for key in ("D", "bits", "bytes", "train_seconds", "export_seconds")]
-    share = f"{result['export_seconds'] / result['train_seconds']:.2f}"
-    return [seed, result["return"], result["lowest"], f"{result['failed']:.0%}", gate, kept, *sizes_and_times, share]
+def result(name: str, seed: int) -> dict[str, Any]:
+    case = CASES[name]
+    run = partial(train_and_export, case.env, export_settings=case.export_settings, seed=seed, **case.settings)
+    return measured(f"{name}-{seed}", run)
+
+
+def row(found: dict[str, Any]) -> list[Any]:
+    gate = ["passed" if found["passed"] else "FAILED", "" if found["kept"] is None else f"{found['kept']:.1%}"]
+    returns = [found["return"], found["lowest"], f"{found['failed']:.0%}", found["teacher"]]
+    return [*returns, *gate, found["D"], found["bits"], found["bytes"]]
 
 
 def main(arguments: list[str]) -> None:
+    rows = []
     for argument in arguments or CASES:
         name, _, only_seed = argument.partition(":")
-        case, results = CASES[name], {}
-        for seed in [int(only_seed)] if only_seed else case.seeds:
-            run = partial(train_and_export, case.env, export_settings=case.export_settings, seed=seed, **case.settings)
-            results[seed] = measured(f"{name}-{seed}", run)
-        print(f"{name}: median {median(result['return'] for result in results.values()):,.1f}")
-        print_table(HEADER, [row(seed, result) for seed, result in results.items()])
+        results = {seed: result(name, seed) for seed in ([int(only_seed)] if only_seed else CASES[name].seeds)}
+        print(f"{name}: median {median(each['return'] for each in results.values()):,.1f}")
+        rows += [[name, seed, *row(each)] for seed, each in results.items()]
+    print_table(HEADER, rows)
 
 
 if __name__ == "__main__":

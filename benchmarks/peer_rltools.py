@@ -1,0 +1,41 @@
+"""RLtools' PPO, the fastest peer. It compiles on first use, and needs libopenblas-dev."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import rltools
+
+ENVS, STEPS_PER_ENV = 16, 128
+# Its own defaults (64 environments, minibatch 64, entropy 0.01, no normalisation) learn these tasks more slowly.
+SETTINGS = {
+    "NORMALIZE_OBSERVATIONS": True,
+    "N_ENVIRONMENTS": ENVS,
+    "ON_POLICY_RUNNER_STEPS_PER_ENV": STEPS_PER_ENV,
+    "BATCH_SIZE": 256,
+    "N_EPOCHS": 5,
+    "ACTION_ENTROPY_COEFFICIENT": 0.0,
+    "OPTIMIZER_ALPHA": 1e-3,
+    "TOTAL_STEP_LIMIT": 10**9,
+}
+
+
+def trainer(env: str, seed: int, **changes: Any) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
+    """A function that trains a little and returns the steps that it took, and the greedy policy."""
+    seeds = itertools.count(1000 * seed)
+
+    def make() -> gym.Env:
+        made = gym.make(env, disable_env_checker=True)
+        made.reset(seed=next(seeds))
+        return made
+
+    settings, name = SETTINGS | changes, "_".join([env.partition("-")[0], *changes])
+    state = rltools.PPO(make, enable_evaluation=False, interface_name=name, **settings).State(seed)
+
+    def train() -> int:
+        state.step()
+        return settings["N_ENVIRONMENTS"] * settings["ON_POLICY_RUNNER_STEPS_PER_ENV"]
+
+    return train, lambda observation: state.action(observation.astype(np.float32)).clip(-1, 1)
