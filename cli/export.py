@@ -10,11 +10,19 @@ from . import common
 from .common import Result
 
 
+class _CountOrAuto(common.Count):
+    name = "count|auto"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return "auto" if str(value).lower() == "auto" else super().convert(value, param, ctx)
+
+
 @click.command()
 @click.argument("source", type=common.PATH, required=False)
-@click.option("--D", "D", type=common.Count(), help="The student's dimensions. [default: 64]")
+@click.option("--D", "D", type=_CountOrAuto(), help="The student's dimensions, or the fewest that pass. [default: 64]")
 @common.env_option
 @common.env_args_option
+@click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")
 @click.option("--bits", type=int, help="8, 16, or 32 for float32 weights. [default: 8 if that holds, else 16]")
 @click.option("--prune", type=click.Choice(["greedy", "norm"]), help="How to choose dimensions. [default: greedy]")
 @click.option("--rounds", type=int, help="Rounds of distillation. [default: until the student holds]")
@@ -24,14 +32,18 @@ from .common import Result
 @click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
 @click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 60]")
 @click.option("--board", metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native.")
+@click.option("--hz", type=common.Number(0, min_open=True), help="The rate that the board must keep up.")
 @click.option("--name", help="The prefix of the C names. [default: from --out, or else from the environment]")
-@click.option("--out", type=common.PATH, help="The bundle's folder. [default: a new one in the run]")
+@click.option("--out", type=common.PATH, help="The bundle's folder. [default: a new one in the run, or under runs/]")
 @click.option("--force", is_flag=True, help="Write the bundle even if the gate fails.")
 @click.option("--seed", type=int, help="Of distillation. [default: 0]")
 @common.workers_option
 @common.prints_result
 def command(source: Path | None, **options: Any) -> Result:
-    """Shrink the run or checkpoint SOURCE to an integer policy, prove it, and write its bundle."""
+    """Shrink SOURCE to an integer policy, prove it, and write its bundle.
+
+    SOURCE is a run or a checkpoint; or, with --env, an ONNX actor, a Stable-Baselines3 zip or a reference npz.
+    """
     require_extra("train", "Export")
     if source is None:
         source = newest_run()

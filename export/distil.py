@@ -1,55 +1,93 @@
 """Distillation on the student's own states (DAgger, Ross et al. 2011)."""
 
+import copy
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
 import numpy as np
 
 from ..runtime.float_block import FloatBlock
 from ..runtime.heads import Heads
+from ..runtime.model import IntegerBlock
 from ..sim.episodes import Controller
 from ..sim.visits import visit
 from ..sim.workers import Workers
+from ..train.moments import Moments
 from ..train.snapshots import Greedy
-from .imitate import imitate, regression_targets
+from .imitate import action_loss, imitate, regression_targets, spot_check_rows
 from .prune import prune_by_norm, prune_greedily
+from .rounding import imitate_on_grid, integer_outputs
 from .teacher import Teacher
 
-STATES_PER_ROUND = 10_000
-STEPS_PER_ROUND = 1000
-CANDIDATE_DIMENSIONS = 512  # drawn at random for a teacher that has no Φ to choose from
+CANDIDATE_DIMENSIONS = 256  # drawn at random for a teacher that has no Φ to choose from
+INPUT_CLIP = 8.0  # in standard deviations, for a teacher that has no scaler
 _LABEL_ROWS = 4096
+
+T = TypeVar("T")
 
 
 class Distiller:
     """Keeps every state visited so far, with the teacher's outputs there."""
 
-    def __init__(self, teacher: Teacher, workers: Workers, seed: int) -> None:
+    def __init__(self, teacher: Teacher, workers: Workers, seed: int, states: int) -> None:
         self._teacher, self._workers = teacher, workers
         self._heads = Heads(teacher.interface.actions)
         self._rng = np.random.default_rng(seed)
-        self.observations = np.empty((0, len(teacher.interface.observations)), np.float32)
-        self._outputs = np.empty((0, self._heads.outputs), np.float32)
-        self._add_states(teacher.controller, 2 * STATES_PER_ROUND)
+        self.observations, self.features, self._outputs = self._labelled_visit(teacher.controller, states)
 
-    def _add_states(self, controller: Controller, count: int) -> None:
-        states = visit(self._workers, controller, count, self._rng).features
-        outputs = [self._teacher.outputs(states[at : at + _LABEL_ROWS]) for at in range(0, len(states), _LABEL_ROWS)]
-        self.observations = np.concatenate([self.observations, states])
-        self._outputs = np.concatenate([self._outputs, *outputs])
+    def fork(self) -> Self:
+        """One whose later states stay its own, so that a poor student's do not burden the next."""
+        return copy.copy(self)
+
+    def _labelled_visit(self, controller: Controller, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        observations, features = visit(self._workers, controller, count, self._rng)
+        inputs = observations if self._teacher.is_foreign else features
+        outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
+        return observations, features, np.concatenate(outputs).astype(np.float32)
+
+    def visit_with(self, student: FloatBlock, count: int) -> None:
+        old = self.observations, self.features, self._outputs
+        new = self._labelled_visit(Greedy(student, self._teacher.interface), count)
+        self.observations, self.features, self._outputs = map(np.concatenate, zip(old, new, strict=True))
 
     def _random_block(self, dimensions: int) -> FloatBlock:
-        inputs = self.observations.shape[1]
+        inputs = self.features.shape[1]
+        statistics = Moments(inputs)
+        statistics.add(self.features)
         bandwidths = self._rng.uniform(0.3, 1.5, dimensions) / np.sqrt(inputs)
         phi = (self._rng.standard_normal((inputs, dimensions)) * bandwidths).astype(np.float32)
         readout = np.zeros((dimensions, self._heads.outputs), np.float32)
-        return FloatBlock(self._teacher.scaler, phi, readout, readout, readout[0], self._teacher.squash)
+        scaler = self._teacher.scaler or statistics.scaler(INPUT_CLIP)
+        return FloatBlock(scaler, phi, readout, readout, readout[0], self._teacher.squash)
 
-    def first_student(self, dimensions: int, method: str) -> FloatBlock:
-        block = self._teacher.block or self._random_block(max(CANDIDATE_DIMENSIONS, dimensions))
+    def first_student(self, dimensions: int, method: str, parent: FloatBlock | None = None) -> FloatBlock:
+        """Pruned from `parent`, or else from the teacher's own dimensions, or else from random ones."""
+        block = parent or self._teacher.block or self._random_block(max(CANDIDATE_DIMENSIONS, dimensions))
         if method == "norm":
             return prune_by_norm(block, dimensions)
         targets = regression_targets(self._outputs, self._heads, block.squash)
-        return prune_greedily(block, dimensions, self.observations, targets)
+        return prune_greedily(block, dimensions, self.features, targets)
 
-    def improve(self, student: FloatBlock, effort: int = 1) -> FloatBlock:
-        """One round: visit the student's states, and fit the teacher on all states so far."""
-        self._add_states(Greedy(student, self._teacher.interface), STATES_PER_ROUND)
-        return imitate(student, self._heads, self.observations, self._outputs, effort * STEPS_PER_ROUND, self._rng)
+    def fit(self, student: FloatBlock, steps: int) -> FloatBlock:
+        return imitate(student, self._heads, self.features, self._outputs, steps, self._rng)
+
+    def fit_on_grid(self, student: FloatBlock, bits: int, steps: int) -> FloatBlock:
+        return imitate_on_grid(student, self._heads, bits, self.features, self._outputs, steps, self._rng)
+
+    def rounding_cost(self, student: FloatBlock, rounded: IntegerBlock) -> tuple[float, float]:
+        """The float student's loss for each action, and what rounding adds to it."""
+        rows = spot_check_rows(len(self.features))
+        before, after = (
+            action_loss(outputs, self._outputs[rows], self._heads, student.squash)[0]
+            for outputs in (student.outputs(self.features[rows]), integer_outputs(rounded, self.features[rows]))
+        )
+        return before / self._heads.channels, (after - before) / self._heads.channels
+
+
+def meanwhile(work: Callable[[], T], play: Callable[[], object]) -> T:
+    """Work in a thread while this one waits for the workers, and so still takes Ctrl-C."""
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(work)
+        play()
+        return done.result()

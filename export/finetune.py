@@ -20,16 +20,21 @@ from .teacher import Teacher
 _RATE_SHARE = 0.3  # for a student that is distilled, and so near its optimum already
 
 
-def finetune_config(teacher: Teacher, options: Options) -> Config:
+def finetune_config(teacher: Teacher, options: Options, dimensions: int) -> Config:
+    if teacher.checkpoint is None:
+        raise InputError(
+            "--finetune goes on with a run's critic, and this teacher has none. Use more --rounds instead."
+        )
     config = make_config(teacher.checkpoint.tree["config"])
     if not isinstance(config, PPOConfig):
         raise InputError(f"--finetune goes on with PPO, and this run used {config.algo}. Use more --rounds instead.")
     share = 1.0 if options.prune == "norm" and options.rounds == 0 else _RATE_SHARE
     rates = {name: share * getattr(config, name) for name in ("actor_lr", "phi_lr", "log_std_lr")}
-    rates["actor_lr"] *= (config.D / options.D) ** 0.5  # fewer weights must each move further to change an action
+    rates["actor_lr"] *= (config.D / dimensions) ** 0.5  # fewer weights must each move further to change an action
     return replace(
         config,
         **rates,
+        D=dimensions,
         steps=options.finetune,
         seed=options.seed,
         workers=options.workers,
@@ -45,7 +50,7 @@ def finetune_config(teacher: Teacher, options: Options) -> Config:
 
 
 def finetune(student: FloatBlock, teacher: Teacher, options: Options) -> FloatBlock:
-    config = settle(replace(finetune_config(teacher, options), D=student.dimensions))
+    config = settle(finetune_config(teacher, options, student.dimensions))
     with tempfile.TemporaryDirectory() as folder:
         plan = Plan(config, teacher.spec, teacher.interface, Path(folder), init=teacher.checkpoint, init_actor=student)
         if run_plan(plan, progress=False).interrupted:

@@ -1,10 +1,11 @@
 """The closed-loop gate: a student plays beside its teacher and the idle action, on the same seeds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..runtime.errors import CheckError
+from ..runtime.model import PolicyModel
 from ..runtime.stats import ci95
 from ..sim.episodes import Controller, Episode, IdleController, play
 from ..sim.workers import Workers
@@ -12,6 +13,9 @@ from .options import Options
 from .teacher import Teacher
 
 EPISODES_PER_LOOK = 20
+IDLE_PROBE_EPISODES = 6
+_LONG_EPISODE_STEPS = 500
+_STEADY_SHARE = 0.01  # of the teacher's gain
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,13 @@ class GateError(CheckError):
     def __init__(self, message: str, gate: GateResult, dimensions: int, size: int) -> None:
         super().__init__(message)
         self.gate, self.D, self.bytes = gate, dimensions, size
+
+
+def with_record(model: PolicyModel, gate: GateResult) -> PolicyModel:
+    """What the policy file keeps of the gate. The report has the rest."""
+    figures = {name: float(f"{getattr(gate, name):.6g}") for name in ("return_mean", "teacher_return", "idle_return")}
+    record = {"passed": gate.passed, "episodes": gate.episodes, "keep": gate.keep, **figures}
+    return replace(model, meta=model.meta | {"gate": record})
 
 
 def _returns(episodes: list[Episode]) -> np.ndarray:
@@ -77,37 +88,56 @@ def judge(student: list[Episode], teacher: list[Episode], idle: list[Episode], o
     )
 
 
+def _idle_is_steady(teacher: list[Episode], idle: list[Episode]) -> bool:
+    """Whether more idle episodes would be slow to play, and could hardly move the gate's threshold."""
+    least_gain = (_returns(teacher[: len(idle)]) - _returns(idle)).min()
+    is_slow = all(episode.length >= _LONG_EPISODE_STEPS for episode in idle)
+    return is_slow and np.ptp(_returns(idle)) < _STEADY_SHARE * least_gain
+
+
 class Gate:
-    """Judges students on one range of seeds. The teacher and the idle action play each seed once."""
+    """Judges students on one range of seeds. The teacher and the idle action play each seed at most once."""
 
     def __init__(self, teacher: Teacher, workers: Workers, seeds: range, options: Options) -> None:
         self._workers, self._seeds, self._options = workers, seeds, options
-        self._references: list[tuple[Controller, list[Episode]]] = [
-            (teacher.controller, []),
-            (IdleController(teacher.interface), []),
-        ]
+        self._teacher: tuple[Controller, list[Episode]] = (teacher.controller, [])
+        self._idle: tuple[Controller, list[Episode]] = (IdleController(teacher.interface), [])
 
     def _extend(self, controller: Controller, played: list[Episode], count: int) -> list[Episode]:
-        played += play(self._workers, controller, self._seeds[len(played) : count])
+        if len(played) < count:
+            played += play(self._workers, controller, self._seeds[len(played) : count])
         return played[:count]
 
     def references(self, count: int) -> list[list[Episode]]:
-        """The teacher's first episodes, and the idle action's."""
-        return [self._extend(controller, played, count) for controller, played in self._references]
+        """The teacher's first episodes, and the idle action's. A steady idle action's best stands for its rest."""
+        teacher = self._extend(*self._teacher, count)
+        idle = self._extend(*self._idle, min(count, IDLE_PROBE_EPISODES))
+        if _idle_is_steady(teacher, idle):
+            return [teacher, idle + [idle[_returns(idle).argmax()]] * (count - len(idle))]
+        return [teacher, self._extend(*self._idle, count)]
+
+    def compare(self, student: Controller, played: list[Episode], count: int) -> GateResult:
+        """The verdict on `count` episodes. `played` holds those that the student has played, and gets the rest."""
+        teacher, idle = self.references(count)
+        return judge(self._extend(student, played, count), teacher, idle, self._options)
+
+    def judge_teacher(self, count: int) -> GateResult:
+        """The verdict on a perfect copy of the teacher."""
+        teacher, idle = self.references(count)
+        return judge(teacher, teacher, idle, self._options)
 
     def test(self, student: Controller) -> GateResult:
         """Play until the intervals decide, or to the cap."""
         played: list[Episode] = []
         while True:
             count = min(len(played) + EPISODES_PER_LOOK, self._options.max_episodes)
-            teacher, idle = self.references(count)
-            result = judge(self._extend(student, played, count), teacher, idle, self._options)
+            result = self.compare(student, played, count)
             if result.decided or count == self._options.max_episodes:
                 return result
 
 
-def explain_failure(gate: GateResult, options: Options, dimensions: int) -> str:
-    """The figures, and what to try."""
+def explain_failure(gate: GateResult, options: Options, dimensions: int, remedy: str = "") -> str:
+    """The figures, and what to try: `remedy`, if one is known."""
     larger = f"Try a larger --D, such as {2 * dimensions}, or --bits 16, or --finetune 100k."
     advice = {
         "untrained": "The teacher is no better than doing nothing. Train it for more --steps, or check the reward.",
@@ -116,4 +146,4 @@ def explain_failure(gate: GateResult, options: Options, dimensions: int) -> str:
         "max_failure_rate": f"{gate.failure_rate:.0%} of episodes fail, which is over --max-failure-rate. "
         f"Train for more --steps. {larger}",
     }
-    return f"The gate failed: {gate}.\n{advice[gate.failures[0]]}"
+    return f"The gate failed: {gate}.\n{remedy or advice[gate.failures[0]]}"

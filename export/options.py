@@ -9,11 +9,12 @@ from ..train.config import CountOrZero, Dimensions, Fraction
 
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    D: Dimensions = 64
+    D: Dimensions | Literal["auto"] = 64
     bits: Literal[8, 16, 32] | None = None  # None: 8 if that holds, else 16; 32 keeps the weights as float32
     prune: Literal["greedy", "norm"] = "greedy"
     rounds: Annotated[int, Meta(ge=0, le=1000)] | None = None  # of distillation; None: until the student holds
     finetune: CountOrZero = 0  # PPO steps on the student
+    hz: Annotated[float, Meta(gt=0, le=1e6)] | None = None  # the rate that the board must keep up
 
     keep: Annotated[float, Meta(gt=0, le=10)] = 0.95
     min_return: Annotated[float, Meta(ge=-1e300, le=1e300)] | None = None

@@ -7,6 +7,8 @@ import numpy as np
 from ..runtime.float_block import FloatBlock
 from .regression import WaveMoments
 
+_CHOOSING_ROWS = 8000  # enough to rank dimensions; the refit takes every row
+
 
 def prune_by_norm(block: FloatBlock, dimensions: int) -> FloatBlock:
     """Keep the dimensions with the largest weights, and leave those weights as they are."""
@@ -33,11 +35,12 @@ def _select_greedily(moments: WaveMoments, count: int) -> list[int]:
     return sorted(chosen)
 
 
-def prune_greedily(block: FloatBlock, dimensions: int, observations: np.ndarray, targets: np.ndarray) -> FloatBlock:
+def prune_greedily(block: FloatBlock, dimensions: int, features: np.ndarray, targets: np.ndarray) -> FloatBlock:
     """Choose among the block's dimensions, and fit a new readout to `targets` by least squares."""
-    x, phi = block.scaler(observations), block.phi
+    x, phi = block.scaler(features), block.phi
     if dimensions < block.dimensions:
-        phi = phi[:, _select_greedily(WaveMoments.measure(x, phi, targets), dimensions)]
+        rows = slice(None, None, max(len(x) // _CHOOSING_ROWS, 1))
+        phi = phi[:, _select_greedily(WaveMoments.measure(x[rows], phi, targets[rows]), dimensions)]
     moments = WaveMoments.measure(x, phi, targets)
     weights = moments.solve().astype(np.float32)
     bias = moments.bias_for(weights).astype(np.float32)

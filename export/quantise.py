@@ -19,9 +19,20 @@ from ..runtime.model import (
 from .regression import WaveMoments
 
 _INT16_MAX = 32767
-_WEIGHT_PEAK = {8: 127, 16: _INT16_MAX, 32: 127}  # float32 weights take the scale of 8 bits, and are not rounded
+WEIGHT_PEAK = {8: 127, 16: _INT16_MAX, 32: 127}  # float32 weights take the scale of 8 bits, and are not rounded
 _SUM_BUDGET = 0.8 * 2**31  # the rest is left for what rounding adds
 _MAX_FIT_ROWS = 40_000
+
+
+def without_still_inputs(phi: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """A channel that never moved has weights that never learned, and must not steer when it does move."""
+    return phi * (np.abs(x).max(0) > 0)[:, None]
+
+
+def phi_units(phi: np.ndarray, bits: int) -> np.ndarray:
+    """The worth of one unit of Φ for each input."""
+    peaks = np.abs(phi).max(1)
+    return np.maximum(peaks, max(peaks.max() / 64, 1e-6)) / WEIGHT_PEAK[bits]
 
 
 def _quantise_phi(phi: np.ndarray, clip: float, bits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
@@ -29,8 +40,7 @@ def _quantise_phi(phi: np.ndarray, clip: float, bits: int) -> tuple[np.ndarray, 
 
     Every input's weights fill their whole range, and the input's gain makes up the difference.
     """
-    peaks = np.abs(phi).max(1)
-    units = np.maximum(peaks, max(peaks.max() / 64, 1e-6)) / _WEIGHT_PEAK[bits]
+    units = phi_units(phi, bits)
     gains = units * TURN / (2 * np.pi)
     phase_shift = int(np.clip(np.floor(np.log2(_INT16_MAX / (clip * gains.max()))), 0, MAX_PHASE_SHIFT))
     scaled = phi / units[:, None]
@@ -42,7 +52,7 @@ def _readout_scales(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns each output's worth of one weight unit, and the multiplier and shift that express it exactly."""
     worst_sums = np.abs(weights).sum(0) * WAVE_PEAK + np.abs(bias) * WAVE_ONE
-    units = np.maximum(np.abs(weights).max(0) / _WEIGHT_PEAK[bits], np.maximum(worst_sums / _SUM_BUDGET, 1e-9))
+    units = np.maximum(np.abs(weights).max(0) / WEIGHT_PEAK[bits], np.maximum(worst_sums / _SUM_BUDGET, 1e-9))
     for _, logits in heads.discrete:  # argmax compares the raw sums
         units[logits] = units[logits].max()
     exact_multiplier = units / WAVE_ONE * output_one * 2**MULTIPLIER_BITS
@@ -63,19 +73,18 @@ def _round_with_feedback(weights: np.ndarray, gram: np.ndarray, peak: int) -> np
     return weights
 
 
-def quantise(block: FloatBlock, heads: Heads, bits: int, observations: np.ndarray) -> IntegerBlock:
-    """The integer block that best matches `block` on `observations`."""
-    observations = observations[:: -(-len(observations) // _MAX_FIT_ROWS)]
-    scaler, x = block.scaler, block.scaler(observations)
-    # A channel that never moved has weights that never learned, and must not steer when it does move.
-    phi = block.phi.astype(np.float64) * (np.abs(x).max(0) > 0)[:, None]
-    phi, phi_units, input_gains, phase_shift = _quantise_phi(phi, scaler.clip, bits)
+def quantise(block: FloatBlock, heads: Heads, bits: int, features: np.ndarray) -> IntegerBlock:
+    """The integer block that best matches `block` on `features`."""
+    features = features[:: -(-len(features) // _MAX_FIT_ROWS)]
+    scaler, x = block.scaler, block.scaler(features)
+    phi = without_still_inputs(block.phi.astype(np.float64), x)
+    phi, phi_worth, input_gains, phase_shift = _quantise_phi(phi, scaler.clip, bits)
 
-    moments = WaveMoments.measure(x, phi * phi_units[:, None], block.outputs(observations))
+    moments = WaveMoments.measure(x, phi * phi_worth[:, None], block.outputs(features))
     weights = moments.solve(prior=np.stack([block.w_re, block.w_im], 1).reshape(2 * block.dimensions, -1))
     output_one = SQUASH_ONE if block.squash else FULL_SCALE
     units, multiplier, shift = _readout_scales(weights, moments.bias_for(weights), heads, bits, output_one)
-    readout = weights / units if bits == 32 else _round_with_feedback(weights / units, moments.gram, _WEIGHT_PEAK[bits])
+    readout = weights / units if bits == 32 else _round_with_feedback(weights / units, moments.gram, WEIGHT_PEAK[bits])
 
     return IntegerBlock(
         phi=phi.T.astype(WEIGHT_TYPES[bits]),

@@ -1,73 +1,110 @@
-"""Finds the integer student: prune, distil, quantise, and choose on the selection seeds."""
+"""Makes the integer student of one size: prune, distil, quantise, and choose on the selection seeds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from ..runtime.float_block import FloatBlock
 from ..runtime.heads import Heads
 from ..runtime.model import PolicyModel
-from ..runtime.policy import Policy
-from ..runtime.policy_file import encode
-from ..sim import seeds
-from ..sim.evaluation import Evaluation
-from ..sim.workers import Workers
-from .distil import Distiller
-from .finetune import finetune
-from .gate import EPISODES_PER_LOOK, Gate
+from .distil import Distiller, meanwhile
 from .options import Options
 from .quantise import quantise
+from .selection import Selection, Trial
 from .teacher import Teacher
 
-ROUNDS_PER_STAGE = 3
-# Each stage fits for longer. A student that starts from its teacher's own Φ needs little.
-EFFORTS_FROM_HD = (1, 3)
-EFFORTS_FROM_OTHER = (2, 6, 12, 24)
+NOTABLE_ROUNDING_SHARE = 0.05  # of the loss; below it, rounding is not why a student fails
+NOTABLE_ROUNDING_LOSS = 1e-4  # below it, rounding is not why a student that passes has no room to spare
+GRID_STEPS = 2500
+
+
+class Stage(NamedTuple):
+    rounds: int
+    states: int  # visited in each round
+    steps: int  # of fitting in each round
+    reach: float  # a search gives up on a student that is then further than this below the share to keep
+
+
+# A student that starts from its teacher's own Φ needs little.
+STAGES_FROM_HD = (Stage(2, 6000, 400, 1.0), Stage(2, 10_000, 2000, 0.3), Stage(3, 15_000, 5000, 0.0))
+STAGES_FROM_OTHER = (
+    *(Stage(2, 8000, 1500, 0.6), Stage(3, 12_000, 4000, 0.15)),
+    *(Stage(3, 25_000, 10_000, 0.03), Stage(3, 50_000, 25_000, 0.0)),
+)
+
+
+def first_states(teacher: Teacher) -> int:
+    return 10_000 if teacher.block else 15_000
+
+
+def closest(trials: Iterable[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.result.return_mean)
 
 
 class Shrinker:
-    def __init__(self, teacher: Teacher, workers: Workers, options: Options, say: Callable[[str], None]) -> None:
-        self._teacher, self._options, self._say = teacher, options, say
-        # Aim above the gate, so that a student that only just holds here is not left to luck there.
-        aim = replace(options, keep=max(options.keep, (2 + options.keep) / 3), max_episodes=EPISODES_PER_LOOK)
-        self._selection = Gate(teacher, workers, seeds.SELECTION, aim)
-        played, idle = map(Evaluation.of, self._selection.references(EPISODES_PER_LOOK))
-        say(f"Teacher: {played}; the idle action scores {idle.return_mean:,.1f}")
-        self.distiller = Distiller(teacher, workers, options.seed)
+    def __init__(
+        self, teacher: Teacher, selection: Selection, distiller: Distiller, options: Options, say: Callable[[str], None]
+    ) -> None:
+        self._teacher, self._selection, self._options, self._say = teacher, selection, options, say
+        self.distiller = distiller
 
-    def _students(self, dimensions: int) -> Iterator[FloatBlock]:
-        """Ever better students, at rising cost."""
-        options = self._options
-        student = self.distiller.first_student(dimensions, options.prune)
-        efforts = EFFORTS_FROM_HD if self._teacher.block else EFFORTS_FROM_OTHER
-        stages = [[effort] * ROUNDS_PER_STAGE for effort in efforts]
-        if options.rounds is not None:
-            every_round = [effort for stage in stages for effort in stage] + [efforts[-1]] * options.rounds
-            stages = [every_round[: options.rounds]]
-        for stage in stages:
-            for effort in stage:
-                student = self.distiller.improve(student, effort)
-            if options.finetune:
-                yield finetune(student, self._teacher, options)
-                return
-            yield student
+    def _stages(self) -> list[list[Stage]]:
+        """The rounds before each trial."""
+        table, fixed = STAGES_FROM_HD if self._teacher.block else STAGES_FROM_OTHER, self._options.rounds
+        stages = [[stage] * stage.rounds for stage in table]
+        if fixed is not None:
+            return [([stage for rounds in stages for stage in rounds] + [table[-1]] * fixed)[:fixed]]
+        return stages[:1] if self._options.finetune else stages
 
-    def _model(self, student: FloatBlock, bits: int) -> PolicyModel:
+    def _first_student(self, dimensions: int, parent: FloatBlock | None) -> FloatBlock:
+        rounds = self._stages()[0]
+        student = self.distiller.first_student(dimensions, self._options.prune, parent)
+        return self.distiller.fit(student, rounds[0].steps) if rounds else student
+
+    def _try(self, student: FloatBlock, bits: int, note: str = "") -> Trial:
         interface, observations = self._teacher.interface, self.distiller.observations
-        block = quantise(student, Heads(interface.actions), bits, observations)
+        block = quantise(student, Heads(interface.actions), bits, self.distiller.features)
         ranges = np.stack([observations.min(0), observations.max(0)], 1)
-        return PolicyModel(interface, block, ranges, {"env": self._teacher.spec.to_json()})
+        trial = self._selection.test(
+            student, PolicyModel(interface, block, ranges, {"env": self._teacher.spec.to_json()})
+        )
+        outcome = f"{trial.result.return_mean:,.1f}, {'holds' if trial.holds else 'does not hold'}"
+        self._say(f"D={student.dimensions}, {bits} bits{note}: {outcome}")
+        return trial
 
-    def shrink(self, dimensions: int) -> PolicyModel:
+    def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[Trial]:
+        """Plain rounding; then, while rounding is to blame, training for it and wider weights."""
+        for bits in widths:
+            yield (trial := self._try(student, bits))
+            loss, added = self.distiller.rounding_cost(student, trial.block)
+            if added <= max(NOTABLE_ROUNDING_SHARE * loss, NOTABLE_ROUNDING_LOSS * trial.result.passed):
+                return
+            if bits == 8 and self._options.rounds != 0 and not self._options.finetune:
+                yield self._try(self.distiller.fit_on_grid(student, bits, GRID_STEPS), bits, ", trained for rounding")
+
+    def shrink(
+        self,
+        dimensions: int,
+        widths: list[int],
+        parent: FloatBlock | None = None,
+        play_meanwhile: Callable[[], object] = lambda: None,
+    ) -> Trial:
         """The first student and bit width that hold, or else those that came closest."""
-        tried = []
-        for student in self._students(dimensions):
-            for bits in [self._options.bits] if self._options.bits else [8, 16]:
-                model = self._model(student, bits)
-                result = self._selection.test(Policy(encode(model)))
-                self._say(f"D={student.dimensions}, {bits} bits: {result.return_mean:,.1f}")
-                if result.passed or "untrained" in result.failures:
-                    return model
-                tried.append((result.return_mean, model))
-        return max(tried, key=lambda attempt: attempt[0])[1]
+        options, trials = self._options, []
+        student = meanwhile(lambda: self._first_student(dimensions, parent), play_meanwhile)
+        for rounds in self._stages():
+            for stage in rounds:
+                self.distiller.visit_with(student, stage.states)
+                student = self.distiller.fit(student, stage.steps)
+            if options.finetune:
+                from .finetune import finetune  # the only part of export that needs torch
+
+                student = finetune(student, self._teacher, options)
+            for trial in self._roundings(student, widths):
+                if trial.is_final:
+                    return trial
+                trials.append(trial)
+            if options.D == "auto" and rounds and (closest(trials).result.kept or 0) < options.keep - rounds[0].reach:
+                break
+        return closest(trials)

@@ -24,11 +24,14 @@ class Teacher:
     spec: EnvSpec
     interface: Interface
     controller: Controller
-    outputs: Callable[[np.ndarray], np.ndarray]  # for rows of observations, laid out as Heads describes
+    outputs: Callable[[np.ndarray], np.ndarray]  # for rows of its inputs, laid out as Heads describes
     squash: bool
-    scaler: InputScaler
-    block: FloatBlock | None  # its own HD weights, which the student is pruned from
-    checkpoint: Checkpoint
+    scaler: InputScaler | None = None  # of features; without one, the student takes the statistics of its visits
+    block: FloatBlock | None = None  # its own HD weights, which the student is pruned from
+    checkpoint: Checkpoint | None = None
+    is_foreign: bool = False  # it reads raw observations, where our own read features
+    is_portable: bool = True  # its controller can be sent to worker processes
+    doubt: str = ""  # what to check if it plays badly
 
 
 def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] | None) -> Teacher:
@@ -38,6 +41,11 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
     with Task(spec) as task:
         checkpoint.interface.require_match(task.interface, spec.name)
+    if checkpoint.interface.front_end != task.interface.front_end:
+        raise InputError(
+            f"{spec.name} has another front end than the run was trained with, so its weights would read the wrong "
+            "features. Put the earlier one back (`hdedge inspect` shows it), or train again."
+        )
     controller = Greedy(actor, task.interface)
     return Teacher(
         spec, task.interface, controller, actor.outputs, actor.squash, actor.scaler, hd_block_of(actor), checkpoint

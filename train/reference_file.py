@@ -87,6 +87,8 @@ class ReferenceWeights:
 
     def as_start(self, interface: Interface, config: Config) -> tuple[Checkpoint, FloatBlock]:
         """The `init` and `init_actor` of a plan."""
+        if interface.front_end:
+            raise InputError(f"{self.path} reads raw observations, and the environment has a front end. Remove that.")
         block, inputs = self.block(interface, config.obs_clip), Moments(len(self.phi))
         inputs.mean, inputs.variance = block.scaler.center.astype(float), block.scaler.inv_scale.astype(float) ** -2
         log_std = self.log_std - config.unit_actions * np.log(Heads(interface.actions).step)

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
-from hdedge.export.gate import judge
+from hdedge.export.foreign import foreign_teacher
+from hdedge.export.gate import Gate, judge
 from hdedge.export.options import Options
 from hdedge.sim.episodes import Episode
+from hdedge.sim.workers import Workers
+from support.envs import Reach
 
 WOBBLE = np.tile([-1.0, 1.0], 10)
 
@@ -38,3 +41,30 @@ def test_absolute_conditions():
     assert verdict(100, 100, 0, failures=3, max_failure_rate=0.1).failures == ("max_failure_rate",)
     assert verdict(100, 100, 0, failures=2, max_failure_rate=0.1, min_return=100).passed
     assert not verdict(100, 100, 0, max_failure_rate=0.02).decided  # 20 clean episodes cannot show 2%
+
+
+class Lottery(Reach):
+    """The reward is the action, plus `luck` times a draw for the episode. It counts the episodes of all copies."""
+
+    episodes = 0
+
+    def __init__(self, length, luck):
+        super().__init__(length)
+        self.luck = luck
+
+    def reset(self, *, seed=None, options=None):
+        Lottery.episodes, self.draw = Lottery.episodes + 1, seed % 3
+        return super().reset(seed=seed)
+
+    def error(self, action):
+        return -action[0] - self.luck * self.draw
+
+
+@pytest.mark.parametrize(("length", "luck", "idle_episodes"), [(500, 0.001, 6), (500, 0.1, 8), (10, 0.001, 8)])
+def test_only_a_slow_and_steady_idle_action_is_cut_short_and_never_in_the_students_favour(length, luck, idle_episodes):
+    teacher = foreign_teacher(lambda _: [1], f"{__file__}:Lottery", {"length": length, "luck": luck}, None)
+    with Workers(teacher.spec, 0) as workers:
+        counter = workers.run([lambda bench: type(bench.task.env.unwrapped)])[0]
+        before, (_, idle) = counter.episodes, Gate(teacher, workers, range(8), Options()).references(8)
+    assert counter.episodes - before == 8 + idle_episodes
+    assert all(episode.total_reward > length * luck * (seed % 3) - 1e-3 for seed, episode in enumerate(idle))

@@ -10,21 +10,13 @@ from hdedge.export.onnx_writer import to_onnx
 from hdedge.export.prune import prune_by_norm, prune_greedily
 from hdedge.export.quantise import quantise
 from hdedge.runtime import CheckError, Policy
-from hdedge.runtime.float_block import FloatBlock, InputScaler
 from hdedge.runtime.heads import Heads
 from hdedge.runtime.model import PolicyModel
 from hdedge.runtime.onnx_backend import open_session
 from hdedge.runtime.policy_file import encode
 from hdedge.train.snapshots import Greedy
+from support.blocks import float_block
 from support.models import mixed_interface, plain_interface, random_policy
-
-
-def float_block(inputs, dimensions, outputs, squash=False):
-    rng = np.random.default_rng(0)
-    shapes = {(inputs, dimensions): 0.7 * inputs**-0.5, (2, dimensions, outputs): 0.5 * dimensions**-0.5, outputs: 0.1}
-    phi, readout, bias = (rng.normal(0, scale, shape).astype("f") for shape, scale in shapes.items())
-    scaler = InputScaler(np.zeros(inputs, "f"), np.ones(inputs, "f"), 8.0)
-    return FloatBlock(scaler, phi, *readout, bias, squash), rng.normal(size=(4000, inputs)).astype("f")
 
 
 def integer_policy(block, interface, bits, rows):

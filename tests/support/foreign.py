@@ -18,3 +18,23 @@ def write_reference(path, low=-1.0, high=1.0, inputs=1, **changes):
     arrays |= {"fpe_phi": phi, "beta_base": beta, "feat_lo": bounds[0], "feat_hi": bounds[1], "D": dimensions}
     np.savez(path, **arrays | {"action_low": low, "action_high": high, "eval_mean_best": np.nan} | changes)
     return lambda observations: (waves(observations) @ weights).clip(low, high)
+
+
+def write_onnx(path, shape=("batch", 1), gain=((1.0,),), operator="Identity", domain="", inputs=("obs",)):
+    """actions = operator(obs · gain)"""
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes = [
+        helper.make_node("MatMul", [inputs[0], "gain"], ["product"]),
+        helper.make_node(operator, ["product"], ["actions"], domain=domain),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "actor",
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in inputs],
+        [helper.make_tensor_value_info("actions", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(np.array(gain, "f"), "gain")],
+    )
+    model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
+    path.write_bytes(model.SerializeToString())
+    return path

@@ -1,0 +1,70 @@
+"""`--D auto`, a board's budget, and the advice after a failed gate."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from hdedge.export import GateError, export
+from hdedge.export.board_time import action_seconds
+from hdedge.export.budget import TIME_SHARE, Budget
+from hdedge.export.foreign import foreign_teacher
+from hdedge.firmware_bridge.project import write_project
+from hdedge.runtime import CheckError, InputError, load_policy
+from support.boards import require_board
+from support.envs import Reach, spec
+from support.models import random_policy
+
+ZIGZAG = {"env": f"{__file__}:Zigzag", "rounds": 1}
+
+
+def zigzag(observation):
+    """One wave cannot follow it, and a few can."""
+    return (0.5 * np.sin(observation) + 0.45 * np.sin(4 * observation)).astype("f")
+
+
+class Zigzag(Reach):
+    def error(self, action):
+        return abs(action[0] - zigzag(self.observe())[0])
+
+
+def test_auto_takes_the_smallest_that_holds_and_reports_all_that_it_tried(tmp_path):
+    result = export(zigzag, D="auto", out=tmp_path, **ZIGZAG)
+    sizes = json.loads((tmp_path / "report.json").read_text())["sizes"]
+    assert all(size.keys() == {"D", "bits", "bytes", "return_mean", "passed"} for size in sizes)
+    best = min((size for size in sizes if size["passed"]), key=lambda size: size["bytes"])
+    assert (result.D, result.bits, result.gate.passed) == (best["D"], best["bits"], True)
+    assert 2 <= result.D <= 4 and abs(result.bytes - best["bytes"]) < 16
+    assert result.D - 1 in [size["D"] for size in sizes if not size["passed"]]
+
+
+def test_a_failed_size_names_one_that_passes(tmp_path):
+    with pytest.raises(GateError, match=r"--D \d+ passes") as caught:
+        export(zigzag, D=1, out=tmp_path, **ZIGZAG)
+    size, score = re.search(r"--D (\d+) passes, with (\S+);", str(caught.value)).groups()
+    assert f"{export(zigzag, D=int(size), out=tmp_path, **ZIGZAG).return_mean:,.1f}" == score
+
+
+def test_auto_keeps_within_the_boards_time(tmp_path):
+    require_board("cortex-m4")
+    interface = foreign_teacher(zigzag, ZIGZAG["env"], None, None).interface
+    hz = 0.999 * TIME_SHARE / action_seconds("cortex-m4", interface, 1, 8)
+    result = export(zigzag, D="auto", board="cortex-m4", hz=hz, out=tmp_path, force=True, **ZIGZAG)
+    assert (result.D, result.firmware["cortex-m4"]["built"], load_policy(tmp_path).passed_gate) == (1, True, False)
+    for size, rate in (("auto", 2 * hz), (2, hz)):
+        with pytest.raises(CheckError, match=r"can take .* ms"):
+            export(zigzag, D=size, board="cortex-m4", hz=rate, **ZIGZAG)
+    with pytest.raises(InputError, match="Add --board"):
+        export(zigzag, hz=100, **ZIGZAG)
+
+
+def test_the_budgets_edge_is_the_real_builds(tmp_path):
+    require_board("cortex-m0")
+    teacher = foreign_teacher(zigzag, spec("Reach"), None, None)
+    budget = Budget(teacher, "cortex-m0", hz=0.01)
+    largest = next(size for size in range(4000, 0, -50) if not budget.problem(size, 8))
+    assert "RAM" in budget.problem(largest + 50, 8)
+    assert write_project(random_policy(teacher.interface, largest), "cortex-m0", tmp_path / "fits")["built"]
+    with pytest.raises(CheckError, match="does not fit"):
+        write_project(random_policy(teacher.interface, largest + 50), "cortex-m0", tmp_path / "too-large")
