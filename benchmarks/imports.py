@@ -1,9 +1,11 @@
 """Trains teachers with Stable-Baselines3, exports each from its file, and prints the share of its return that stays.
 
-    python benchmarks/imports.py
+python benchmarks/imports.py
 """
 
 from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
+
+from hdedge.export import export
 
 MAX_LOOKS = 30
 
@@ -69,6 +73,47 @@ def train_teacher(name: str, folder: Path) -> dict[str, Any]:
     return {"steps": model.num_timesteps, "return": score}
 
 
+class ActorWithNormaliser(torch.nn.Module):
+    """A PPO model's actor as rsl_rl saves one."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        policy = sb3.PPO.load(folder / "model.zip", device="cpu").policy
+        self.layers = torch.nn.Sequential(policy.mlp_extractor.policy_net, policy.action_net)
+        statistics = VecNormalize.load(str(folder / "vecnormalize.pkl"), make_vec_env(TEACHERS["ppo"][1])).obs_rms
+        self.mean, self.spread = (
+            torch.tensor(statistics.mean).float(),
+            torch.tensor(statistics.var + 1e-8).float().sqrt(),
+        )
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        return self.layers(((observations - self.mean) / self.spread).clamp(-10, 10))
+
+
+def export_teacher(name: str, folder: Path) -> dict[str, Any]:
+    algorithm = "ppo" if name == "onnx" else name
+    trained = measured(f"teacher-sb3-{algorithm}", partial(train_teacher, algorithm))
+    files, env = RESULTS / f"teacher-sb3-{algorithm}", TEACHERS[algorithm][1]
+    source, normaliser = files / "model.zip", files / "vecnormalize.pkl" if name == "ppo" else None
+    if name == "onnx":
+        source, actor = folder / "actor.onnx", ActorWithNormaliser(files)
+        torch.onnx.export(
+            actor, (actor.mean[None],), source, input_names=["obs"], output_names=["actions"], dynamo=False
+        )
+    result = export(source, env=env, vecnormalize=normaliser, out=folder / "bundle", force=True)
+    return {"env": env, **trained, "D": result.D, "bytes": result.bytes, "gate": asdict(result.gate)}
+
+
+def main() -> None:
+    rows = []
+    for name in (*TEACHERS, "onnx"):
+        result = measured(f"import-{name}", partial(export_teacher, name))
+        gate = result["gate"]
+        returns = (result["return"], gate["teacher_return"], gate["return_mean"])
+        verdict = (f"{gate['kept'] or 0:.1%}", "passed" if gate["passed"] else "FAILED")
+        rows.append([name, result["env"], f"{result['steps']:,}", *returns, *verdict, f"{result['bytes']:,}"])
+    print_table(["source", "task", "steps", "in its library", "teacher", "student", "kept", "gate", "bytes"], rows)
+
+
 if __name__ == "__main__":
-    for name in TEACHERS:
-        measured(f"teacher-sb3-{name}", lambda folder, name=name: train_teacher(name, folder))
+    main()

@@ -87,8 +87,9 @@ class Sb3Actor:
 def _stored(data: dict[str, Any], key: str) -> Any:
     """The library keeps a value as JSON where it can, and otherwise as a pickle."""
     value = data.get(key)
-    is_pickle = isinstance(value, dict) and ":serialized:" in value
-    return read_pickle(base64.b64decode(value[":serialized:"])) if is_pickle else value
+    if isinstance(value, dict) and ":serialized:" in value:
+        return read_pickle(base64.b64decode(value[":serialized:"]))
+    return value
 
 
 def _read_layers(weights_file: bytes, family: _Family) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -125,7 +126,7 @@ def _check_spaces(path: Path, data: dict[str, Any], actor: Sb3Actor, interface: 
     if found != wanted or (space.name == "Box") == bool(heads.discrete):
         raise InputError(
             f"{path} maps {found[0]} observations to {found[1]} outputs for {space.name!r} actions, and the "
-            f"environment needs {wanted[0]} to {wanted[1]}. Name the one that it was trained on, with the same wrappers."
+            f"environment needs {wanted[0]} to {wanted[1]}. Name its own, with the same wrappers."
         )
     bounds = [numpy_array(space.state[end]).ravel() for end in ("low", "high") if space.name == "Box"]
     if bounds and not np.allclose(bounds, [heads.low, heads.high]):

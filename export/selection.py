@@ -1,6 +1,7 @@
 """Decides, on seeds that the gate never plays, whether a student is worth taking to the gate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..runtime.float_block import FloatBlock
 from ..runtime.model import IntegerBlock, PolicyModel
@@ -35,7 +36,7 @@ class Trial:
         """More work on the student would change nothing."""
         return self.holds or "untrained" in self.result.failures
 
-    def to_json(self) -> dict[str, float]:
+    def to_json(self) -> dict[str, Any]:
         size = {"D": self.student.dimensions, "bits": self.block.bits, "bytes": self.bytes}
         return size | {"return_mean": self.result.return_mean, "passed": self.holds}
 

@@ -55,6 +55,7 @@ def test_training_for_rounding_beats_plain_rounding():
     targets = block.outputs(rows)
     trained = imitate_on_grid(block, heads, 8, rows, targets, 2500, np.random.default_rng(0))
     plain, aware = (integer_outputs(quantise(each, heads, 8, rows), rows) for each in (block, trained))
-    np.testing.assert_allclose(aware, trained.outputs(rows), atol=2e-3)
+    levels = 127 * trained.phi / np.abs(trained.phi).max(1, keepdims=True)
+    np.testing.assert_allclose(levels.T, quantise(trained, heads, 8, rows).phi, atol=1e-3)
     plain_error, aware_error = (np.std(outputs.clip(-1, 1) - targets.clip(-1, 1)) for outputs in (plain, aware))
     assert aware_error < 0.7 * plain_error
