@@ -20,27 +20,32 @@ from hdedge.train import train
 from hdedge.train.checkpoint import Checkpoint
 
 WORKERS = 1  # results depend on the number, so it is fixed
-# The task, its settings, and for a teacher that is taken early the return at which it is.
-CASES: dict[str, tuple[str, dict[str, Any], float | None]] = {
-    "inverted-pendulum": ("InvertedPendulum-v5", {"steps": 30_000}, None),
-    "hopper": ("Hopper-v5", {"steps": 700_000}, None),
-    "halfcheetah": ("HalfCheetah-v5", {"steps": 600_000}, None),
-    "halfcheetah-mlp": ("HalfCheetah-v5", {"actor": "mlp", "steps": 400_000, "checkpoint_every": 40_000}, 3600),
+SEEDS = range(6)
+# The task, the settings of its training, and the return that the teacher must have.
+CASES: dict[str, tuple[str, dict[str, Any], float]] = {
+    "inverted-pendulum": ("InvertedPendulum-v5", {"steps": 30_000}, 1000),
+    "hopper": ("Hopper-v5", {"steps": 700_000}, 3000),
+    "halfcheetah": ("HalfCheetah-v5", {"steps": 600_000}, 5000),
+    "halfcheetah-mlp": ("HalfCheetah-v5", {"actor": "mlp", "steps": 400_000, "checkpoint_every": 40_000}, 3550),
 }
 
 
 def train_teacher(case: str, folder: Path) -> dict[str, Any]:
+    """From the first seed that is good enough: its first such numbered checkpoint, or else its best."""
     env, settings, enough = CASES[case]
-    run = train(env, out=folder / "run", workers=WORKERS, **settings).run
-    scores = {path: Checkpoint.load(path).tree["score"] for path in sorted(run.glob("step-*"))}
-    early = [path for path, score in scores.items() if enough and score is not None and score >= enough]
-    return {"source": str((early[0] if early else run).relative_to(RESULTS))}
+    for seed in SEEDS:
+        run = train(env, out=folder / f"seed-{seed}", seed=seed, workers=WORKERS, **settings).run
+        for path in [*sorted(run.glob("step-*")), run / "best.safetensors"]:
+            if (Checkpoint.load(path).tree["score"] or 0) >= enough:
+                return {"source": str(path.relative_to(RESULTS)), "seed": seed}
+    raise SystemExit(f"No teacher for {case} reached {enough}.")
 
 
 def find_smallest(case: str, folder: Path) -> dict[str, Any]:
     teacher = measured(f"teacher-{case}", partial(train_teacher, case))
     result = export(RESULTS / teacher["source"], D="auto", out=folder / "bundle", workers=WORKERS, force=True)
     return {
+        "seed": teacher["seed"],
         "teacher": result.teacher_return,
         "student": result.return_mean,
         "kept": f"{result.gate.kept or 0:.1%}",
