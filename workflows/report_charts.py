@@ -122,7 +122,9 @@ def stress_curve(stress: Stress, name: str, title: str) -> str:
         axes.plot(values, means, "o-", color=BLUE)
         axes.plot(values[means < required], means[means < required], "o", color=RED)
         axes.set(ylim=(min(every) - margin, max(every) + margin), xlabel=_STRESS_UNITS.get(name, ""), ylabel="return")
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=bool((values == values.round()).all())))
+        axes.xaxis.set_major_locator(
+            ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool((values == values.round()).all()))
+        )
 
     return chart(draw, f"Return against {title}", _SMALL, legend_columns=0)
 

@@ -22,6 +22,7 @@ from ..runtime.interface import Interface
 from ..runtime.latency import LatencyHistogram
 from ..runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, newest_run
 from ..runtime.policy import POLICY_FILE, Policy
+from ..runtime.stress_file import STRESS_FILE
 from ..runtime.tick_log import channel_columns
 from ..runtime.timing import sample_observations
 from ..train.checkpoint import load_tree, reading
@@ -30,7 +31,6 @@ from ..train.run_folder import CONFIG_FILE
 from .adaptation.setup import Setup
 from .sweep_plan import PLAN_FILE
 
-STRESS_FILE = "stress.json"
 MAX_JSON_BYTES = 2**24
 MAX_CSV_BYTES = 2**30
 MAX_BUNDLES = 200
