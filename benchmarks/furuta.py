@@ -2,7 +2,7 @@
 
     python benchmarks/furuta.py [randomised] [plain]
 
-Each of 100 episodes has one step of delay, and each body's mass is off by up to 20%. The board gets encoder counts alone.
+Each of 100 episodes has one step of delay, and each body's mass is off by up to 20%. The board gets counts alone.
 An episode succeeds if the pendulum is within 15° of upright for all of its last two seconds.
 """
 

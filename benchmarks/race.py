@@ -3,8 +3,8 @@
     python benchmarks/race.py [ENV...]
 
 Each trains in turn with the whole machine, and every 20,000 steps plays 5 greedy episodes. The clock runs from making
-the environments, and stops for those episodes. Imports and compiling are left out. A peer gets a budget, in multiples of
-our median. If two of its seeds run out, so does its median, and the third is not run.
+the environments, and stops for those episodes. Imports and compiling are left out. A peer gets a budget, in multiples
+of our median. If two of its seeds run out, so does its median, and the third is not run.
 """
 
 import math

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..runtime.errors import require_extra
-from ..runtime.newest import newest_run
+from ..runtime.newest import ADAPTATION_FILE, newest_run
 from . import common
 from .common import Result
 
@@ -15,6 +15,13 @@ class _CountOrAuto(common.Count):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return "auto" if str(value).lower() == "auto" else super().convert(value, param, ctx)
+
+
+def _verdict(result: Any) -> str:
+    if result.gate is None:
+        return "The gate did not run"
+    base = f"; the base alone scores {result.base_return:,.1f}" if hasattr(result, "base_return") else ""
+    return f"Gate {'passed' if result.gate.passed else 'FAILED, and was overridden by --force'}: {result.gate}{base}"
 
 
 @click.command()
@@ -42,7 +49,7 @@ class _CountOrAuto(common.Count):
 def command(source: Path | None, **options: Any) -> Result:
     """Shrink SOURCE to an integer policy, prove it, and write its bundle.
 
-    SOURCE is a run or a checkpoint; or, with --env, an ONNX actor, a Stable-Baselines3 zip or a reference npz.
+    SOURCE is a run of train or adapt, or a checkpoint; or, with --env, an ONNX actor, a Stable-Baselines3 zip or a reference npz.
     """
     require_extra("train", "Export")
     if source is None:
@@ -50,6 +57,8 @@ def command(source: Path | None, **options: Any) -> Result:
         common.note(f"Using the newest run, {source}")
     from ..export import GateError, export
 
+    if (source / ADAPTATION_FILE).exists():
+        from ..workflows import export_adapted as export
     try:
         result = export(source, progress=common.note, **common.given(options))
     except GateError as error:
@@ -58,8 +67,8 @@ def command(source: Path | None, **options: Any) -> Result:
         return Result(data, "", str(error))
     lines = [
         f"Wrote {result.bundle}: D={result.D}, {result.bits}-bit weights, {result.bytes:,} bytes",
-        f"Gate {'passed' if result.gate.passed else 'FAILED, and was overridden by --force'}: {result.gate}",
+        _verdict(result),
         *(f"Firmware for {board}: {common.describe_figures(figures)}" for board, figures in result.firmware.items()),
-        f"Next: hdedge run {result.bundle}",
+        f"Next: hdedge run {result.bundle}" if result.gate else f"Next: hdedge eval {result.bundle} --port PORT",
     ]
     return Result(asdict(result), "\n".join(lines))

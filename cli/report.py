@@ -16,8 +16,8 @@ from .common import Result
 def command(source: Path | None, out: Path | None, log: Path | None) -> Result:
     """Write one HTML page about the run or bundle SOURCE. It runs none of the files' code."""
     require_extra("train", "A report")
-    from ..workflows.report import report
-    from ..workflows.report_data import newest_source
+    from ..workflows import report
+    from ..workflows.reporting.data import newest_source
 
     if source is None:
         source = newest_source()

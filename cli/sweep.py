@@ -10,7 +10,7 @@ from . import common
 from .common import Result
 
 if TYPE_CHECKING:
-    from ..workflows.sweep import SweepResult
+    from ..workflows import SweepResult
 
 _MAX_SEEDS = 10_000
 
@@ -108,7 +108,7 @@ def _summary(result: "SweepResult") -> list[str]:
 def command(env: str | None, env_flag: str | None, grid: dict[str, list[Any]], **options: Any) -> Result:
     """Train ENV for each seed and setting, export each run at each size, and compare them."""
     require_extra("cluster", "A sweep")
-    from ..workflows.sweep import sweep
+    from ..workflows import sweep
 
     shorthands = common.given({name: options.pop(name) for name in ("algo", "steps")})
     for name in grid.keys() & shorthands.keys():

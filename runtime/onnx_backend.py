@@ -1,5 +1,6 @@
 """Runs a bundle's policy.onnx on onnxruntime."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ CHECKSUM_KEY = "hdedge.checksum"
 def open_session(graph: bytes) -> Any:
     """A session on one thread, which is the fastest for models this small."""
     require_extra("train", "The onnx backend", ["onnxruntime"])
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it contacts its maker, and stores a device id
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

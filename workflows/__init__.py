@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from .chain import ChainResult as ChainResult
     from .chain import Stage as Stage
     from .chain import train_chain as train_chain
-    from .demo import DemoResult as DemoResult
-    from .demo import demo as demo
-    from .report import ReportResult as ReportResult
-    from .report import report as report
+    from .demonstration import DemoResult as DemoResult
+    from .demonstration import demo as demo
+    from .reporting.entry import ReportResult as ReportResult
+    from .reporting.entry import report as report
     from .scaffold import NewTask as NewTask
     from .scaffold import new_task as new_task
-    from .sweep import SweepResult as SweepResult
-    from .sweep import sweep as sweep
+    from .sweeping.entry import SweepResult as SweepResult
+    from .sweeping.entry import sweep as sweep
 
 _HOMES = {
     "adaptation.entry": ("AdaptResult", "adapt"),
@@ -28,9 +28,9 @@ _HOMES = {
     "adaptation.robot_eval": ("RobotEvaluation", "evaluate_on_robot"),
     "scaffold": ("NewTask", "new_task"),
     "chain": ("ChainResult", "Stage", "train_chain"),
-    "demo": ("DemoResult", "demo"),
-    "report": ("ReportResult", "report"),
-    "sweep": ("SweepResult", "sweep"),
+    "demonstration": ("DemoResult", "demo"),
+    "reporting.entry": ("ReportResult", "report"),
+    "sweeping.entry": ("SweepResult", "sweep"),
 }
 
 

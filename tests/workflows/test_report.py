@@ -14,7 +14,7 @@ from hdedge.runtime.errors import InputError
 from hdedge.runtime.policy import Policy
 from hdedge.sim import run_in_sim
 from hdedge.train import train
-from hdedge.workflows.report import report
+from hdedge.workflows import report
 from support import envs
 
 DATA = Path(__file__).parents[1] / "data"

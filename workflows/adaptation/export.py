@@ -149,6 +149,8 @@ def export_adapted(
     if out:
         check_destination(Path(out))
     spec, contract = adaptation.simulator(env, env_args), adaptation.setup.contract
+    if spec is None:
+        say("With no simulator of this plant, the closed-loop gate did not run. Check with: hdedge eval --port")
     if not adaptation.weights:
         say("No residual was better than the base, so the bundle holds the base with a residual of zero.")
     teacher = adaptation.controller(adaptation.weights).residual

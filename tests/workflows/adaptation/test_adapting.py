@@ -122,7 +122,7 @@ def test_a_residual_that_does_harm_is_taken_back_and_the_result_says_so(tmp_path
 
     notes = []
     exported = export_adapted(result.run, progress=notes.append)
-    assert "residual of zero" in notes[0] and exported.gate is None
+    assert "residual of zero" in notes[1] and exported.gate is None
     assert load_policy(exported.bundle).act(np.array([0.2, 0.25], np.float32)) == 0.25
 
 

@@ -15,21 +15,21 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from ..export.bundle import REPORT_FILE
-from ..runtime.errors import InputError
-from ..runtime.files import check_readable, read_limited
-from ..runtime.interface import Interface
-from ..runtime.latency import LatencyHistogram
-from ..runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, newest_run
-from ..runtime.policy import POLICY_FILE, Policy
-from ..runtime.stress_file import STRESS_FILE
-from ..runtime.tick_log import channel_columns
-from ..runtime.timing import sample_observations
-from ..train.checkpoint import load_tree, reading
-from ..train.curves import CURVES_FILE
-from ..train.run_folder import CONFIG_FILE
-from .adaptation.setup import Setup
-from .sweep_plan import PLAN_FILE
+from ...export.bundle import REPORT_FILE
+from ...runtime.errors import InputError
+from ...runtime.files import check_readable, read_limited
+from ...runtime.interface import Interface
+from ...runtime.latency import LatencyHistogram
+from ...runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, newest_run
+from ...runtime.policy import POLICY_FILE, Policy
+from ...runtime.stress_file import STRESS_FILE
+from ...runtime.tick_log import channel_columns
+from ...runtime.timing import sample_observations
+from ...train.checkpoint import load_tree, reading
+from ...train.curves import CURVES_FILE
+from ...train.run_folder import CONFIG_FILE
+from ..adaptation.setup import Setup
+from ..sweeping.plan import PLAN_FILE
 
 MAX_JSON_BYTES = 2**24
 MAX_CSV_BYTES = 2**30

@@ -4,11 +4,11 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..runtime.errors import InputError
-from ..runtime.files import StrPath, write_atomically
-from .report_data import find_subject
-from .report_html import SIGNATURE, page, tag
-from .report_sections import NoData, Sections
+from ...runtime.errors import InputError
+from ...runtime.files import StrPath, write_atomically
+from .data import find_subject
+from .markup import SIGNATURE, page, tag
+from .sections import NoData, Sections
 
 DEFAULT_PAGE = "report.html"
 # Each part's key, its heading, and whether it takes the page's whole width.

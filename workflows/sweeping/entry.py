@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.errors import InputError, require_extra
-from ..runtime.files import StrPath, write_atomically
-from ..runtime.folders import create_run_folder, locked
-from ..runtime.policy import POLICY_FILE
-from ..sim.spec import EnvSpec, resolve_env
+from ...runtime.errors import InputError, require_extra
+from ...runtime.files import StrPath, write_atomically
+from ...runtime.folders import create_run_folder, locked
+from ...runtime.policy import POLICY_FILE
+from ...sim.spec import EnvSpec, resolve_env
 from . import sweep_results as results
-from .sweep_files import gather
-from .sweep_plan import SweepPlan, Trial, check_plan, describe_settings, new_plan, script_checksum, stored_plan
-from .sweep_plot import plot_groups
-from .sweep_results import Group, Row
-from .sweep_trial import Outcome
+from .files import gather
+from .plan import SweepPlan, Trial, check_plan, describe_settings, new_plan, script_checksum, stored_plan
+from .plot import plot_groups
+from .results import Group, Row
+from .trial import Outcome
 
 if TYPE_CHECKING:
-    from .sweep_ray import Cluster
+    from .cluster import Cluster
 
 CSV_FILE = "results.csv"
 PLOT_FILE = "results.svg"
@@ -117,7 +117,7 @@ def sweep(
     A failed gate or a crash is a row of the result. Ctrl-C keeps the trials that ended, and sets `interrupted`.
     """
     require_extra("cluster", "A sweep")
-    from .sweep_ray import Cluster
+    from .cluster import Cluster
 
     say = progress or (lambda _: None)
     options = {"env_args": env_args, "config": config, "seeds": seeds, "settings": settings, "grid": grid, "D": D}

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.errors import HdedgeError
-from ..runtime.interface import ActionChannel, Interface
-from ..runtime.latency import LatencyHistogram
-from ..runtime.policy import Policy, load_policy
-from ..train.curves import CURVES_FILE
+from ...runtime.errors import HdedgeError
+from ...runtime.interface import ActionChannel, Interface
+from ...runtime.latency import LatencyHistogram
+from ...runtime.policy import Policy, load_policy
+from ...train.curves import CURVES_FILE
+from ..plots import printable
 from . import report_charts as charts
 from . import report_data as data
-from .plots import printable
-from .report_data import ExportRecord, Size, Stress, Subject
-from .report_html import Html, facts, figure, table, tag, tile
+from .data import ExportRecord, Size, Stress, Subject
+from .markup import Html, facts, figure, table, tag, tile
 
 _RETURN_CURVES = ("return", "eval_return", "base_return")
 _OTHER_CURVES = {"residual_size": "size of the residual", "episode_length": "episode length"}

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .plots import printable
+from ..plots import printable
 
 # A page that starts so is a report, and may be replaced.
 SIGNATURE = '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="hdedge">'

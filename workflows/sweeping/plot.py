@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from .plots import GREY, SERIES, chart, printable
-from .sweep_plan import describe_settings
-from .sweep_results import Group
+from ..plots import GREY, SERIES, chart, printable
+from .plan import describe_settings
+from .results import Group
 
 MAX_LINES = 100
 

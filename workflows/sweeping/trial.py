@@ -14,23 +14,23 @@ from unittest.mock import patch
 import msgspec
 from msgspec import Struct
 
-from ..export import export
-from ..export.bundle import REPORT_FILE, write_bundle
-from ..export.onnx_writer import to_onnx
-from ..firmware_bridge.c_source import c_identifier
-from ..runtime.errors import HdedgeError
-from ..runtime.files import write_atomically
-from ..runtime.policy import Policy, load_policy, policy_path
-from ..runtime.policy_file import encode
-from ..sim import seeds
-from ..sim.episodes import play_episode
-from ..sim.evaluation import Evaluation, task_for
-from ..sim.spec import EnvSpec
-from ..train.checkpoint import load_tree, save_tree
-from ..train.run_folder import CONFIG_FILE
-from .chain import train_chain
-from .sweep_files import MAX_CARRIED_BYTES, TaskFiles, at_home, on_node, pack, unpack
-from .sweep_plan import SweepPlan, Trial
+from ...export import export
+from ...export.bundle import REPORT_FILE, write_bundle
+from ...export.onnx_writer import to_onnx
+from ...firmware_bridge.c_source import c_identifier
+from ...runtime.errors import HdedgeError
+from ...runtime.files import write_atomically
+from ...runtime.policy import Policy, load_policy, policy_path
+from ...runtime.policy_file import encode
+from ...sim import seeds
+from ...sim.episodes import play_episode
+from ...sim.evaluation import Evaluation, task_for
+from ...sim.spec import EnvSpec
+from ...train.checkpoint import load_tree, save_tree
+from ...train.run_folder import CONFIG_FILE
+from ..chain import train_chain
+from .files import MAX_CARRIED_BYTES, TaskFiles, at_home, on_node, pack, unpack
+from .plan import SweepPlan, Trial
 
 MAX_ERROR_CHARACTERS = 4000
 # The far end of the selection seeds, which have chosen no checkpoint and no student.

@@ -16,12 +16,12 @@ import ray
 from ray._private import node, ray_constants
 from ray.exceptions import RayError, RayTaskError
 
-from ..runtime.errors import InputError
-from ..runtime.interrupts import deferred_interrupt
-from ..sim.workers import available_cores
-from .sweep_files import TaskFiles
-from .sweep_plan import MAX_TRIALS, SweepPlan, Trial
-from .sweep_trial import Delivery, crashed, run_trial
+from ...runtime.errors import InputError
+from ...runtime.interrupts import deferred_interrupt
+from ...sim.workers import available_cores
+from .files import TaskFiles
+from .plan import MAX_TRIALS, SweepPlan, Trial
+from .trial import Delivery, crashed, run_trial
 
 RETRIES = 3  # of a trial whose process or node dies
 _POLL_S = 0.2
@@ -44,7 +44,6 @@ def loopback_only() -> Iterator[None]:
     dashboard and no statistics it starts the dashboard's process, which asks three clouds' metadata services.
     """
     variables = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    variables["ORT_DISABLE_TELEMETRY"] = "1"  # each trial's export runs onnxruntime
     with (
         patch.dict(os.environ, variables),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),

@@ -7,13 +7,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
-from ..runtime.errors import CheckError, InputError
-from ..runtime.files import read_limited
-from ..runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT
-from ..runtime.policy import POLICY_FILE
-from ..runtime.user_code import split_reference
-from ..sim.spec import FEATURE_FUNCTION
-from .sweep_plan import PLAN_FILE, SweepPlan
+from ...runtime.errors import CheckError, InputError
+from ...runtime.files import read_limited
+from ...runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT
+from ...runtime.policy import POLICY_FILE
+from ...runtime.user_code import split_reference
+from ...sim.spec import FEATURE_FUNCTION
+from .plan import PLAN_FILE, SweepPlan
 
 MAX_FILES = 10_000
 MAX_CARRIED_BYTES = 2**28

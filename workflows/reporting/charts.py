@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from ..runtime.latency import LatencyHistogram
-from .plots import BLUE, GREEN, GREY, ORANGE, RED, chart, level, use_log_x, use_short_numbers
-from .report_data import Gate, Size, Stress
+from ...runtime.latency import LatencyHistogram
+from ..plots import BLUE, GREEN, GREY, ORANGE, RED, chart, level, use_log_x, use_short_numbers
+from .data import Gate, Size, Stress
 
 Columns = Mapping[str, np.ndarray]
 
