@@ -14,9 +14,9 @@ setup(
         Extension(
             "hdedge.runtime._kernel",
             sources=["runtime/_kernel.c", *sorted(glob(f"{KERNEL}/*.c"))],
-            depends=sorted(glob(f"{KERNEL}/*.h")),
+            depends=sorted(glob(f"{KERNEL}/*.h") + glob("runtime/*.h")),
             include_dirs=[KERNEL, numpy.get_include()],
-            define_macros=[("HDE_USE_AVX2", "1")],
+            define_macros=[("HDE_DETECT_VECTORS", "1")],
             extra_compile_args=FLAGS and [*FLAGS, "-std=c99", "-fvisibility=hidden"],
             optional=True,
         ),

@@ -4,6 +4,7 @@
 #include <Python.h>
 #include <numpy/arrayobject.h>
 
+#include "_batch_avx2.h"
 #include "hde_front_end.h"
 
 typedef struct {
@@ -63,7 +64,7 @@ static int has_rows(PyObject *object, int dimensions, int width) {
 static const float *finite_vector(Kernel *self, PyObject *object, int size, int may_narrow) {
     PyArrayObject *array = (PyArrayObject *)object;
     const float *values = self->narrowed;
-    int i, is_finite = 1;
+    int i;
     if (!has_rows(object, 1, size)) return NULL;
     if (PyArray_TYPE(array) == NPY_FLOAT32) {
         values = PyArray_DATA(array);
@@ -72,8 +73,7 @@ static const float *finite_vector(Kernel *self, PyObject *object, int size, int 
     } else {
         return NULL;
     }
-    for (i = 0; i < size; i++) is_finite &= hde_is_finite(values[i]);
-    return is_finite ? values : NULL;
+    return hde_all_finite(values, (size_t)size) ? values : NULL;
 }
 
 /* Any spelling of a vector as finite floats, which last until the next call. NULL with an exception if it is none. */
@@ -122,20 +122,18 @@ static PyObject *kernel_acted(Kernel *self, PyObject *action) {
     Py_RETURN_NONE;
 }
 
+/* None, with no step taken, unless the rows are contiguous, float32 and finite. */
 static PyObject *kernel_act_batch(Kernel *self, PyObject *observations) {
     PyArrayObject *rows = (PyArrayObject *)observations, *actions;
     npy_intp row, shape[2];
-    if (!has_rows(observations, 2, self->policy.observations) || PyArray_TYPE(rows) != NPY_FLOAT32) {
-        return PyErr_Format(PyExc_ValueError, "expected contiguous float32 rows");
-    }
+    if (!has_rows(observations, 2, self->policy.observations) || PyArray_TYPE(rows) != NPY_FLOAT32) Py_RETURN_NONE;
     shape[0] = PyArray_DIM(rows, 0);
     shape[1] = self->policy.actions;
+    if (!hde_all_finite(PyArray_DATA(rows), (size_t)PyArray_SIZE(rows))) Py_RETURN_NONE;
     if (!(actions = (PyArrayObject *)PyArray_SimpleNew(2, shape, NPY_FLOAT32))) return NULL;
-    for (row = 0; row < shape[0]; row++) {
-        if (hde_act(&self->policy, self->work, PyArray_GETPTR1(rows, row), PyArray_GETPTR1(actions, row)) != HDE_OK) {
-            Py_DECREF(actions);
-            return PyErr_Format(PyExc_ValueError, "expected finite rows");
-        }
+    row = (npy_intp)act_together(&self->policy, PyArray_DATA(rows), (size_t)shape[0], PyArray_DATA(actions));
+    for (; row < shape[0]; row++) {
+        hde_act(&self->policy, self->work, PyArray_GETPTR1(rows, row), PyArray_GETPTR1(actions, row));
     }
     return (PyObject *)actions;
 }
@@ -170,7 +168,7 @@ static PyGetSetDef kernel_attributes[] = {
 
 static PyMethodDef kernel_methods[] = {
     {"act", (PyCFunction)kernel_act, METH_O, "The action for one observation, as a fresh float32 vector."},
-    {"act_batch", (PyCFunction)kernel_act_batch, METH_O, "The actions for float32 rows, taken as consecutive steps."},
+    {"act_batch", (PyCFunction)kernel_act_batch, METH_O, "The actions for float32 rows, taken as consecutive steps, or None."},
     {"features", (PyCFunction)kernel_features, METH_O, "One step of the front end alone, as a fresh float32 vector."},
     {"acted", (PyCFunction)kernel_acted, METH_O, "Tell the front end which action was sent."},
     {"reset", (PyCFunction)kernel_reset, METH_NOARGS, "Forget all earlier steps."},

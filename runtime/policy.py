@@ -84,6 +84,8 @@ class Policy:
 
     def act_batch(self, observations: np.ndarray) -> np.ndarray:
         """Flat float32 actions for rows of flat observations, taken as consecutive steps."""
+        if self.backend == "c" and (actions := self._engine.act_batch(observations)) is not None:
+            return actions
         with np.errstate(over="ignore"):
             rows = np.require(observations, np.float32, ["C", "A", "E"])
         if rows.ndim != 2 or rows.shape[1] != len(self.interface.observations):

@@ -105,8 +105,8 @@ def _check_envelope(data: bytes) -> int:
     return version
 
 
-def split_sections(data: bytes) -> dict[bytes, bytes]:
-    """The sections that this version knows."""
+def locate_sections(data: bytes) -> dict[bytes, slice]:
+    """Where the payloads lie of the sections that this version knows."""
     sections, at, end = {}, _HEADER.size, len(data) - 4
     while at < end:
         tag, size = _SECTION.unpack_from(data, at)
@@ -114,11 +114,15 @@ def split_sections(data: bytes) -> dict[bytes, bytes]:
         if size > end - at or tag in sections:
             raise InputError(f"its section {tag.decode('latin-1')!r} is repeated or runs past the end")
         if tag in _KNOWN_TAGS:
-            sections[tag] = data[at : at + size]
+            sections[tag] = slice(at, at + size)
         elif not tag[0] & 0x20:
             raise InputError(f"it needs the section {tag.decode('latin-1')!r}, unknown to this version. Upgrade hdedge")
         at += size + -size % 4
     return sections
+
+
+def split_sections(data: bytes) -> dict[bytes, bytes]:
+    return {tag: data[span] for tag, span in locate_sections(data).items()}
 
 
 def _decode_meta(payload: bytes) -> dict:

@@ -16,7 +16,10 @@
  *     HDE_FEATURE_KINDS=N  keep only the kinds of feature whose bits are set in N. 0 leaves out the front end
  *     HDE_RESIDUALS=0      leave out the residual. This and the last change hde_policy: define them for every file
  *     HDE_ONLY_POLICY=CRC  accept only the file with this checksum, from flash, and leave out the checks of its content
- *     HDE_USE_AVX2         on x86-64 with GCC or Clang, use AVX2 where the processor has it
+ *     HDE_DETECT_VECTORS   ask the processor at run time for AVX2 on x86-64, or for NEON on 32-bit Arm Linux
+ *     HDE_PLAIN_C          leave out the tuned paths, which GCC and Clang otherwise choose by the target
+ *     HDE_KNOWN_BASE, HDE_KNOWN_RESIDUAL, HDE_KNOWN_ACTIONS
+ *                          for a build with one constant file: the addresses of its blocks, and its number of actions
  */
 #ifndef HDE_H
 #define HDE_H
@@ -27,6 +30,8 @@
 #ifdef __AVR__
 #include <avr/pgmspace.h>
 #define HDE_FLASH PROGMEM /* put this on a constant array that is read as HDE_IN_FLASH */
+#elif defined(__GNUC__)
+#define HDE_FLASH __attribute__((aligned(4))) /* a Cortex-M0 reads 16-bit weights faster if they are aligned */
 #else
 #define HDE_FLASH
 #endif
@@ -87,7 +92,7 @@ typedef struct {
 typedef struct {
     const uint8_t *phi, *readout, *center, *inv_scale, *limit, *bias, *multiplier, *shift;
     uint16_t inputs, dimensions, outputs;
-    uint8_t weight_bytes, phase_shift, squash;
+    uint8_t weight_bytes, phase_shift, squash, uses_vectors;
 } hde_block;
 
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef HDE_BYTES_H
 #define HDE_BYTES_H
 
-#include "hde.h"
+#include "hde_target.h"
 
 /* The kernel needs arithmetic shifts, two's complement and 32-bit floats, which C99 leaves to the compiler. */
 typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && sizeof(float) == 4) ? 1 : -1];
@@ -17,6 +17,7 @@ typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && si
 
 #define HDE_INTERFACE_HEADER_BYTES 8
 #define HDE_ACTION_RECORD_BYTES 14
+#define HDE_BLOCK_HEADER_BYTES 12
 #define HDE_CONTRACT_RECORD_BYTES 6
 
 typedef union {
@@ -29,7 +30,7 @@ typedef union {
 #define hde_u16(memory, at) ((void)(memory), pgm_read_word(at))
 #define hde_u32(memory, at) ((void)(memory), pgm_read_dword(at))
 #else
-static inline uint8_t hde_u8(uint8_t memory, const uint8_t *at) {
+HDE_SMALL uint8_t hde_u8(uint8_t memory, const uint8_t *at) {
 #ifdef __AVR__
     if (memory == HDE_IN_FLASH) return pgm_read_byte(at);
 #endif
@@ -37,11 +38,11 @@ static inline uint8_t hde_u8(uint8_t memory, const uint8_t *at) {
     return *at;
 }
 
-static inline uint16_t hde_u16(uint8_t memory, const uint8_t *at) {
+HDE_SMALL uint16_t hde_u16(uint8_t memory, const uint8_t *at) {
     return (uint16_t)(hde_u8(memory, at) | (uint16_t)hde_u8(memory, at + 1) << 8);
 }
 
-static inline uint32_t hde_u32(uint8_t memory, const uint8_t *at) {
+HDE_SMALL uint32_t hde_u32(uint8_t memory, const uint8_t *at) {
     return hde_u16(memory, at) | (uint32_t)hde_u16(memory, at + 2) << 16;
 }
 #endif
@@ -61,10 +62,28 @@ static inline uint32_t hde_bits(float value) {
 /* By its bits, so that -ffast-math cannot remove the check. */
 static inline int hde_is_finite(float value) { return (hde_bits(value) & 0x7F800000UL) != 0x7F800000UL; }
 
+/* With no early exit, so that the compiler may take several at a time. */
+static inline int hde_all_finite(const float *values, size_t count) {
+    int all = 1;
+    for (; count; count--) all &= hde_is_finite(*values++);
+    return all;
+}
+
 /* Rounds to float32 here, so that no compiler fuses the next operation or keeps extra precision. */
 static inline float hde_rounded(float value) {
+#if defined(__GNUC__) && defined(__SSE_MATH__) && __FLT_EVAL_METHOD__ == 0
+    __asm__("" : "+x"(value));
+#elif defined(__GNUC__) && defined(__aarch64__)
+    __asm__("" : "+w"(value));
+#elif defined(__GNUC__) && defined(__ARM_FP)
+    __asm__("" : "+t"(value));
+#elif defined(__GNUC__) && (defined(__arm__) || defined(__AVR__))
+    __asm__("" : "+r"(value));
+#else
     volatile float stored = value;
-    return stored;
+    value = stored;
+#endif
+    return value;
 }
 
 /* low + (high - low) * fraction, rounded after each operation. */
@@ -85,6 +104,27 @@ static inline hde_action_channel hde_read_action(const hde_policy *policy, uint1
     channel.safe_mode = hde_u8(policy->memory, record + 12);
     channel.discrete = hde_u8(policy->memory, record + 13);
     return channel;
+}
+
+/* Finds a block's arrays from its header. Its sizes must have been checked. */
+HDE_SMALL hde_block hde_block_at(uint8_t memory, const uint8_t *header) {
+    hde_block block;
+    block.inputs = hde_u16(memory, header);
+    block.dimensions = hde_u16(memory, header + 2);
+    block.outputs = hde_u16(memory, header + 4);
+    block.weight_bytes = hde_u8(memory, header + 6);
+    block.phase_shift = hde_u8(memory, header + 7);
+    block.squash = hde_u8(memory, header + 8);
+    block.uses_vectors = 0;
+    block.phi = header + HDE_BLOCK_HEADER_BYTES;
+    block.readout = block.phi + (size_t)block.dimensions * block.inputs * block.weight_bytes;
+    block.center = block.readout + (size_t)block.dimensions * block.outputs * 2 * block.weight_bytes;
+    block.inv_scale = block.center + 4 * block.inputs;
+    block.limit = block.inv_scale + 4 * block.inputs;
+    block.bias = block.limit + 2 * block.inputs;
+    block.multiplier = block.bias + 4 * block.outputs;
+    block.shift = block.multiplier + 2 * block.outputs;
+    return block;
 }
 
 #if HDE_RESIDUALS

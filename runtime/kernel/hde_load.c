@@ -1,9 +1,9 @@
 /* Checks a policy file and finds its arrays. Nothing in the file is trusted. */
+#include "hde_block.h"
 #include "hde_front_end.h"
 
 #define HDE_TAG(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
 #define HDE_FILE_HEADER_BYTES 12
-#define HDE_BLOCK_HEADER_BYTES 12
 #define HDE_WAVE_PEAK 4100 /* no interpolated sine or cosine is larger */
 #define HDE_WORK_PADDING 16 /* vector paths read this far past their last input */
 
@@ -186,38 +186,35 @@ static int hde_scales_are_valid(uint8_t memory, const hde_block *block) {
     return 1;
 }
 
-static hde_status hde_read_block(uint8_t memory, const hde_section *section, hde_block *block) {
+static hde_status hde_check_block_sizes(uint8_t memory, const hde_section *section) {
     const uint8_t *header = section->payload;
-    uint32_t phi_bytes, readout_bytes;
-    if (HDE_FAULT(section->size < HDE_BLOCK_HEADER_BYTES)) return HDE_MALFORMED;
-    block->inputs = hde_u16(memory, header);
-    block->dimensions = hde_u16(memory, header + 2);
-    block->outputs = hde_u16(memory, header + 4);
-    block->weight_bytes = hde_u8(memory, header + 6);
-    block->phase_shift = hde_u8(memory, header + 7);
-    block->squash = hde_u8(memory, header + 8);
-    if (block->weight_bytes != 1 && block->weight_bytes != 2 && !(HDE_FLOAT_WEIGHTS && block->weight_bytes == 4)) {
-        return HDE_UNSUPPORTED;
-    }
-    if (HDE_FAULT(block->inputs > HDE_MAX_OBSERVATIONS || !block->dimensions ||
-                  block->dimensions > HDE_MAX_DIMENSIONS || block->outputs > HDE_MAX_OUTPUTS ||
-                  block->phase_shift > 16 || block->squash > 1)) {
+    uint32_t inputs, dimensions, outputs, weight_bytes;
+    if (section->size < HDE_BLOCK_HEADER_BYTES) return HDE_MALFORMED;
+    inputs = hde_u16(memory, header);
+    dimensions = hde_u16(memory, header + 2);
+    outputs = hde_u16(memory, header + 4);
+    weight_bytes = hde_u8(memory, header + 6);
+    if (weight_bytes != 1 && weight_bytes != 2 && !(HDE_FLOAT_WEIGHTS && weight_bytes == 4)) return HDE_UNSUPPORTED;
+    if (inputs > HDE_MAX_OBSERVATIONS || !dimensions || dimensions > HDE_MAX_DIMENSIONS || outputs > HDE_MAX_OUTPUTS ||
+        hde_u8(memory, header + 7) > 16 || hde_u8(memory, header + 8) > 1) {
         return HDE_MALFORMED;
     }
-    phi_bytes = (uint32_t)block->dimensions * (uint16_t)(block->inputs * block->weight_bytes);
-    readout_bytes = (uint32_t)block->dimensions * (uint16_t)(2u * block->outputs * block->weight_bytes);
-    if (HDE_FAULT(section->size !=
-                  HDE_BLOCK_HEADER_BYTES + phi_bytes + readout_bytes + 10u * block->inputs + 7u * block->outputs)) {
-        return HDE_MALFORMED;
-    }
-    block->phi = header + HDE_BLOCK_HEADER_BYTES;
-    block->readout = block->phi + phi_bytes;
-    block->center = block->readout + readout_bytes;
-    block->inv_scale = block->center + 4 * block->inputs;
-    block->limit = block->inv_scale + 4 * block->inputs;
-    block->bias = block->limit + 2 * block->inputs;
-    block->multiplier = block->bias + 4 * block->outputs;
-    block->shift = block->multiplier + 2 * block->outputs;
+    return section->size - HDE_BLOCK_HEADER_BYTES ==
+                   dimensions * (inputs + 2 * outputs) * weight_bytes + 10 * inputs + 7 * outputs
+               ? HDE_OK
+               : HDE_MALFORMED;
+}
+
+static hde_status hde_read_block(const hde_policy *policy, const hde_section *section, hde_block *block) {
+    const uint8_t memory = policy->memory;
+    const hde_status status = HDE_TAKES_ANY_POLICY ? hde_check_block_sizes(memory, section) : HDE_OK;
+    if (status != HDE_OK) return status;
+    *block = hde_block_at(memory, section->payload);
+#ifdef HDE_VECTOR_PATH
+    /* They read whole vectors, and so up to 31 bytes past the weights and 14 past the limits. */
+    block->uses_vectors =
+        hde_has_vectors() && block->weight_bytes != 4 && policy->file + policy->size - block->shift >= 16;
+#endif
     if (!HDE_TAKES_ANY_POLICY) return HDE_OK;
     if (!hde_scales_are_valid(memory, block)) return HDE_MALFORMED;
 #if HDE_FLOAT_WEIGHTS
@@ -303,7 +300,7 @@ static hde_status hde_read_residual(hde_policy *policy, const hde_section *block
     hde_status status;
     policy->contract = contract->payload;
     if (!block->payload && !contract->payload) return HDE_OK;
-    if ((status = hde_read_block(policy->memory, block, &policy->residual)) != HDE_OK) return status;
+    if ((status = hde_read_block(policy, block, &policy->residual)) != HDE_OK) return status;
     return HDE_FAULT(!policy->residual.squash || policy->residual.inputs != policy->features + policy->actions ||
                      !hde_contract_is_valid(policy, contract))
                ? HDE_MALFORMED
@@ -331,7 +328,7 @@ static hde_status hde_read_stages(hde_policy *policy, const hde_section *section
     if ((status = hde_read_front_end(policy, &sections[HDE_FRONT_END_SECTION])) != HDE_OK) return status;
 #endif
     if (has_base) {
-        status = hde_read_block(policy->memory, &sections[HDE_BASE_SECTION], &policy->base);
+        status = hde_read_block(policy, &sections[HDE_BASE_SECTION], &policy->base);
         if (status != HDE_OK) return status;
         if (HDE_FAULT(policy->base.inputs != policy->features || policy->base.outputs != outputs)) return HDE_MALFORMED;
         scratch = hde_scratch_size(&policy->base);

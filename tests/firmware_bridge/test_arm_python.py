@@ -11,12 +11,12 @@ import pytest
 from hdedge.firmware_bridge.toolchain import missing_programs
 from support.boards import interrupt, require, robot_interface, simulated_robot
 from support.commands import hdedge_json
-from support.models import random_policy
+from support.models import random_policy, with_every_feature
 
 REPOSITORY = Path(__file__).parents[2]
 PIS = {
-    "arm64": ("aarch64-linux-gnu", "qemu-aarch64", "cortex-a72"),
-    "armhf": ("arm-linux-gnueabihf", "qemu-arm", "cortex-a7"),
+    "arm64": ("aarch64-linux-gnu", "qemu-aarch64", "cortex-a72", "-mcpu=cortex-a72"),
+    "armhf": ("arm-linux-gnueabihf", "qemu-arm", "cortex-a7", "-march=armv6+fp -marm"),  # as Raspberry Pi OS builds
 }
 DIGESTS = """
 import hashlib, sys, numpy
@@ -31,7 +31,7 @@ for path in sys.argv[1:]:
 @pytest.fixture(scope="module", params=PIS)
 def pi(request, tmp_path_factory):
     """The command for Python, and a folder that has hdedge with its C extension built for that processor."""
-    triplet, qemu, cpu = PIS[request.param]
+    triplet, qemu, cpu, target = PIS[request.param]
     root, home = REPOSITORY / ".cache" / "arm" / request.param, tmp_path_factory.mktemp(request.param)
     require(missing_programs([qemu, f"{triplet}-gcc"], f"qemu-user gcc-{triplet}"))
     require(None if root.is_dir() else "There is no ARM Python. Run .ci/install-boards")
@@ -45,7 +45,8 @@ def pi(request, tmp_path_factory):
         f"{triplet}-gcc",
         "-std=gnu11",
         "-O3",
-        f"-mcpu={cpu}",
+        *target.split(),
+        "-DHDE_DETECT_VECTORS",
         "-shared",
         "-fPIC",
         "-idirafter",
@@ -59,12 +60,13 @@ def pi(request, tmp_path_factory):
 def test_the_kernel_and_its_twin_give_the_same_bits_as_here(pi):
     python, home = pi
     rng = np.random.default_rng(0)
-    rows = (rng.normal(size=(300, 11)) * 10.0 ** rng.integers(-2, 3, (300, 1))).astype(np.float32)
+    rows = (rng.normal(size=(100, 11)) * 10.0 ** rng.integers(-2, 3, (100, 1))).astype(np.float32)
     rows[:2] = [[3e38], [1e-42]]
     np.save(home / "rows.npy", rows)
     expected, paths = [], []
     for bits in (8, 16, 32):
-        policy = random_policy(robot_interface(11, 3), bits=bits, squash=bits == 16)
+        interface = with_every_feature(robot_interface(11, 3)) if bits == 16 else robot_interface(11, 3)
+        policy = random_policy(interface, bits=bits, squash=bits == 16, residual=5 * (bits == 16))
         paths.append(home / f"{bits}.hde")
         paths[-1].write_bytes(policy.data)
         expected += 2 * [hashlib.sha256(policy.act_batch(rows).tobytes()).hexdigest()]

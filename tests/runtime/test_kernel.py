@@ -19,7 +19,7 @@ from support.models import FORMS, mixed_interface, plain_interface, random_model
 SANITIZED = ["-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 BUILDS = {
     "sanitized": ["-std=c99", "-pedantic", *SANITIZED],
-    "sanitized vectors": [*SANITIZED, "-DHDE_USE_AVX2"],
+    "sanitized vectors": [*SANITIZED, "-DHDE_DETECT_VECTORS"],
     "fused multiply-add": ["-O3", "-march=native", "-ffp-contract=fast"],
     "fast math": ["-O3", "-march=native", "-ffast-math"],
 } | ({"x87": ["-O2", "-mfpmath=387"]} if platform.machine() == "x86_64" else {})
@@ -66,6 +66,13 @@ def test_extension_gives_the_twins_bits_at_any_size(inputs, actions, dimensions,
     data = policy_file.encode(random_model(plain_interface(inputs, actions), dimensions, bits, squash))
     rows = wild_observations(50, inputs)
     assert Policy(data, "c").act_batch(rows).tobytes() == Policy(data, "numpy").act_batch(rows).tobytes()
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("squash", [False, True])
+def test_a_batch_gives_the_bits_of_single_steps_with_mixed_heads(bits, squash):
+    policy, rows = random_policy(mixed_interface(), 37, bits, squash, backend="c"), wild_observations(203, 19)
+    assert policy.act_batch(rows).tobytes() == np.array([policy.act(row) for row in rows]).tobytes()
 
 
 @pytest.mark.parametrize("form", list(FORMS)[1:])
@@ -115,8 +122,8 @@ def test_saturation_gives_the_exact_bound_and_ties_the_first_choice(backend, sig
     block = replace(
         model.base, readout=model.base.readout * 0, bias=np.full(model.base.outputs, sign * 2**30, np.int32)
     )
-    action = Policy(policy_file.encode(replace(model, base=block)), backend).act(np.zeros(19))
-    assert action.tolist() == np.float32([11.7, -1, 1e5 + 1, 0] if sign > 0 else [-0.3, -1, 1e5, 0]).tolist()
+    actions = Policy(policy_file.encode(replace(model, base=block)), backend).act_batch(np.zeros((17, 19)))
+    assert (actions == np.float32([11.7, -1, 1e5 + 1, 0] if sign > 0 else [-0.3, -1, 1e5, 0])).all()
 
 
 def test_both_loaders_refuse_a_readout_that_can_wrap(run_c):
