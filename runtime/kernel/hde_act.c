@@ -5,7 +5,9 @@
 /* With the blocks' addresses in a constant array, the compiler reads their sizes and scales, and unrolls to fit. */
 #ifdef HDE_IS_SPECIALISED
 #define HDE_USE_BLOCK(name, policy, known)          \
-    const hde_block laid_out = hde_block_at(HDE_IN_FLASH, known), *const name##_block = ((void)(policy), &laid_out)
+    hde_block laid_out;                             \
+    const hde_block *const name##_block = &laid_out; \
+    hde_lay_out(HDE_IN_FLASH, known, &laid_out)
 #define hde_action_count(policy) HDE_KNOWN_ACTIONS
 #else
 #define HDE_USE_BLOCK(name, policy, known) const hde_block *const name##_block = &(policy)->name
@@ -82,8 +84,8 @@ static inline int16_t hde_level_within(int32_t level, int16_t low, int16_t high)
 
 /* x holds the scaled features. Afterwards it holds the residual's outputs, as levels. */
 static void hde_run_residual(const hde_policy *policy, int16_t *x, const int16_t *base_levels) {
-    HDE_USE_BLOCK(residual, policy, HDE_KNOWN_RESIDUAL);
     uint16_t i, input = policy->features;
+    HDE_USE_BLOCK(residual, policy, HDE_KNOWN_RESIDUAL);
     for (i = 0; i < policy->actions; i++, input++) {
         const float unit = (float)base_levels[i] * (hde_action_at(policy, i).discrete ? 1.0f : 1.0f / HDE_FULL_SCALE);
         x[input] = hde_scale_input(policy->memory, residual_block, input, unit);

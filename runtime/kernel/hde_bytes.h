@@ -107,24 +107,22 @@ static inline hde_action_channel hde_read_action(const hde_policy *policy, uint1
 }
 
 /* Finds a block's arrays from its header. Its sizes must have been checked. */
-HDE_SMALL hde_block hde_block_at(uint8_t memory, const uint8_t *header) {
-    hde_block block;
-    block.inputs = hde_u16(memory, header);
-    block.dimensions = hde_u16(memory, header + 2);
-    block.outputs = hde_u16(memory, header + 4);
-    block.weight_bytes = hde_u8(memory, header + 6);
-    block.phase_shift = hde_u8(memory, header + 7);
-    block.squash = hde_u8(memory, header + 8);
-    block.uses_vectors = 0;
-    block.phi = header + HDE_BLOCK_HEADER_BYTES;
-    block.readout = block.phi + (size_t)block.dimensions * block.inputs * block.weight_bytes;
-    block.center = block.readout + (size_t)block.dimensions * block.outputs * 2 * block.weight_bytes;
-    block.inv_scale = block.center + 4 * block.inputs;
-    block.limit = block.inv_scale + 4 * block.inputs;
-    block.bias = block.limit + 2 * block.inputs;
-    block.multiplier = block.bias + 4 * block.outputs;
-    block.shift = block.multiplier + 2 * block.outputs;
-    return block;
+HDE_SMALL void hde_lay_out(uint8_t memory, const uint8_t *header, hde_block *block) {
+    block->inputs = hde_u16(memory, header);
+    block->dimensions = hde_u16(memory, header + 2);
+    block->outputs = hde_u16(memory, header + 4);
+    block->weight_bytes = hde_u8(memory, header + 6);
+    block->phase_shift = hde_u8(memory, header + 7);
+    block->squash = hde_u8(memory, header + 8);
+    block->uses_vectors = 0;
+    block->phi = header + HDE_BLOCK_HEADER_BYTES;
+    block->readout = block->phi + (size_t)block->dimensions * block->inputs * block->weight_bytes;
+    block->center = block->readout + (size_t)block->dimensions * block->outputs * 2 * block->weight_bytes;
+    block->inv_scale = block->center + 4 * block->inputs;
+    block->limit = block->inv_scale + 4 * block->inputs;
+    block->bias = block->limit + 2 * block->inputs;
+    block->multiplier = block->bias + 4 * block->outputs;
+    block->shift = block->multiplier + 2 * block->outputs;
 }
 
 #if HDE_RESIDUALS

@@ -209,7 +209,7 @@ static hde_status hde_read_block(const hde_policy *policy, const hde_section *se
     const uint8_t memory = policy->memory;
     const hde_status status = HDE_TAKES_ANY_POLICY ? hde_check_block_sizes(memory, section) : HDE_OK;
     if (status != HDE_OK) return status;
-    *block = hde_block_at(memory, section->payload);
+    hde_lay_out(memory, section->payload, block);
 #ifdef HDE_VECTOR_PATH
     /* They read whole vectors, and so up to 31 bytes past the weights and 14 past the limits. */
     block->uses_vectors =

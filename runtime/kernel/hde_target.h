@@ -26,10 +26,10 @@
 #define HDE_IS_SPECIALISED
 #endif
 
-/* The rows that one call of hde_multiply takes: as many sums as stay in registers. */
+/* The rows that one call of hde_multiply takes: as many sums as stay in registers, or on AVR spare the stack. */
 #if defined(HDE_THUMB1_PATH) || defined(HDE_IS_SPECIALISED)
 #define HDE_GROUP 6
-#elif defined(HDE_DSP_PATH)
+#elif defined(HDE_DSP_PATH) || defined(__AVR__)
 #define HDE_GROUP 4
 #else
 #define HDE_GROUP 8

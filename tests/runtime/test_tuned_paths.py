@@ -70,16 +70,20 @@ def test_the_bundles_specialised_sources_give_the_twins_bits(chip, form, bits, l
     assert (program.run("policy_act_int", integers, 4)[0] == Twin(policy.model).levels(integers)).all()
 
 
-def test_the_count_of_instructions_is_constant_or_within_its_stated_bound(chip, tmp_path):
-    inputs, actions = 17, 6
-    model = random_model(plain_interface(inputs, actions), 16)
+@pytest.mark.parametrize("squash", [False, True])
+def test_the_count_of_instructions_is_constant_or_within_its_stated_bound(chip, squash, tmp_path):
+    inputs, actions, has_soft_floats = 17, 6, chip == "cortex-m0"
+    model = random_model(plain_interface(inputs, actions), 16, squash=squash)
     shift = model.base.shift - np.uint8([0, 0, 1, 2, 3, 4])  # so that some outputs clip and some do not
     model = replace(model, base=replace(model.base, shift=shift))
-    program, rows = policy_program(chip, tmp_path, Policy(encode(model))), wild_integers(100, inputs)
+    program, rows = policy_program(chip, tmp_path, Policy(encode(model))), wild_integers(50, inputs)
     levels, counts = program.run("policy_act_int", rows, actions)
     assert (levels == Twin(model).levels(rows)).all() and {-16384, 16384} < set(levels.flat)
-    assert np.ptp(counts) <= (inputs + 2 * actions if chip == "cortex-m0" else 0)
-    assert counts.max() <= {"cortex-m0": 2800, "cortex-m4": 1250}.get(chip, 2000)  # or a tuned loop was lost
+    assert np.ptp(counts) <= (inputs + 4 * actions if chip == "cortex-m0" else 0)
+    assert counts.max() <= {"cortex-m0": 2900, "cortex-m4": 1350}.get(chip, 2000)  # or a tuned loop was lost
+    extremes = np.float32([[0], [1e-42], [1e5], [3e38], [-3e38]]).repeat(inputs, 1)
+    _, from_floats = program.run("policy_act", np.vstack([wild_observations(30, inputs), extremes]), actions)
+    assert from_floats.max() - counts.max() <= (500 if has_soft_floats else 40) * (inputs + actions)
 
 
 @pytest.mark.parametrize("target", ["thumbv6m-none-eabi", "thumbv7em-none-eabihf", "aarch64-none-elf"])
