@@ -49,7 +49,8 @@ def _verdict(result: Any) -> str:
 def command(source: Path | None, **options: Any) -> Result:
     """Shrink SOURCE to an integer policy, prove it, and write its bundle.
 
-    SOURCE is a run of train or adapt, or a checkpoint; or, with --env, an ONNX actor, a Stable-Baselines3 zip or a reference npz.
+    SOURCE is a run of train or adapt, or a checkpoint. With --env it may be an ONNX actor, a Stable-Baselines3 zip
+    or a reference npz.
     """
     require_extra("train", "Export")
     if source is None:

@@ -16,8 +16,7 @@ from ...runtime.latency import LatencyHistogram
 from ...runtime.policy import Policy, load_policy
 from ...train.curves import CURVES_FILE
 from ..plots import printable
-from . import report_charts as charts
-from . import report_data as data
+from . import charts, data
 from .data import ExportRecord, Size, Stress, Subject
 from .markup import Html, facts, figure, table, tag, tile
 

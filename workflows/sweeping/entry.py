@@ -13,7 +13,7 @@ from ...runtime.files import StrPath, write_atomically
 from ...runtime.folders import create_run_folder, locked
 from ...runtime.policy import POLICY_FILE
 from ...sim.spec import EnvSpec, resolve_env
-from . import sweep_results as results
+from . import results
 from .files import gather
 from .plan import SweepPlan, Trial, check_plan, describe_settings, new_plan, script_checksum, stored_plan
 from .plot import plot_groups
