@@ -44,7 +44,8 @@ static Lanes *new_lanes(const hde_block *block) {
         }
     }
     for (i = 0; i < dimensions * block->outputs; i++) {
-        lanes->readout[i] = pair_of(weight_at(block, block->readout, 2 * i), weight_at(block, block->readout, 2 * i + 1));
+        lanes->readout[i] =
+            pair_of(weight_at(block, block->readout, 2 * i), weight_at(block, block->readout, 2 * i + 1));
     }
     return lanes;
 }
@@ -57,7 +58,8 @@ HDE_AVX2 __attribute__((always_inline)) void multiply_lanes(const int32_t *weigh
     for (at = 0; at < count; at++) {
         const __m256i value = hde_load_256(values + LANES * at);
         HDE_EACH_ROW(row, rows) {
-            sums[row] = _mm256_add_epi32(sums[row], _mm256_madd_epi16(value, _mm256_set1_epi32(weights[row * count + at])));
+            const __m256i pair = _mm256_set1_epi32(weights[row * count + at]);
+            sums[row] = _mm256_add_epi32(sums[row], _mm256_madd_epi16(value, pair));
         }
     }
 }
@@ -80,7 +82,8 @@ HDE_AVX2 __m256i clamp_lanes(__m256i value, int limit) {
 
 HDE_AVX2 __m256i squash_lanes(__m256i value) {
     const __m256i magnitude = _mm256_abs_epi32(clamp_lanes(value, HDE_TANH_STEPS * 256 - 1));
-    const __m256i entries = _mm256_i32gather_epi32((const int *)(const void *)hde_tanh, _mm256_srli_epi32(magnitude, 8), 2);
+    const __m256i entries =
+        _mm256_i32gather_epi32((const int *)(const void *)hde_tanh, _mm256_srli_epi32(magnitude, 8), 2);
     const __m256i below = _mm256_and_si256(entries, _mm256_set1_epi32(0xFFFF));
     const __m256i rise = _mm256_mullo_epi32(_mm256_sub_epi32(_mm256_srli_epi32(entries, 16), below),
                                             _mm256_and_si256(magnitude, _mm256_set1_epi32(255)));
@@ -88,14 +91,16 @@ HDE_AVX2 __m256i squash_lanes(__m256i value) {
     return _mm256_sign_epi32(level, value);
 }
 
-HDE_AVX2 __m256 continuous_lanes(const hde_block *block, const hde_action_channel *channel, size_t output, __m256i sum) {
+HDE_AVX2 __m256 continuous_lanes(const hde_block *block, const hde_action_channel *channel, size_t output,
+                                 __m256i sum) {
     const __m256i coarse = clamp_lanes(_mm256_srav_epi32(sum, _mm256_set1_epi32(block->shift[output])), 32767);
     const __m256i multiplier = _mm256_set1_epi32(hde_u16(HDE_IN_RAM, block->multiplier + 2 * output));
     const __m256i value = _mm256_srai_epi32(_mm256_madd_epi16(coarse, multiplier), 12);
     const __m256i level = block->squash ? squash_lanes(value) : clamp_lanes(value, HDE_FULL_SCALE);
     const __m256i full_scale = _mm256_set1_epi32(HDE_FULL_SCALE);
     const __m256 high = _mm256_set1_ps(channel->high);
-    __m256 action = _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_add_epi32(level, full_scale)), _mm256_set1_ps(1.0f / 32768));
+    __m256 action =
+        _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_add_epi32(level, full_scale)), _mm256_set1_ps(1.0f / 32768));
     __asm__("" : "+x"(action)); /* as hde_rounded */
     action = _mm256_mul_ps(_mm256_set1_ps(channel->high - channel->low), action);
     __asm__("" : "+x"(action));
@@ -154,6 +159,9 @@ HDE_AVX2 void scale_lanes(const hde_block *block, const float *rows, int at, int
     }
 }
 
+/* The same loop, in vectors twice as wide. */
+HDE_AVX2 int all_finite_avx2(const float *values, size_t count) { return hde_all_finite(values, count); }
+
 /* For LANES finite rows. */
 HDE_AVX2 void act_in_lanes(const hde_policy *policy, const Lanes *lanes, const float *rows, float *actions) {
     const hde_block *block = &policy->base;
@@ -164,6 +172,13 @@ HDE_AVX2 void act_in_lanes(const hde_policy *policy, const Lanes *lanes, const f
     read_out_lanes(policy, lanes, actions);
 }
 #endif
+
+static int all_finite(const float *values, size_t count) {
+#ifdef HDE_AVX2_PATH
+    if (hde_has_vectors()) return all_finite_avx2(values, count);
+#endif
+    return hde_all_finite(values, count);
+}
 
 /* Acts on as many of the first rows as it can take together, and returns how many. They must be finite. */
 static size_t act_together(const hde_policy *policy, const float *rows, size_t count, float *actions) {

@@ -129,7 +129,7 @@ static PyObject *kernel_act_batch(Kernel *self, PyObject *observations) {
     if (!has_rows(observations, 2, self->policy.observations) || PyArray_TYPE(rows) != NPY_FLOAT32) Py_RETURN_NONE;
     shape[0] = PyArray_DIM(rows, 0);
     shape[1] = self->policy.actions;
-    if (!hde_all_finite(PyArray_DATA(rows), (size_t)PyArray_SIZE(rows))) Py_RETURN_NONE;
+    if (!all_finite(PyArray_DATA(rows), (size_t)PyArray_SIZE(rows))) Py_RETURN_NONE;
     if (!(actions = (PyArrayObject *)PyArray_SimpleNew(2, shape, NPY_FLOAT32))) return NULL;
     row = (npy_intp)act_together(&self->policy, PyArray_DATA(rows), (size_t)shape[0], PyArray_DATA(actions));
     for (; row < shape[0]; row++) {
@@ -168,7 +168,7 @@ static PyGetSetDef kernel_attributes[] = {
 
 static PyMethodDef kernel_methods[] = {
     {"act", (PyCFunction)kernel_act, METH_O, "The action for one observation, as a fresh float32 vector."},
-    {"act_batch", (PyCFunction)kernel_act_batch, METH_O, "The actions for float32 rows, taken as consecutive steps, or None."},
+    {"act_batch", (PyCFunction)kernel_act_batch, METH_O, "The actions for float32 rows, taken as consecutive steps."},
     {"features", (PyCFunction)kernel_features, METH_O, "One step of the front end alone, as a fresh float32 vector."},
     {"acted", (PyCFunction)kernel_acted, METH_O, "Tell the front end which action was sent."},
     {"reset", (PyCFunction)kernel_reset, METH_NOARGS, "Forget all earlier steps."},

@@ -76,8 +76,8 @@ INLINE int16_t saturate(int32_t value, int32_t low) {
 #endif
 }
 
-INLINE void some_rows(const int8_t *weights, const int32_t *bias, int first, uint8_t rows, const activation *x, int count,
-                      int is_hidden, activation *y) {
+INLINE void some_rows(const int8_t *weights, const int32_t *bias, int first, uint8_t rows, const activation *x,
+                      int count, int is_hidden, activation *y) {
     uint32_t sums[ROWS];
     uint8_t i;
     multiply(weights + first * count, rows, x, count, sums);

@@ -4,8 +4,8 @@
 
 /* With the blocks' addresses in a constant array, the compiler reads their sizes and scales, and unrolls to fit. */
 #ifdef HDE_IS_SPECIALISED
-#define HDE_USE_BLOCK(name, policy, known)          \
-    hde_block laid_out;                             \
+#define HDE_USE_BLOCK(name, policy, known)           \
+    hde_block laid_out;                              \
     const hde_block *const name##_block = &laid_out; \
     hde_lay_out(HDE_IN_FLASH, known, &laid_out)
 #define hde_action_count(policy) HDE_KNOWN_ACTIONS
@@ -14,23 +14,20 @@
 #define hde_action_count(policy) (policy)->actions
 #endif
 
+/* The features are in `work` if there is a front end, and are else the observations. */
 static void hde_scale(const hde_policy *policy, const hde_block *block, const int16_t *work, const float *observation,
                       int16_t *x) {
+    const int in_work = hde_state_elements(policy) != 0;
     uint16_t i;
-#if HDE_FEATURE_KINDS
-    const int in_work = policy->front_end != NULL;
-#define hde_feature_at(i) (in_work ? hde_recall(work, i) : observation[i])
-#else
-    const int in_work = 0;
-#define hde_feature_at(i) ((void)in_work, (void)work, observation[i])
-#endif
 #ifdef HDE_AVX2_PATH
     if (block->uses_vectors) {
         hde_scale_avx2(block, policy->features, in_work ? (const void *)work : observation, x);
         return;
     }
 #endif
-    for (i = 0; i < policy->features; i++) x[i] = hde_scale_input(policy->memory, block, i, hde_feature_at(i));
+    for (i = 0; i < policy->features; i++) {
+        x[i] = hde_scale_input(policy->memory, block, i, in_work ? hde_recall(work, i) : observation[i]);
+    }
 }
 
 HDE_HOT void hde_mixed_levels(const hde_policy *policy, const hde_block *block, const int16_t *x, int16_t *levels) {

@@ -87,13 +87,16 @@ HDE_AVX2 void hde_multiply_vectors(const uint8_t *weights, uint8_t weight_bytes,
 }
 
 HDE_AVX2 __m256i hde_table_index_avx2(__m256i phase) {
-    return _mm256_and_si256(_mm256_srli_epi32(_mm256_add_epi32(phase, _mm256_set1_epi32(128)), 8), _mm256_set1_epi32(255));
+    const __m256i rounded = _mm256_add_epi32(phase, _mm256_set1_epi32(128));
+    return _mm256_and_si256(_mm256_srli_epi32(rounded, 8), _mm256_set1_epi32(255));
 }
 
 /* Each lane of `entries` has the table's cosine in its low half and its sine in the high half, as has the result. */
 HDE_AVX2 __m256i hde_interpolate_avx2(__m256i entries, __m256i phase) {
-    const __m256i swap = _mm256_broadcastsi128_si256(_mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
-    const __m256i low_byte = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12));
+    const __m256i swap =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13));
+    const __m256i low_byte =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12));
     const __m256i offset = _mm256_maddubs_epi16(_mm256_set1_epi16(25), _mm256_shuffle_epi8(phase, low_byte));
     const __m256i product = _mm256_mulhi_epi16(_mm256_shuffle_epi8(entries, swap), offset);
     const __m256i slope = _mm256_mulhrs_epi16(product, _mm256_set1_epi16(1 << 13)); /* (product + 2) >> 2 */

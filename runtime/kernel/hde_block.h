@@ -165,7 +165,8 @@ static inline int16_t hde_squash(int32_t value) {
 }
 
 HDE_HOT int16_t hde_continuous_level(uint8_t memory, const hde_block *block, uint16_t output, uint32_t sum) {
-    const int16_t coarse = hde_clamp(hde_biased(memory, block, output, sum) >> hde_u8(memory, block->shift + output), 32767);
+    const int16_t coarse =
+        hde_clamp(hde_biased(memory, block, output, sum) >> hde_u8(memory, block->shift + output), 32767);
     const int32_t value = ((int32_t)coarse * (int16_t)hde_u16(memory, block->multiplier + 2 * output)) >> 12;
     return block->squash ? hde_squash(value) : hde_clamp(value, HDE_FULL_SCALE);
 }

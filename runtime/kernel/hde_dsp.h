@@ -32,7 +32,8 @@ typedef int16_t __attribute__((aligned(1), may_alias)) hde_any_half;
                HDE_WORD(HDE_FROM(row)))
 #define HDE_ADD_TWO_HALVES(row, name) \
     HDE_TO_ROW(row, "ldr %[w], %[weights]\n smlad %[sum], %[w], %[even], %[sum]", HDE_WORD(HDE_FROM(row)))
-#define HDE_ADD_BYTE(row, name) HDE_TO_ROW(row, "ldrsb %[w], %[weights]\n mla %[sum], %[w], %[even], %[sum]", *HDE_FROM(row))
+#define HDE_ADD_BYTE(row, name) \
+    HDE_TO_ROW(row, "ldrsb %[w], %[weights]\n mla %[sum], %[w], %[even], %[sum]", *HDE_FROM(row))
 #define HDE_ADD_HALF(row, name) \
     HDE_TO_ROW(row, "ldrsh %[w], %[weights]\n mla %[sum], %[w], %[even], %[sum]", HDE_HALF(HDE_FROM(row)))
 
@@ -112,7 +113,8 @@ HDE_ALWAYS_INLINE void hde_limit_pair_dsp(const uint8_t *limits, const int16_t *
                      "ssub16 %[spare], %[value], %[limit]\n sel %[value], %[limit], %[value]\n"
                      "ssub16 %[limit], %[zero], %[limit]\n"
                      "ssub16 %[spare], %[value], %[limit]\n sel %[value], %[value], %[limit]\n str %[value], %[x]"
-                     : [value] "=&r"(value), [limit] "=&r"(limit), [spare] "=&r"(spare), [x] "=m"(*(hde_any_word *)(void *)x)
+                     : [value] "=&r"(value), [limit] "=&r"(limit), [spare] "=&r"(spare),
+                       [x] "=m"(*(hde_any_word *)(void *)x)
                      : [inputs] "m"(HDE_WORD(inputs)), [limits] "m"(HDE_WORD(limits)), [zero] "r"(0)
                      : "cc");
 }

@@ -128,7 +128,9 @@ static inline float hde_tilt(const hde_place *place, const hde_feature *feature)
 
 static inline float hde_neutral(const hde_action_channel *channel) {
     if (channel->safe_mode == HDE_SAFE_VALUE) return channel->safe_value;
-    if (channel->discrete || (channel->low <= 0 && 0 <= channel->high)) return hde_within(0, channel->low, channel->high);
+    if (channel->discrete || (channel->low <= 0 && 0 <= channel->high)) {
+        return hde_within(0, channel->low, channel->high);
+    }
     return hde_product(hde_sum(channel->low, channel->high), 0.5f);
 }
 

@@ -40,6 +40,11 @@ static inline uint8_t hde_feature_width(uint16_t kind) { return kind == HDE_ANGL
 /* The floats that it keeps between steps. */
 static inline uint8_t hde_feature_memory(uint16_t kind) { return kind == HDE_VELOCITY ? 2 : kind >= HDE_TILT; }
 
+#define hde_state_elements(policy) (2u * (policy)->state_size)
+#else
+#define hde_state_elements(policy) 0u
+#endif
+
 /* The state is floats: the frames, newest first; 1 once the episode has started; then each feature's memory.
  * They are kept as halves, because `work` need not be aligned for a float. */
 static inline float hde_recall(const int16_t *work, size_t index) {
@@ -52,10 +57,5 @@ static inline void hde_keep(int16_t *work, size_t index, float value) {
     work[2 * index] = (int16_t)hde_bits(value);
     work[2 * index + 1] = (int16_t)(hde_bits(value) >> 16);
 }
-
-#define hde_state_elements(policy) (2u * (policy)->state_size)
-#else
-#define hde_state_elements(policy) 0u
-#endif
 
 #endif

@@ -336,7 +336,9 @@ static hde_status hde_read_stages(hde_policy *policy, const hde_section *section
 #if HDE_RESIDUALS
     status = hde_read_residual(policy, &sections[HDE_RESIDUAL_SECTION], &sections[HDE_CONTRACT_SECTION]);
     if (status != HDE_OK) return status;
-    if (policy->contract && hde_scratch_size(&policy->residual) > scratch) scratch = hde_scratch_size(&policy->residual);
+    if (policy->contract && hde_scratch_size(&policy->residual) > scratch) {
+        scratch = hde_scratch_size(&policy->residual);
+    }
 #endif
     policy->work_size = (uint16_t)(hde_state_elements(policy) + policy->actions + scratch + HDE_WORK_PADDING);
     return HDE_OK;

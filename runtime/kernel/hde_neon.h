@@ -60,9 +60,9 @@ HDE_NEON __attribute__((always_inline)) void hde_multiply_rows_neon(const uint8_
                              total);
     }
     for (row = 0; row < HDE_GROUP; row += 4) {
-        vst1q_u32(sums + row,
-                  vreinterpretq_u32_s32(hde_add_neighbours_neon(hde_add_neighbours_neon(total[row], total[row + 1]),
-                                                                hde_add_neighbours_neon(total[row + 2], total[row + 3]))));
+        const int32x4_t first = hde_add_neighbours_neon(total[row], total[row + 1]);
+        const int32x4_t second = hde_add_neighbours_neon(total[row + 2], total[row + 3]);
+        vst1q_u32(sums + row, vreinterpretq_u32_s32(hde_add_neighbours_neon(first, second)));
     }
 }
 

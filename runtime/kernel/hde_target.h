@@ -12,7 +12,8 @@
     (defined(HDE_DETECT_VECTORS) && defined(__ARM_PCS_VFP) && defined(__linux__) && __GNUC__ >= 8)
 #define HDE_NEON_PATH
 #endif
-#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_UNALIGNED)
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && defined(__ARM_FEATURE_DSP) && \
+    defined(__ARM_FEATURE_UNALIGNED)
 #define HDE_DSP_PATH
 #endif
 #if defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__)

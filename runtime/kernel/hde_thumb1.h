@@ -8,8 +8,10 @@
 #include "hde_bytes.h"
 #include "hde_tables.h"
 
+#define HDE_UNNAMED __attribute__((unused))
 #define HDE_IF_ROW(rows, row, code) ".if " #rows " > " #row "\n" code "\n.endif\n"
-#define HDE_ADD_ROW(rows, row, load, from, sum) HDE_IF_ROW(rows, row, load " r7, " from "\n muls r7, r6\n add " sum ", r7")
+#define HDE_ADD_ROW(rows, row, load, from, sum) \
+    HDE_IF_ROW(rows, row, load " r7, " from "\n muls r7, r6\n add " sum ", r7")
 #define HDE_STORE_ROW(rows, row, sum) HDE_IF_ROW(rows, row, "mov r7, " sum "\n str r7, [r3, #4 * " #row "]")
 
 /* r0, r4 and r5 point to the ends of rows 0 to 2, and r2 counts up to zero. r3 is r2 plus three rows. r1 + r2 points
@@ -34,8 +36,7 @@
                 HDE_STORE_ROW(rows, 3, "r9") HDE_STORE_ROW(rows, 4, "r10") HDE_STORE_ROW(rows, 5, "r11")               \
                 "pop {r4-r7}\n mov r8, r4\n mov r9, r5\n mov r10, r6\n mov r11, r7\n pop {r4-r7, pc}");                \
     }
-#define HDE_UNNAMED __attribute__((unused))
-#define HDE_THUMB1_BOTH_WIDTHS(rows)                     \
+#define HDE_THUMB1_BOTH_WIDTHS(rows)                        \
     HDE_THUMB1_ROWS(hde_byte_rows_##rows, rows, 1, "ldrsb") \
     HDE_THUMB1_ROWS(hde_half_rows_##rows, rows, 2, "ldrsh")
 
@@ -69,11 +70,13 @@ HDE_ALWAYS_INLINE int16_t hde_clamp_thumb1(int32_t value, int32_t limit) {
 /* The phase less its signed low byte is 256 times the nearest entry's index. */
 HDE_ALWAYS_INLINE void hde_wave_thumb1(uint32_t phase, int16_t *wave) {
     int32_t offset, sine, cosine;
-    __asm__ volatile(".syntax unified\n sxtb %[offset], %[at]\n subs %[at], %[offset]\n uxth %[at], %[at]\n lsrs %[at], #7\n"
+    __asm__ volatile(".syntax unified\n"
+                     "sxtb %[offset], %[at]\n subs %[at], %[offset]\n uxth %[at], %[at]\n lsrs %[at], #7\n"
                      "ldrsh %[sine], [%[sines], %[at]]\n adds %[at], #128\n ldrsh %[cosine], [%[sines], %[at]]\n"
                      "movs %[at], #25\n muls %[offset], %[at]\n movs %[at], %[sine]\n"
                      "muls %[at], %[offset]\n add %[at], %[half]\n asrs %[at], #18\n subs %[at], %[cosine], %[at]\n"
-                     "muls %[cosine], %[offset]\n add %[cosine], %[half]\n asrs %[cosine], #18\n adds %[sine], %[cosine]"
+                     "muls %[cosine], %[offset]\n add %[cosine], %[half]\n"
+                     "asrs %[cosine], #18\n adds %[sine], %[cosine]"
                      : [at] "+&l"(phase), [offset] "=&l"(offset), [sine] "=&l"(sine), [cosine] "=&l"(cosine)
                      : [sines] "l"(hde_sine), [half] "r"(0x20000)
                      : "cc");
