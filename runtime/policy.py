@@ -32,9 +32,6 @@ def installed_backends() -> list[str]:
 class Policy:
     """An exported policy. Make one with `load_policy`, and use it from one thread at a time."""
 
-    act: Callable[[Any], Any]
-    """Takes what the environment gives, and returns a fresh action that it accepts."""
-
     interface: Interface
     backend: str
 
@@ -58,7 +55,8 @@ class Policy:
             self._engine = Twin(self.model) if is_twin else OnnxEngine(onnx_graph, self.checksum, self.interface)
             act_flat = self._act_as_batch
         layout = self.interface.action_layout
-        self.act = (lambda observation: layout.build(act_flat(observation))) if layout else act_flat
+        self.act: Callable[[Any], Any] = (lambda reading: layout.build(act_flat(reading))) if layout else act_flat
+        """Takes what the environment gives, and returns a fresh action that it accepts."""
         if self.backend != "onnx":
             self._self_test()
 
