@@ -1,6 +1,6 @@
 """The rotary pendulum on an emulated Uno, trained with randomisation and without.
 
-    python benchmarks/furuta.py [randomised] [plain]
+    python benchmarks/furuta.py [furuta] [furuta-plain]
 
 Each of 100 episodes has one step of delay, and each body's mass is off by up to 20%. The board gets counts alone.
 An episode succeeds if the pendulum is within 15° of upright for all of its last two seconds.
@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import RESULTS, measured, print_table, train_and_export
+import returns
+from common import RESULTS, measured, print_table
 
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.hil import BoardController
@@ -21,15 +22,17 @@ from hdedge.firmware_bridge.link import Link
 from hdedge.runtime import load_policy
 from hdedge.sim.evaluation import task_for
 
-TASK = f"{Path(__file__).parents[1]}/examples/furuta/task.py:make"
-STEPS, SEED, D = 1_000_000, 0, 32
 TEST = {"randomised": False, "action_delay": 1, "mass_scale": "0.8..1.2"}
 EPISODES, EPISODE_STEPS, HELD_STEPS, HELD_DEGREES = range(10_000, 10_100), 500, 200, 15
 
 
 def on_the_uno(bundle: Path, _: Path) -> dict[str, Any]:
     policy, successes = load_policy(bundle), 0
-    with task_for(policy, TASK, TEST) as task, emulate(policy, "uno") as uno, Link(uno.port, policy.interface) as link:
+    with (
+        task_for(policy, returns.FURUTA, TEST) as task,
+        emulate(policy, "uno") as uno,
+        Link(uno.port, policy.interface) as link,
+    ):
         board = BoardController(link, policy)
         for seed in EPISODES:
             counts, upright, ended = task.reset(seed), [], False
@@ -44,10 +47,9 @@ def on_the_uno(bundle: Path, _: Path) -> dict[str, Any]:
 
 def main(names: list[str]) -> None:
     rows = []
-    for name in names or ("randomised", "plain"):
-        settings = {"env_args": {"randomised": name == "randomised"}, "steps": STEPS, "seed": SEED}
-        made = measured(f"furuta-{name}", partial(train_and_export, TASK, export_settings={"D": D}, **settings))
-        board = measured(f"furuta-{name}-uno", partial(on_the_uno, RESULTS / f"furuta-{name}/bundle"))
+    for name in names or ("furuta", "furuta-plain"):
+        made = returns.result(name, 0)
+        board = measured(f"{name}-uno", partial(on_the_uno, RESULTS / f"{name}-0/bundle"))
         rows.append([name, made["train_seconds"], made["return"], made["bytes"], *board.values()])
     print_table(["training", "seconds", "return in its own task", "bytes", "successes", "mismatches", "max µs"], rows)
 

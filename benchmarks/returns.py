@@ -14,7 +14,9 @@ from typing import Any
 
 from common import measured, print_table, train_and_export
 
-GEARED_CART = f"{Path(__file__).parents[1]}/examples/geared_cart.py:make"
+EXAMPLES = Path(__file__).parents[1] / "examples"
+GEARED_CART = f"{EXAMPLES}/geared_cart.py:make"
+FURUTA = f"{EXAMPLES}/furuta/task.py:make"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ CASES = {
         f"pendulum-{algo}": Case("Pendulum-v1", {"steps": 20_000, "algo": algo})
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
-    "halfcheetah-td3": Case("HalfCheetah-v5", {"steps": 1_000_000, "algo": "td3", "workers": 1}, (0,), {"D": 128}),
+    "halfcheetah-td3": Case("HalfCheetah-v5", {"config": EXAMPLES / "halfcheetah_td3.toml"}, (8,), {"D": 128}),
+    "furuta": Case(FURUTA, {"steps": 1_000_000}, (0,), {"D": 32}),
+    "furuta-plain": Case(FURUTA, {"steps": 1_000_000, "env_args": {"randomised": False}}, (0,), {"D": 32}),
 }
 HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes"]
 
