@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-import secrets
+import os
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -82,7 +82,7 @@ class Link:
         self.port = port
         self.samples: deque[Sample] = deque(maxlen=_MAX_QUEUED_SAMPLES)  # oldest first
         self.stale = 0  # sound frames that were doubled, late, or for another connection
-        self._connection = secrets.randbelow(2**32 - 1) + 1
+        self._connection = int.from_bytes(os.urandom(4), "little") or 1
         self._reader = FrameReader()
         self._request_number = 0
         self._reply_body: bytearray | None = None

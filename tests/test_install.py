@@ -67,5 +67,11 @@ def test_the_plain_install_with_no_compiler_and_the_oldest_numpy(source, pendulu
     assert list(json.loads(run(hdedge, "bench", policy, "--calls", "10", "--json").stdout)["latency_us"]) == ["numpy"]
     script = f"from hdedge.runtime import load_policy; print(load_policy({policy!r}).act([0, 0.1, 0, 0])[0] > 0)"
     assert run(hdedge.with_name("python"), "-c", script, cwd=tmp_path).stdout == "True\n"
-    for command, extra in (["train"], "train"), (["export"], "train"), (["demo"], "train"), (["eval", policy], "sim"):
-        assert f"hdedge[{extra}]" in run(hdedge, *command, status=2, cwd=tmp_path).stderr
+    needs = {
+        "train": [["train"], ["export"], ["demo"], ["adapt", policy], ["learn", "folder"], ["report", policy]],
+        "sim": [["eval", policy], ["new", "robot.xml", "--out", "robot"]],
+        "cluster": [["sweep"]],
+    }
+    for extra, commands in needs.items():
+        for command in commands:
+            assert f"hdedge[{extra}]" in run(hdedge, *command, status=2, cwd=tmp_path, input="").stderr

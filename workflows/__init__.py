@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ..runtime.errors import require_extra
+
 if TYPE_CHECKING:
     from .adaptation.entry import AdaptResult as AdaptResult
     from .adaptation.entry import adapt as adapt
@@ -22,21 +24,23 @@ if TYPE_CHECKING:
     from .sweeping.entry import SweepResult as SweepResult
     from .sweeping.entry import sweep as sweep
 
-_HOMES = {
-    "adaptation.entry": ("AdaptResult", "adapt"),
-    "adaptation.export": ("AdaptedExport", "export_adapted"),
-    "adaptation.robot_eval": ("RobotEvaluation", "evaluate_on_robot"),
-    "scaffold": ("NewTask", "new_task"),
-    "chain": ("ChainResult", "Stage", "train_chain"),
-    "demonstration": ("DemoResult", "demo"),
-    "reporting.entry": ("ReportResult", "report"),
-    "sweeping.entry": ("SweepResult", "sweep"),
-}
+# Each module, the extra that it needs, and its public names.
+_HOMES = (
+    ("adaptation.entry", None, ("AdaptResult", "adapt")),
+    ("adaptation.export", "train", ("AdaptedExport", "export_adapted")),
+    ("adaptation.robot_eval", None, ("RobotEvaluation", "evaluate_on_robot")),
+    ("chain", "train", ("ChainResult", "Stage", "train_chain")),
+    ("demonstration", "train", ("DemoResult", "demo")),
+    ("reporting.entry", "train", ("ReportResult", "report")),
+    ("scaffold", "sim", ("NewTask", "new_task")),
+    ("sweeping.entry", "cluster", ("SweepResult", "sweep")),
+)
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
+    for module, extra, names in _HOMES:
         if name in names:
-            found = globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
-            return found
+            if extra:
+                require_extra(extra, "This job")
+            return getattr(importlib.import_module(f".{module}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

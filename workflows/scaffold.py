@@ -7,22 +7,19 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ..runtime.errors import InputError, require_extra
+import mujoco
+
+from ..runtime.errors import InputError
 from ..runtime.files import StrPath, read_limited, write_atomically
-
-require_extra("sim", "Making a task")
-
-import mujoco  # noqa: E402
-
-from ..sim.make import quieten_mujoco  # noqa: E402
-from ..sim.mjcf_model import (  # noqa: E402
+from ..sim.make import quieten_mujoco
+from ..sim.mjcf_model import (
     MAX_MODEL_BYTES,
     action_names,
     load_model,
     sources_of,
     unmeasured_joints,
 )
-from ..sim.mujoco_names import sets_position  # noqa: E402
+from ..sim.mujoco_names import sets_position
 
 TASK_FILE = "task.py"
 _HZ = 50
