@@ -21,12 +21,14 @@ from hdedge.train.checkpoint import Checkpoint
 
 WORKERS = 1  # results depend on the number, so it is fixed
 SEEDS = range(6)
+MLP_SETTINGS = {"actor": "mlp", "steps": 600_000, "gamma": 0.98, "log_std": -1.0, "mlp_lr": 1e-3}
+MLP_SETTINGS |= dict.fromkeys(("eval_every", "checkpoint_every"), 30_000)
 # The task, the settings of its training, and the return that the teacher must have.
 CASES: dict[str, tuple[str, dict[str, Any], float]] = {
     "inverted-pendulum": ("InvertedPendulum-v5", {"steps": 30_000}, 1000),
     "hopper": ("Hopper-v5", {"steps": 700_000}, 3000),
     "halfcheetah": ("HalfCheetah-v5", {"steps": 600_000}, 5000),
-    "halfcheetah-mlp": ("HalfCheetah-v5", {"actor": "mlp", "steps": 400_000, "checkpoint_every": 40_000}, 3550),
+    "halfcheetah-mlp": ("HalfCheetah-v5", MLP_SETTINGS, 3550),
 }
 
 
