@@ -16,6 +16,7 @@ from ..sim.workers import Workers
 from ..train.moments import Moments
 from ..train.snapshots import Greedy
 from .imitate import action_loss, imitate, regression_targets, spot_check_rows
+from .paths import follow
 from .prune import prune_by_norm, prune_greedily
 from .rounding import imitate_on_grid, integer_outputs
 from .teacher import Teacher
@@ -40,15 +41,15 @@ class Distiller:
         """One whose later states stay its own, so that a poor student's do not burden the next."""
         return copy.copy(self)
 
-    def _labelled_visit(self, controller: Controller, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        observations, features = visit(self._workers, controller, count, self._rng)
+    def _labelled_visit(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
+        observations, features = (visit if noisy else follow)(self._workers, controller, count, self._rng)
         inputs = observations if self._teacher.is_foreign else features
         outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
         return observations, features, np.concatenate(outputs).astype(np.float32)
 
-    def visit_with(self, student: FloatBlock, count: int) -> None:
+    def visit_with(self, student: FloatBlock, count: int, noisy: bool) -> None:
         old = self.observations, self.features, self._outputs
-        new = self._labelled_visit(Greedy(student, self._teacher.interface), count)
+        new = self._labelled_visit(Greedy(student, self._teacher.interface), count, noisy)
         self.observations, self.features, self._outputs = map(np.concatenate, zip(old, new, strict=True))
 
     def _random_block(self, dimensions: int) -> FloatBlock:

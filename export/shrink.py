@@ -24,13 +24,17 @@ class Stage(NamedTuple):
     states: int  # visited in each round
     steps: int  # of fitting in each round
     reach: float  # a search gives up on a student that is then further than this below the share to keep
+    noisy: bool = False  # the student's actions are disturbed, so that it learns to recover
 
 
-# A student that starts from its teacher's own Φ needs little.
-STAGES_FROM_HD = (Stage(2, 6000, 400, 1.0), Stage(2, 10_000, 2000, 0.3), Stage(3, 15_000, 5000, 0.0))
+# A student that starts from its teacher's own Φ needs little. One that is short of capacity does better to spend it on
+# its own path than on states that only noise leads to, so later stages add none of those.
+STAGES_FROM_HD = (Stage(2, 6000, 400, 1.0, noisy=True), Stage(2, 10_000, 2000, 0.3), Stage(3, 15_000, 5000, 0.0))
 STAGES_FROM_OTHER = (
-    *(Stage(2, 8000, 1500, 0.6), Stage(3, 12_000, 4000, 0.15)),
-    *(Stage(3, 25_000, 10_000, 0.03), Stage(3, 50_000, 25_000, 0.0)),
+    Stage(2, 8000, 1500, 0.6, noisy=True),
+    Stage(3, 12_000, 4000, 0.15),
+    Stage(3, 25_000, 10_000, 0.03),
+    Stage(3, 50_000, 25_000, 0.0),
 )
 
 
@@ -95,7 +99,7 @@ class Shrinker:
         student = meanwhile(lambda: self._first_student(dimensions, parent), play_meanwhile)
         for rounds in self._stages():
             for stage in rounds:
-                self.distiller.visit_with(student, stage.states)
+                self.distiller.visit_with(student, stage.states, stage.noisy)
                 student = self.distiller.fit(student, stage.steps)
             if options.finetune:
                 from .finetune import finetune  # the only part of export that needs torch
