@@ -29,7 +29,7 @@ class Source(NamedTuple):
 
     channel: Channel
     array: str
-    index: int
+    address: int
 
 
 def _made_unique(names: list[str]) -> list[str]:

@@ -76,7 +76,12 @@ class MujocoTask(gym.Env):
         self.dt, self.max_episode_steps, self.render_mode = 1 / hz, max_episode_steps, render_mode
         self.front_end, self.safe_action, self.perturbations = front_end, safe_action, perturbations
         self._readers = [
-            (source.channel.name, getattr(self.data, source.array), source.index, encoders.get(source.channel.name, 0))
+            (
+                source.channel.name,
+                getattr(self.data, source.array),
+                source.address,
+                encoders.get(source.channel.name, 0),
+            )
             for source in sources
         ]
         self._reward, self._terminated, self._succeeded, self._start = reward, terminated, succeeded, start

@@ -143,7 +143,7 @@ class MLPActor(Actor):
                 module.bias.copy_(torch.tensor(layer["shift"]))
 
     def readout(self) -> list[nn.Parameter]:
-        return [self.head.weight, self.head.bias]
+        return list(self.head.parameters())
 
 
 def make_actor(inputs: int, heads: Heads, config: Config, squash: bool) -> Actor:

@@ -1,5 +1,11 @@
 """The hand-written gradients against autograd."""
 
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -122,3 +128,14 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
     torch.testing.assert_close(
         *([list(each.gradients.values()) for each in learner.optimizers] for learner in learners), atol=1e-5, rtol=1e-3
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it preloads GCC's sanitizer")
+def test_the_extension_is_clean_under_the_sanitizers(tmp_path):
+    source, flags = Path(__file__).parents[2] / "train/_fused.c", "-O1 -shared -fPIC -Wall -Wextra -Werror"
+    checks = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-isystem", sysconfig.get_path("include")]
+    subprocess.run(["gcc", *flags.split(), *checks, source, "-o", tmp_path / "_fused.so"], check=True)
+    runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    variables = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"}
+    driver = [sys.executable, Path(__file__).with_name("fused_driver.py")]
+    assert subprocess.check_output(driver, env=os.environ | variables | {"PYTHONPATH": str(tmp_path)}) == b"clean\n"

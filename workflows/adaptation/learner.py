@@ -105,7 +105,7 @@ class _Session:
                 learner.trains_actor = episode.phase in (ONLINE, EVALUATION)
                 report = learner.learn(rollout, tally.steps)
         if goes_back:
-            learner.go_back(tally.best_weights and actor_from_state(tally.best_weights))
+            learner.go_back(actor_from_state(tally.best_weights) if tally.best_weights else None)
         status = {"episode": episode.number, "phase": episode.phase, "steps": tally.steps, "broken": episode.broken}
         self._log(status | report | {"went_back": goes_back, "seconds": time.monotonic() - began})
         warm_up_has_ended = episode.phase == WARM_UP and self._schedule.learning_phase == CRITIC

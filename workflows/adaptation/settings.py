@@ -35,7 +35,7 @@ class Settings:
             if field.type is int and type(value) is not int:
                 value = parse_count(str(value))
             lowest = 1 if field.name in ("steps", "eval_episodes") else 0
-            if type(value) not in (int, float) or not lowest <= value <= MAX_STEPS:  # pyright: ignore
+            if isinstance(value, bool) or not isinstance(value, int | float) or not lowest <= value <= MAX_STEPS:
                 kind = "a whole number" if field.type is int else "a number"
                 raise InputError(
                     f"The setting {field.name} cannot be {getattr(self, field.name)!r}. "

@@ -41,7 +41,7 @@ class Setup:
         try:
             if data["format"] != FORMAT_VERSION:
                 raise InputError(f"its format is {data['format']!r}, not {FORMAT_VERSION}. Upgrade hdedge")
-            parts = {name: dict(data[name]) for name in ("learner", "base", "env")} | {
+            parts: dict[str, Any] = {name: dict(data[name]) for name in ("learner", "base", "env")} | {
                 "interface": Interface.from_json(data["interface"]),
                 "contract": Contract.from_json(data["contract"]),
                 "settings": Settings(**data["settings"]),
