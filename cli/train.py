@@ -21,7 +21,7 @@ from .common import Result
 @click.option("--config", type=common.PATH, help="A TOML file of settings, which override the preset.")
 @common.settings_option
 @click.option("--resume", type=common.PATH, help="Go on with this run, up to its --steps or a larger number.")
-@click.option("--init", type=common.PATH, help="Start a new run from this run's or checkpoint's weights.")
+@click.option("--init", type=common.PATH, help="Start a new run from a run's, checkpoint's or reference npz's weights.")
 @click.option("--device", help="cpu, cuda or cuda:N. [default: cpu]")
 @common.prints_result
 def command(env: str | None, env_flag: str | None, settings: dict[str, Any], **options: Any) -> Result:

@@ -16,12 +16,10 @@ from ..sim.workers import Workers
 from ..train.moments import Moments
 from ..train.snapshots import Greedy
 from .imitate import action_loss, imitate, regression_targets, spot_check_rows
-from .paths import follow
-from .prune import prune_by_norm, prune_greedily
+from .prune import prune_by_norm, prune_greedily, random_block
 from .rounding import imitate_on_grid, integer_outputs
 from .teacher import Teacher
 
-CANDIDATE_DIMENSIONS = 256  # drawn at random for a teacher that has no Φ to choose from
 INPUT_CLIP = 8.0  # in standard deviations, for a teacher that has no scaler
 _LABEL_ROWS = 4096
 
@@ -42,7 +40,7 @@ class Distiller:
         return copy.copy(self)
 
     def _labelled_visit(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
-        observations, features = (visit if noisy else follow)(self._workers, controller, count, self._rng)
+        observations, features = visit(self._workers, controller, count, self._rng, noisy)
         inputs = observations if self._teacher.is_foreign else features
         outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
         return observations, features, np.concatenate(outputs).astype(np.float32)
@@ -53,18 +51,14 @@ class Distiller:
         self.observations, self.features, self._outputs = map(np.concatenate, zip(old, new, strict=True))
 
     def _random_block(self, dimensions: int) -> FloatBlock:
-        inputs = self.features.shape[1]
-        statistics = Moments(inputs)
+        statistics = Moments(self.features.shape[1])
         statistics.add(self.features)
-        bandwidths = self._rng.uniform(0.3, 1.5, dimensions) / np.sqrt(inputs)
-        phi = (self._rng.standard_normal((inputs, dimensions)) * bandwidths).astype(np.float32)
-        readout = np.zeros((dimensions, self._heads.outputs), np.float32)
         scaler = self._teacher.scaler or statistics.scaler(INPUT_CLIP)
-        return FloatBlock(scaler, phi, readout, readout, readout[0], self._teacher.squash)
+        return random_block(scaler, self._heads.outputs, self._teacher.squash, dimensions, self._rng)
 
     def first_student(self, dimensions: int, method: str, parent: FloatBlock | None = None) -> FloatBlock:
         """Pruned from `parent`, or else from the teacher's own dimensions, or else from random ones."""
-        block = parent or self._teacher.block or self._random_block(max(CANDIDATE_DIMENSIONS, dimensions))
+        block = parent or self._teacher.block or self._random_block(dimensions)
         if method == "norm":
             return prune_by_norm(block, dimensions)
         targets = regression_targets(self._outputs, self._heads, block.squash)

@@ -4,10 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..runtime.float_block import FloatBlock
+from ..runtime.float_block import FloatBlock, InputScaler
 from .regression import WaveMoments
 
 _CHOOSING_ROWS = 8000  # enough to rank dimensions; the refit takes every row
+
+CANDIDATE_DIMENSIONS = 256
+
+
+def random_block(scaler: InputScaler, outputs: int, squash: bool, wanted: int, rng: np.random.Generator) -> FloatBlock:
+    """Dimensions to choose `wanted` from, for a teacher that has no Φ."""
+    inputs, dimensions = len(scaler.center), max(CANDIDATE_DIMENSIONS, wanted)
+    bandwidths = rng.uniform(0.3, 1.5, dimensions) / np.sqrt(inputs)
+    phi = (rng.standard_normal((inputs, dimensions)) * bandwidths).astype(np.float32)
+    readout = np.zeros((dimensions, outputs), np.float32)
+    return FloatBlock(scaler, phi, readout, readout, readout[0], squash)
 
 
 def prune_by_norm(block: FloatBlock, dimensions: int) -> FloatBlock:

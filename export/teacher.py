@@ -10,6 +10,7 @@ import numpy as np
 from ..runtime.errors import InputError
 from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.interface import Interface
+from ..runtime.newest import ADAPTATION_FILE
 from ..runtime.policy import POLICY_FILE
 from ..sim.episodes import Controller
 from ..sim.spec import EnvSpec, resolve_env
@@ -37,6 +38,8 @@ class Teacher:
 def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] | None) -> Teacher:
     if source.suffix == ".hde" or (source / POLICY_FILE).exists():
         raise InputError(f"{source} is an exported policy already. Export takes a training run or a checkpoint.")
+    if (source / ADAPTATION_FILE).exists():
+        raise InputError(f"{source} is a run of adapt. Export it with hdedge.workflows.export_adapted.")
     checkpoint = Checkpoint.load(best_checkpoint(source))
     spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
     with Task(spec) as task:

@@ -30,18 +30,19 @@ def _disturb(actions: np.ndarray, heads: Heads, noise: float, rng: np.random.Gen
     return heads.to_actions(unit)
 
 
-def _visit_share(controller: Controller, count: int, rng: np.random.Generator, bench: Workbench) -> Visits:
-    task, heads, states = bench.task, Heads(bench.task.interface.actions), []
-    stream, features, variations = FeatureStream(task.interface), [], itertools.cycle(_VARIATIONS)
+def _visit_share(controller: Controller, count: int, noisy: bool, rng: np.random.Generator, bench: Workbench) -> Visits:
+    task, heads, states, features = bench.task, Heads(bench.task.interface.actions), [], []
+    stream, variations = FeatureStream(task.interface), itertools.cycle(_VARIATIONS)
     while len(states) < count:
         noise, length = next(variations)
         observation = task.reset(int(rng.integers(seeds.DISTILLATION.start, seeds.DISTILLATION.stop)))
         controller.reset()
         stream.reset()
-        for _ in range(min(length or count, count - len(states))):
+        for _ in range(min(length or count, count - len(states)) if noisy else task.time_limit):
             states.append(observation)
             features.append(stream.step(observation))
-            action = _disturb(controller.act_batch(observation[None])[0], heads, noise, rng).astype(np.float32)
+            action = controller.act_batch(observation[None])[0]
+            action = _disturb(action, heads, noise, rng).astype(np.float32) if noisy else action
             stream.acted(action)
             outcome = task.step(action)
             observation = outcome.observation
@@ -50,8 +51,8 @@ def _visit_share(controller: Controller, count: int, rng: np.random.Generator, b
     return Visits(np.array(states), np.array(features))
 
 
-def visit(workers: Workers, controller: Controller, count: int, rng: np.random.Generator) -> Visits:
-    """About `count` states."""
+def visit(workers: Workers, controller: Controller, count: int, rng: np.random.Generator, noisy: bool = True) -> Visits:
+    """At least `count` states. If not `noisy`, they are of whole episodes on the controller's own path."""
     share = -(-count // workers.count)
-    shares = workers.run([partial(_visit_share, controller, share, own) for own in rng.spawn(workers.count)])
+    shares = workers.run([partial(_visit_share, controller, share, noisy, own) for own in rng.spawn(workers.count)])
     return Visits(*map(np.concatenate, zip(*shares, strict=True)))

@@ -16,28 +16,6 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
     return tensor.detach().cpu().numpy().copy()
 
 
-class _WaveReadout(torch.autograd.Function):
-    """cos θ · w_re + sin θ · w_im. Autograd would compute both waves again on its way back."""
-
-    @staticmethod
-    def forward(ctx: Any, phases: Tensor, w_re: Tensor, w_im: Tensor) -> Tensor:
-        cosines, sines = phases.cos(), phases.sin()
-        ctx.save_for_backward(cosines, sines, w_re, w_im)
-        return (cosines @ w_re).addmm_(sines, w_im)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        (gradient,), (cosines, sines, w_re, w_im) = gradients, ctx.saved_tensors
-        by_phase = None
-        if ctx.needs_input_grad[0]:
-            by_phase = (gradient @ w_im.T).mul_(cosines).addcmul_(gradient @ w_re.T, sines, value=-1)
-        return by_phase, (gradient.T @ cosines).T, (gradient.T @ sines).T
-
-
-def wave_readout(phases: Tensor, w_re: Tensor, w_im: Tensor) -> Tensor:
-    return _WaveReadout.apply(phases, w_re, w_im)  # pyright: ignore[reportReturnType]
-
-
 class _FusedWaves(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *tensors: Tensor) -> Tensor:
@@ -53,7 +31,8 @@ class _FusedWaves(torch.autograd.Function):
 def hd_outputs(x: Tensor, phi: Tensor, w_re: Tensor, w_im: Tensor) -> Any:
     """cos(x · phi) · w_re + sin(x · phi) · w_im, with gradients for the weights alone."""
     if not (fused.is_built() and x.is_cpu):
-        return wave_readout(x @ phi, w_re, w_im)
+        phases = x @ phi
+        return phases.cos() @ w_re + phases.sin() @ w_im
     weights = (phi, w_re, w_im) if torch.is_grad_enabled() else (phi.data, w_re.data, w_im.data)
     return _FusedWaves.apply(x, *weights)
 

@@ -75,12 +75,14 @@ def test_regression_gradient_is_that_of_the_weighted_squared_error(hidden):
 
 
 @pytest.mark.parametrize(("rows", "inputs", "size", "outputs"), [(1, 1, 1, 1), (256, 17, 256, 6), (37, 5, 41, 11)])
-def test_waves_match_autograd(lanes, rows, inputs, size, outputs):
+def test_waves_match_autograd(monkeypatch, lanes, rows, inputs, size, outputs):
     torch.manual_seed(rows)
     x, direction = 3 * torch.randn(rows, inputs), torch.randn(rows, outputs) / rows
     shapes = ((inputs, size), (size, outputs), (size, outputs))
-    phi, w_re, w_im = weights = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    in_c, expected = hd_outputs(x, *weights), (x @ phi).cos() @ w_re + (x @ phi).sin() @ w_im
+    weights = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    in_c = hd_outputs(x, *weights)
+    monkeypatch.setattr(fused, "is_built", lambda: False)
+    expected = hd_outputs(x, *weights)
     torch.testing.assert_close(in_c, expected, atol=2e-4, rtol=1e-4)
     found, wanted = (torch.autograd.grad(values, weights, direction) for values in (in_c, expected))
     torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)

@@ -10,7 +10,6 @@ from hdedge.runtime import ActionChannel
 from hdedge.runtime.heads import Heads
 from hdedge.train.algorithms import make_learner
 from hdedge.train.moments import Moments
-from hdedge.train.networks import wave_readout
 from hdedge.train.off_policy import Minibatch
 from hdedge.train.plan import settle
 from hdedge.train.ppo import standardise
@@ -27,11 +26,6 @@ def learner_for(interface, **settings):
     for parameter in learner.actor.parameters():
         parameter.data.add_(torch.randn_like(parameter), alpha=0.1)
     return learner
-
-
-def test_wave_gradients_match_finite_differences():
-    arguments = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((5, 7), (7, 2), (7, 2))]
-    assert torch.autograd.gradcheck(wave_readout, arguments)
 
 
 @pytest.mark.parametrize("unit_actions", [True, False])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...export.imitate import imitate, regression_targets
 from ...export.options import Options
-from ...export.prune import prune_greedily
+from ...export.prune import prune_greedily, random_block
 from ...export.quantise import quantise
 from ...runtime.contract import Contract
 from ...runtime.float_block import FloatBlock, InputScaler
@@ -27,12 +27,6 @@ def _zero_block(inputs: np.ndarray, heads: Heads) -> IntegerBlock:
     scaler = InputScaler(np.zeros(count, np.float32), np.ones(count, np.float32), 1.0)
     block = quantise(FloatBlock(scaler, np.zeros((count, 1)), readout, readout, readout[0], True), heads, 8, inputs)
     return replace(block, readout=0 * block.readout, bias=0 * block.bias)
-
-
-def _random_block(scaler: InputScaler, heads: Heads, dimensions: int, rng: np.random.Generator) -> FloatBlock:
-    inputs, readout = len(scaler.center), np.zeros((dimensions, heads.outputs), np.float32)
-    phi = rng.standard_normal((inputs, dimensions)) * rng.uniform(0.3, 1.5, dimensions) / np.sqrt(inputs)
-    return FloatBlock(scaler, phi.astype(np.float32), readout, readout, readout[0], squash=True)
 
 
 def _error(r: np.ndarray, outputs: np.ndarray) -> float:
@@ -60,11 +54,10 @@ def shrink_residual(
     held_out, fitted = np.split(rng.permutation(inputs), [max(len(inputs) // 10, 1)])
     wanted, outputs = teacher.outputs(held_out), teacher.outputs(fitted)
     for size in sizes:
-        start = (
-            teacher if isinstance(teacher, FloatBlock) else _random_block(teacher.scaler, heads, max(size, 512), rng)
-        )
+        is_hd = isinstance(teacher, FloatBlock)
+        start = teacher if is_hd else random_block(teacher.scaler, heads.outputs, True, size, rng)
         student = start
-        if start is not teacher or size < start.dimensions:
+        if not is_hd or size < start.dimensions:
             student = prune_greedily(start, size, fitted, regression_targets(outputs, heads, True))
             student = imitate(student, heads, fitted, outputs, _FIT_STEPS[type(teacher)], rng)
         float_error = _error(np.tanh(student.outputs(held_out)), wanted)
