@@ -41,7 +41,7 @@ CASES = {
         "halfcheetah:6", "HalfCheetah-v5", {"motor_gain": 0.8, "motor_offset": [0.25, -0.25] * 3}, 50_000, {}, True
     ),
     "payload": Case("halfcheetah:6", "HalfCheetah-v5", {"mass_scale": {"torso": 2.5}}, 50_000),
-    "furuta": Case("furuta:0", returns.FURUTA, {"motor_gain": 0.5, "motor_offset": 0.15}, 50_000),
+    "furuta": Case("furuta:1", returns.FURUTA, {"motor_gain": 0.5, "motor_offset": 0.15}, 50_000),
     "pid": Case(f"{PID_FILE}:PID", f"{PID_FILE}:make", {}, 20_000, {"scale": 0.1}),
 }
 

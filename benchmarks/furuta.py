@@ -22,6 +22,7 @@ from hdedge.firmware_bridge.link import Link
 from hdedge.runtime import load_policy
 from hdedge.sim.evaluation import task_for
 
+(SEED,) = returns.CASES["furuta"].seeds
 TEST = {"randomised": False, "action_delay": 1, "mass_scale": "0.8..1.2"}
 EPISODES, EPISODE_STEPS, HELD_STEPS, HELD_DEGREES = range(10_000, 10_100), 500, 200, 15
 
@@ -48,8 +49,8 @@ def on_the_uno(bundle: Path, _: Path) -> dict[str, Any]:
 def main(names: list[str]) -> None:
     rows = []
     for name in names or ("furuta", "furuta-plain"):
-        made = returns.result(name, 0)
-        board = measured(f"{name}-uno", partial(on_the_uno, RESULTS / f"{name}-0/bundle"))
+        made = returns.result(name, SEED)
+        board = measured(f"{name}-uno", partial(on_the_uno, RESULTS / f"{name}-{SEED}/bundle"))
         rows.append([name, made["train_seconds"], made["return"], made["bytes"], *board.values()])
     print_table(["training", "seconds", "return in its own task", "bytes", "successes", "mismatches", "max µs"], rows)
 

@@ -17,6 +17,7 @@ from common import measured, print_table, train_and_export
 EXAMPLES = Path(__file__).parents[1] / "examples"
 GEARED_CART = f"{EXAMPLES}/geared_cart.py:make"
 FURUTA = f"{EXAMPLES}/furuta/task.py:make"
+FURUTA_SETTINGS = {"steps": 800_000, "log_std": -0.5}
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ CASES = {
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
     "halfcheetah-td3": Case("HalfCheetah-v5", {"config": EXAMPLES / "halfcheetah_td3.toml"}, (8,), {"D": 128}),
-    "furuta": Case(FURUTA, {"steps": 1_000_000}, (0,), {"D": 32}),
-    "furuta-plain": Case(FURUTA, {"steps": 1_000_000, "env_args": {"randomised": False}}, (0,), {"D": 32}),
+    "furuta": Case(FURUTA, FURUTA_SETTINGS, (1,), {"D": 32}),
+    "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (1,), {"D": 32}),
 }
 HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes"]
 

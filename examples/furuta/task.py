@@ -40,7 +40,8 @@ def height(observation: dict[str, float]) -> float:
 
 def reward(observation: dict[str, float], action: dict[str, float]) -> float:
     centred = (3 + math.cos(observation["arm"] * RADIANS)) / 4
-    return height(observation) ** 2 * centred - 0.05 * action["motor"] ** 2
+    up = height(observation)  # a pendulum that only lingers at the top must earn far less than one that stays there
+    return (0.2 * up + 0.8 * up**16) * centred - 0.05 * action["motor"] ** 2
 
 
 def terminated(observation: dict[str, float]) -> bool:
