@@ -2,9 +2,10 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from .mujoco_names import mujoco_parts
 from .task import Task
 
 _FRAMES_PER_SECOND = 30
+_CLOSING_S = 60
 VIDEO_SUFFIXES = (".mp4", ".gif", ".webm")
 
 
@@ -33,7 +35,12 @@ def viewer(task: Task) -> Iterator[Callable[[Tick], None]]:
         raise InputError("The viewer needs a display, and there is none. Record with --video instead.")
     import mujoco.viewer
 
-    with mujoco.viewer.launch_passive(model, data) as window:
+    earlier_threads = set(threading.enumerate())
+    with ExitStack() as stack:
+        window = mujoco.viewer.launch_passive(model, data)
+        for thread in set(threading.enumerate()) - earlier_threads:
+            stack.callback(thread.join, _CLOSING_S)  # or GLFW's exit handler can deadlock with the drawing thread
+        stack.enter_context(window)
         shown = 0.0
 
         def show(_: Tick) -> None:

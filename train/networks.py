@@ -29,8 +29,8 @@ class _FusedWaves(torch.autograd.Function):
 
 
 def hd_outputs(x: Tensor, phi: Tensor, w_re: Tensor, w_im: Tensor) -> Any:
-    """cos(x · phi) · w_re + sin(x · phi) · w_im, with gradients for the weights alone."""
-    if not (fused.is_built() and x.is_cpu):
+    """cos(x · phi) · w_re + sin(x · phi) · w_im."""
+    if x.requires_grad or not (fused.is_built() and x.is_cpu):
         phases = x @ phi
         return phases.cos() @ w_re + phases.sin() @ w_im
     weights = (phi, w_re, w_im) if torch.is_grad_enabled() else (phi.data, w_re.data, w_im.data)

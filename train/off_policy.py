@@ -117,7 +117,7 @@ class OffPolicy(Learner[C]):
         report: dict[str, float] = {}
         for _ in range(int(blocks)):
             report |= self._update_block(scaler, steps)
-        return {**report, "updates": self.updates.done}
+        return report and {**report, "updates": self.updates.done}
 
     @torch.no_grad()
     def _targets(self, drawn: Transitions, scaler: InputScaler) -> np.ndarray:

@@ -3,7 +3,6 @@
 import csv
 import os
 import shutil
-import subprocess
 
 import imageio_ffmpeg
 import pytest
@@ -92,5 +91,5 @@ def test_video(pendulum_bundle, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs xvfb-run")
 def test_viewer(pendulum_bundle):
-    command = ["xvfb-run", "-a", *HDEDGE, "run", pendulum_bundle, "--steps", "20", "--view"]
-    assert "20 steps" in subprocess.run(command, env=HEADLESS, capture_output=True, text=True, check=True).stdout
+    command = ["xvfb-run", "-a", "timeout", "120", *HDEDGE]
+    assert "20 steps" in hdedge("run", pendulum_bundle, "--steps", 20, "--view", command=command, env=HEADLESS).stdout

@@ -149,7 +149,7 @@ def test_a_run_can_start_from_anothers_weights(tiny_run, tmp_path):
     started = train(init=tiny_run, out=tmp_path / "ppo", seed=9, **TINY | still | {"steps": 128})
     best = load_tree(tiny_run / "best.safetensors")["learner"]["weights"]
     assert started.steps == 128
-    for name in ("actor.phi", "actor.w_re", "value.0.weight"):
+    for name in ("actor.phi", "actor.w_re", "value.weights"):
         np.testing.assert_allclose(weights(started.run)[name], best[name], atol=1e-6)
     with pytest.raises(InputError, match="same actor and D"):
         train(init=tiny_run, out=tmp_path / "other", D=17)

@@ -31,7 +31,7 @@ def test_the_reference_chain_prunes_without_rescaling_or_forgetting(tmp_path, mo
     parent, child = Checkpoint.load(tmp_path / "best.safetensors"), starts[1]
     kept = np.isin(parent.actor.block.phi[0], child["actor"].block.phi[0])
     np.testing.assert_allclose(child["actor"].block.w_re, parent.actor.block.w_re[kept], rtol=1e-5)
-    for name in ("distribution.log_std", "value.0.weight", "actor.beta_average"):
+    for name in ("distribution.log_std", "value.weights", "actor.beta_average"):
         np.testing.assert_array_equal(child["weights"][name], parent.tree["learner"]["weights"][name])
     assert train_chain(resume=tmp_path).stages == result.stages
 

@@ -11,7 +11,9 @@ from click.testing import CliRunner
 from hdedge.cli.main import main
 from hdedge.runtime.errors import CheckError, InputError
 from hdedge.sim import evaluate, seeds
-from hdedge.workflows import sweep, sweep_files, sweep_results
+from hdedge.workflows import sweep
+from hdedge.workflows.sweeping import files as sweep_files
+from hdedge.workflows.sweeping import results as sweep_results
 from hdedge.workflows.sweeping.plan import new_plan
 from hdedge.workflows.sweeping.trial import CHOICE_SEEDS, Delivery, Outcome, run_trial
 from support.envs import spec

@@ -18,7 +18,8 @@ from ray.cluster_utils import Cluster
 from hdedge.runtime import load_policy
 from hdedge.sim import evaluate
 from hdedge.train.checkpoint import Checkpoint
-from hdedge.workflows import sweep, sweep_ray
+from hdedge.workflows import sweep
+from hdedge.workflows.sweeping import cluster as sweep_ray
 from support.commands import hdedge, start_hdedge, wait_for
 
 SHORT = {"steps": 2048, "D": 16, "rollout_steps": 256, "eval_episodes": 2}
