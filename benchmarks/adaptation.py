@@ -23,6 +23,7 @@ from hdedge.train import train
 from hdedge.workflows import adapt, export_adapted
 
 PID_FILE = Path(__file__).parents[1] / "examples/pid_pendulum.py"
+SEEDS, D = (3, 4, 5), 128
 EVAL_SEEDS = range(10_000, 10_020)
 
 
@@ -36,13 +37,12 @@ class Case:
     against_scratch: bool = False
 
 
+WEAK = {"motor_gain": 0.8, "motor_offset": [0.25, -0.25] * 3}
 CASES = {
-    "weak-motors": Case(
-        "halfcheetah:6", "HalfCheetah-v5", {"motor_gain": 0.8, "motor_offset": [0.25, -0.25] * 3}, 50_000, {}, True
-    ),
-    "payload": Case("halfcheetah:6", "HalfCheetah-v5", {"mass_scale": {"torso": 2.5}}, 50_000),
-    "furuta": Case("furuta:1", returns.FURUTA, {"motor_gain": 0.5, "motor_offset": 0.15}, 50_000),
-    "pid": Case(f"{PID_FILE}:PID", f"{PID_FILE}:make", {}, 20_000, {"scale": 0.1}),
+    "weak-motors-a": Case("halfcheetah:6", "HalfCheetah-v5", WEAK, 50_000, {"updates_per_step": 2}, True),
+    "weak-motors-b": Case("halfcheetah-b:100", "HalfCheetah-v5", WEAK, 50_000, {}, True),
+    "heavy-pendulum": Case("furuta:2", returns.FURUTA, {"hanging": True, "mass_scale": {"pendulum": 2.5}}, 40_000),
+    "pid": Case(f"{PID_FILE}:PID", f"{PID_FILE}:make", {}, 10_000, {"scale": 0.1}),
 }
 
 
@@ -69,7 +69,7 @@ def base_of(case: Case) -> tuple[str | Path, float | None, float]:
 
 def adapted(case: Case, base: str | Path, seed: int, folder: Path) -> dict[str, Any]:
     options = {"env": case.env, "env_args": case.change, "steps": case.steps, "seed": seed, **case.settings}
-    exported = export_adapted(adapt(base, out=folder / "run", **options).run, out=folder / "bundle", force=True)
+    exported = export_adapted(adapt(base, out=folder / "run", **options).run, out=folder / "bundle", D=D, force=True)
     passed = exported.gate and exported.gate.passed
     return {"return": evaluate(exported.bundle).return_mean, "bytes": exported.bytes, "passed": passed}
 
@@ -86,9 +86,11 @@ def main(arguments: list[str]) -> None:
         name, _, only_seed = argument.partition(":")
         case, rows = CASES[name], []
         base, before, after = base_of(case)
-        for seed in [int(only_seed)] if only_seed else range(3):
+        for seed in [int(only_seed)] if only_seed else SEEDS:
             ours = measured(f"adapt-{name}-{seed}", partial(adapted, case, base, seed))
-            scratch = case.against_scratch and measured(f"scratch-{name}-{seed}", partial(from_scratch, case, seed))
+            scratch = case.against_scratch and measured(
+                f"scratch-weak-motors-{seed}", partial(from_scratch, case, seed)
+            )
             won = f"{(ours['return'] - after) / (before - after):.0%}" if before else ""
             gate = "passed" if ours["passed"] else "FAILED"
             rows.append([seed, ours["return"], won, gate, ours["bytes"], scratch["return"] if scratch else ""])

@@ -2,8 +2,8 @@
 
     python benchmarks/furuta.py [furuta] [furuta-plain]
 
-Each of 100 episodes has one step of delay, and each body's mass is off by up to 20%. The board gets counts alone.
-An episode succeeds if the pendulum is within 15° of upright for all of its last two seconds.
+Each of 100 episodes starts hanging, has one step of delay, and each body's mass is off by up to 20%. The board gets
+counts alone. An episode succeeds if the pendulum is within 15° of upright for its last two seconds.
 """
 
 import math
@@ -23,7 +23,7 @@ from hdedge.runtime import load_policy
 from hdedge.sim.evaluation import task_for
 
 (SEED,) = returns.CASES["furuta"].seeds
-TEST = {"randomised": False, "action_delay": 1, "mass_scale": "0.8..1.2"}
+TEST = {"randomised": False, "hanging": True, "action_delay": 1, "mass_scale": "0.8..1.2"}
 EPISODES, EPISODE_STEPS, HELD_STEPS, HELD_DEGREES = range(10_000, 10_100), 500, 200, 15
 
 

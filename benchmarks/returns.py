@@ -17,7 +17,7 @@ from common import measured, print_table, train_and_export
 EXAMPLES = Path(__file__).parents[1] / "examples"
 GEARED_CART = f"{EXAMPLES}/geared_cart.py:make"
 FURUTA = f"{EXAMPLES}/furuta/task.py:make"
-FURUTA_SETTINGS = {"steps": 800_000, "log_std": -0.5}
+FURUTA_SETTINGS = {"config": EXAMPLES / "furuta/train.toml"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ CASES = {
     "hopper": Case("Hopper-v5", {"steps": 1_000_000}, (6, 7, 8)),
     "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}, (6, 7, 8)),
     "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (6, 7, 8)),
+    "halfcheetah-b": Case(
+        "HalfCheetah-v5",
+        {"steps": 1_000_000, "workers": 1, "log_std": -0.85, "gae_lambda": 0.91, "eval_episodes": 3},
+        (100,),
+    ),
     "cartpole-ppo": Case("CartPole-v1", {"steps": 100_000}),
     "cartpole-gpro": Case("CartPole-v1", {"steps": 100_000, "algo": "gpro"}),
     "geared-cart": Case(GEARED_CART, {"steps": 200_000, "gamma": 0.95, "beta": 2}),
@@ -42,8 +47,8 @@ CASES = {
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
     "halfcheetah-td3": Case("HalfCheetah-v5", {"config": EXAMPLES / "halfcheetah_td3.toml"}, (8,), {"D": 128}),
-    "furuta": Case(FURUTA, FURUTA_SETTINGS, (1,), {"D": 32}),
-    "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (1,), {"D": 32}),
+    "furuta": Case(FURUTA, FURUTA_SETTINGS, (2,), {"D": 32}),
+    "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (2,), {"D": 32}),
 }
 HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes"]
 

@@ -60,7 +60,7 @@ class MujocoTask(gym.Env):
         front_end: FrontEnd | None = None,
         safe_action: Any = None,
         perturbations: Mapping[str, Any] | None = None,
-        start: Callable[[Any, Any, np.random.Generator], object] = _nudge,
+        start: Callable[[Any, Any, np.random.Generator], object] | None = None,
         succeeded: Callable[[Named], bool] | None = None,
         render_mode: str | None = None,
     ) -> None:
@@ -102,7 +102,7 @@ class MujocoTask(gym.Env):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         mujoco.mj_resetDataKeyframe(self.model, self.data, 0 if self.model.nkey else -1)
-        self._start(self.model, self.data, self.np_random)
+        (self._start or _nudge)(self.model, self.data, self.np_random)
         self._steps = 0
         return np.array(list(self._read().values()), np.float32), {}
 

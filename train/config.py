@@ -165,15 +165,16 @@ class SPGRConfig(SPGConfig, frozen=True, kw_only=True):
 class ResidualConfig(TD3Config, frozen=True, kw_only=True):
     """The learner of `hdedge adapt`."""
 
-    residual_penalty: NonNegative = 0.02  # on the mean of r², where values are near 5
+    residual_penalty: NonNegative = 0.003  # on the mean of r², where values are near 2
     spread_floor: Positive = 1e-3  # of an input, in its own units
 
     D: Dimensions = 128
-    beta: Positive = 0.7
+    beta: Positive = 1.2
     obs_clip: Positive = 5.0
-    gamma: Fraction = 0.98
-    n_step: Annotated[int, Meta(ge=1, le=1000)] = 5
-    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 0.5
+    gamma: Fraction = 0.95
+    n_step: Annotated[int, Meta(ge=1, le=1000)] = 3
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    target_noise: NonNegative = 0.1
     actor_lr: Positive = 1e-3
     phi_lr: Positive = 5e-4
     mlp_lr: Positive = 3e-4

@@ -57,7 +57,14 @@ def reset(robot: Any) -> None:
     input("Turn the arm back to the front, let the pendulum hang still, then press Enter. ")
 
 
-def make(randomised: bool = True, render_mode: str | None = None) -> Any:
+def start_either_way(model: Any, data: Any, rng: Any) -> None:
+    """Some episodes start near the top, so that balancing is learned long before swinging up can get there."""
+    data.qpos[:] = rng.uniform(-0.05, 0.05, 2)
+    if rng.random() < 0.4:
+        data.qpos[:] = rng.uniform(-0.5, 0.5), math.pi + rng.uniform(-0.3, 0.3)
+
+
+def make(randomised: bool = True, hanging: bool = False, render_mode: str | None = None) -> Any:
     from hdedge.sim import MujocoTask
 
     return MujocoTask(
@@ -70,6 +77,7 @@ def make(randomised: bool = True, render_mode: str | None = None) -> Any:
         front_end=FRONT_END,
         safe_action=["off"],
         perturbations=RANDOMISED if randomised else {},
+        start=None if hanging else start_either_way,
         succeeded=succeeded,
         render_mode=render_mode,
     )

@@ -9,6 +9,7 @@ from .boards import background, wait_until
 SERVO, CONTROLLER = f"{servo.__file__}:make", f"{servo.__file__}:proportional"
 OFFSET = {"motor_offset": 0.3}
 QUICK = {"D": 16, "critic_hidden": (32, 32), "minibatch": 64, "gamma": 0.8, "n_step": 2, "actor_lr": 0.01}
+QUICK |= {"updates_per_step": 0.5}
 QUICK_FLAGS = [f"--set={name}={str(value).strip('()')}" for name, value in QUICK.items()]
 _HIDDEN = ("torch", "gymnasium", "mujoco", "onnx", "onnxruntime", "msgspec", "rich", "safetensors")
 PLAIN_HDEDGE = [

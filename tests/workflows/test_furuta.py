@@ -49,7 +49,7 @@ def test_training_reads_the_features_that_the_exported_policy_computes(tmp_path)
 
 
 def test_back_emf_limits_the_arms_speed():
-    with Task(EnvSpec(TASK, {"randomised": False})) as task:
+    with Task(EnvSpec(TASK, {"randomised": False, "hanging": True})) as task:
         task.reset(0)
         for _ in range(600):
             task.env.step(np.array([0.25]))

@@ -26,7 +26,7 @@ class Settings:
     eval_every: int = 0  # auto
     eval_episodes: int = 3
     warm_up_noise: float = 0.3  # on r
-    noise: float = 0.3
+    noise: float = 0.2
     tolerance: float = 0.1  # the share of the base's return by which an evaluation may fall short
 
     def __post_init__(self) -> None:

@@ -101,7 +101,7 @@ def test_no_return_reaches_across_a_missed_period():
 
 
 def test_the_learner_applies_the_contract_and_freezes_its_normaliser():
-    rng, residual = np.random.default_rng(0), learner(minibatch=8)
+    rng, residual = np.random.default_rng(0), learner(minibatch=8, updates_per_step=0.5)
     inputs = np.hstack([rng.normal(5, [3, 0], (41, 2)), rng.uniform(-1, 1, (41, 2))]).astype(np.float32)
     rollout = episode_rollout(inputs, inputs[1:, 2:3], rng.normal(size=40), np.zeros(40, bool))
     residual.warm_up(rollout)
