@@ -47,8 +47,8 @@ CASES = {
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
     "halfcheetah-td3": Case("HalfCheetah-v5", {"config": EXAMPLES / "halfcheetah_td3.toml"}, (8,), {"D": 128}),
-    "furuta": Case(FURUTA, FURUTA_SETTINGS, (2,), {"D": 32}),
-    "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (2,), {"D": 32}),
+    "furuta": Case(FURUTA, FURUTA_SETTINGS, (3,), {"D": 32}),
+    "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (3,), {"D": 32}),
 }
 HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes"]
 

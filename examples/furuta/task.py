@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from hdedge.runtime import Angle, FrontEnd, LastAction, Velocity
+from hdedge.runtime import Angle, FrontEnd, LastAction, Reading, Velocity
 
 MODEL = Path(__file__).parent / "furuta.xml"
 HZ = 100
@@ -15,7 +15,7 @@ RADIANS = math.tau / COUNTS
 
 FRONT_END = FrontEnd(
     [
-        Angle("arm", per_turn=COUNTS),
+        Reading("arm", scale=RADIANS),
         Angle("pendulum", per_turn=COUNTS),
         Velocity("arm", scale=RADIANS, wrap=COUNTER),
         Velocity("pendulum", scale=RADIANS, wrap=COUNTER),
@@ -39,7 +39,7 @@ def height(observation: dict[str, float]) -> float:
 
 
 def reward(observation: dict[str, float], action: dict[str, float]) -> float:
-    centred = (3 + math.cos(observation["arm"] * RADIANS)) / 4
+    centred = 1 - 0.6 * min(abs(observation["arm"]) / COUNTS, 1)
     up = height(observation)  # a pendulum that only lingers at the top must earn far less than one that stays there
     return (0.2 * up + 0.8 * up**16) * centred - 0.05 * action["motor"] ** 2
 
@@ -60,7 +60,7 @@ def reset(robot: Any) -> None:
 def start_either_way(model: Any, data: Any, rng: Any) -> None:
     """Some episodes start near the top, so that balancing is learned long before swinging up can get there."""
     data.qpos[:] = rng.uniform(-0.05, 0.05, 2)
-    if rng.random() < 0.4:
+    if rng.random() < 0.25:
         data.qpos[:] = rng.uniform(-0.5, 0.5), math.pi + rng.uniform(-0.3, 0.3)
 
 
