@@ -41,7 +41,9 @@ WEAK = {"motor_gain": 0.8, "motor_offset": [0.25, -0.25] * 3}
 CASES = {
     "weak-motors-a": Case("halfcheetah:6", "HalfCheetah-v5", WEAK, 50_000, {"updates_per_step": 2}, True),
     "weak-motors-b": Case("halfcheetah-b:100", "HalfCheetah-v5", WEAK, 50_000, {}, True),
-    "heavy-pendulum": Case("furuta:3", returns.FURUTA, {"hanging": True, "mass_scale": {"pendulum": 2.5}}, 30_000),
+    "heavy-pendulum": Case(
+        "furuta:3", returns.FURUTA, {"hanging": True, "mass_scale": {"pendulum": 2}}, 30_000, {"gamma": 0.98}
+    ),
     "pid": Case(f"{PID_FILE}:PID", f"{PID_FILE}:make", {}, 10_000, {"scale": 0.1}),
 }
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,13 @@ from .task import Task
 
 _FRAMES_PER_SECOND = 30
 _CLOSING_S = 60
-VIDEO_SUFFIXES = (".mp4", ".gif", ".webm")
+# A palette for each frame of a GIF: a fixed one gives edges false colours.
+_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_CODECS: dict[str, dict[str, Any]] = {
+    ".mp4": {},
+    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", _PALETTE]},
+    ".webm": {"codec": "libvpx-vp9"},
+}
 
 
 def _has_display() -> bool:
@@ -66,8 +73,8 @@ def _render(task: Task) -> np.ndarray:
 
 def check_can_record(path: Path, task: Task) -> None:
     require_extra("sim", "Recording a video", ["imageio_ffmpeg"])
-    if path.suffix not in VIDEO_SUFFIXES:
-        raise InputError(f"A video's name must end in {', '.join(VIDEO_SUFFIXES)}, not '{path.name}'.")
+    if path.suffix not in _CODECS:
+        raise InputError(f"A video's name must end in {', '.join(_CODECS)}, not '{path.name}'.")
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{path} exists, or its folder does not. Record to another file.")
     if mujoco_parts(task.env)[0] and not _has_display() and os.environ.get("MUJOCO_GL", "glfw") == "glfw":
@@ -84,9 +91,8 @@ def recorder(task: Task, path: Path) -> Iterator[Callable[[Tick], None]]:
     stride = max(round(hz / _FRAMES_PER_SECOND), 1)
     task.reset()
     height, width = _render(task).shape[:2]
-    codec = {".gif": {"codec": "gif", "pix_fmt_out": "rgb8"}, ".webm": {"codec": "libvpx-vp9"}}.get(path.suffix, {})
     with staged_file(path.resolve()) as staging:
-        options = {"fps": hz / stride, "macro_block_size": 2, "ffmpeg_log_level": "error", **codec}
+        options = {"fps": hz / stride, "macro_block_size": 2, "ffmpeg_log_level": "error", **_CODECS[path.suffix]}
         with closing(imageio_ffmpeg.write_frames(str(staging), (width, height), **options)) as video:
             video.send(None)
 
