@@ -1,15 +1,16 @@
 """RLtools' PPO, the fastest peer. It compiles on first use, and needs libopenblas-dev."""
 
 import itertools
+import os
 from collections.abc import Callable
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import rltools
 
+os.environ["RL_TOOLS_DISABLE_MKL"] = "1"  # it then takes OpenBLAS; it refuses to look for MKL beside torch
 ENVS, STEPS_PER_ENV = 16, 128
-# Its own defaults (64 environments, minibatch 64, entropy 0.01, no normalisation) learn these tasks more slowly.
+# Common PPO values for MuJoCo, with our own rollout's shape. They were not tuned further.
 SETTINGS = {
     "NORMALIZE_OBSERVATIONS": True,
     "N_ENVIRONMENTS": ENVS,
@@ -22,7 +23,7 @@ SETTINGS = {
 }
 
 
-def trainer(env: str, seed: int, **changes: Any) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
+def trainer(env: str, seed: int) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
     """A function that trains a little and returns the steps that it took, and the greedy policy."""
     seeds = itertools.count(1000 * seed)
 
@@ -31,11 +32,10 @@ def trainer(env: str, seed: int, **changes: Any) -> tuple[Callable[[], int], Cal
         made.reset(seed=next(seeds))
         return made
 
-    settings, name = SETTINGS | changes, "_".join([env.partition("-")[0], *changes])
-    state = rltools.PPO(make, enable_evaluation=False, interface_name=name, **settings).State(seed)
+    state = rltools.PPO(make, enable_evaluation=False, interface_name=env.partition("-")[0], **SETTINGS).State(seed)
 
     def train() -> int:
         state.step()
-        return settings["N_ENVIRONMENTS"] * settings["ON_POLICY_RUNNER_STEPS_PER_ENV"]
+        return ENVS * STEPS_PER_ENV
 
     return train, lambda observation: state.action(observation.astype(np.float32)).clip(-1, 1)
