@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import gymnasium as gym
 import numpy as np
-import rltools
 
 os.environ["RL_TOOLS_DISABLE_MKL"] = "1"  # it then takes OpenBLAS; it refuses to look for MKL beside torch
+import rltools
+
 ENVS, STEPS_PER_ENV = 16, 128
 # Common PPO values for MuJoCo, with our own rollout's shape. They were not tuned further.
 SETTINGS = {
