@@ -38,12 +38,13 @@ def command(policy: Path | None, junit: Path | None, **options: Any) -> Result:
         check_can_write_junit(junit)
     common.note(f"Testing on {target}.")
     try:
-        report = run_hil(policy, **options)
+        loaded = load_policy(policy)
+        report = run_hil(loaded, **options)
     except HdedgeError as error:
         if junit:  # or an earlier report would stand as this run's
             write_junit(junit, "hdedge.hil", [Check("run", False, str(error))])
         raise
-    warn_if_too_late(policy, load_policy(policy), report.compute_us.p99)
+    warn_if_too_late(policy, loaded, report.compute_us.p99)
     if junit:
         write_junit(junit, "hdedge.hil", report.checks)
     failed = [f"{check.name} ({check.detail})" for check in report.checks if not check.passed]

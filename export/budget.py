@@ -2,7 +2,6 @@
 
 import tempfile
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,11 @@ from ..firmware_bridge.boards import board_named
 from ..firmware_bridge.project import write_project
 from ..firmware_bridge.project_sources import policy_ram_bytes
 from ..runtime.errors import CheckError, InputError
-from ..runtime.float_block import FloatBlock, InputScaler
 from ..runtime.heads import Heads
-from ..runtime.model import WEIGHT_TYPES, PolicyModel
+from ..runtime.model import IntegerBlock, PolicyModel
 from ..runtime.policy import Policy
 from ..runtime.policy_file import encode
 from .board_time import COSTS, action_seconds
-from .quantise import quantise
 from .teacher import Teacher
 
 TIME_SHARE = 0.8  # of the period; the rest is for sensors, motors and the link
@@ -27,11 +24,7 @@ _FLASH_MARGIN = 256  # for the gate's record, and code that differs with the siz
 def _blank_policy(teacher: Teacher, dimensions: int, bits: int) -> Policy:
     """As large as a student of that size."""
     interface, heads = teacher.interface, Heads(teacher.interface.actions)
-    ones, readout = np.ones((interface.feature_count, 1), np.float32), np.zeros((1, heads.outputs), np.float32)
-    scaler = InputScaler(0 * ones[:, 0], ones[:, 0], 1.0)
-    block = quantise(FloatBlock(scaler, ones, readout, readout, readout[0], teacher.squash), heads, bits, ones.T)
-    shapes = {"phi": (dimensions, len(ones)), "readout": (heads.outputs, dimensions, 2)}
-    block = replace(block, **{name: np.zeros(shape, WEIGHT_TYPES[bits]) for name, shape in shapes.items()})
+    block = IntegerBlock.blank(interface.feature_count, heads.outputs, dimensions, bits, teacher.squash)
     ranges = np.zeros((len(interface.observations), 2), np.float32)
     return Policy(encode(PolicyModel(interface, block, ranges, {"env": teacher.spec.to_json()})))
 

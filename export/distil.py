@@ -51,9 +51,10 @@ class Distiller:
         self.observations, self.features, self._outputs = map(np.concatenate, zip(old, new, strict=True))
 
     def _random_block(self, dimensions: int) -> FloatBlock:
-        statistics = Moments(self.features.shape[1])
-        statistics.add(self.features)
-        scaler = self._teacher.scaler or statistics.scaler(INPUT_CLIP)
+        if not (scaler := self._teacher.scaler):
+            statistics = Moments(self.features.shape[1])
+            statistics.add(self.features)
+            scaler = statistics.scaler(INPUT_CLIP)
         return random_block(scaler, self._heads.outputs, self._teacher.squash, dimensions, self._rng)
 
     def first_student(self, dimensions: int, method: str, parent: FloatBlock | None = None) -> FloatBlock:

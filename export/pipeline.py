@@ -119,9 +119,7 @@ def export(
             raise GateError(message, gate, block.dimensions, len(policy.data))
 
     onnx_graph = to_onnx(policy)
-    checks = verify_backends(policy, onnx_graph, judged.observations)
-    if checks["c_matches"] is None:
-        say("There is no C extension and no C compiler here, so C was not compared. Run the self-test on the target.")
+    checks = verify_backends(policy, onnx_graph, judged.observations, say)
     folder = Path(out) if out else _new_folder(origin, teacher, block.dimensions)
     report = {
         "gate": asdict(gate),

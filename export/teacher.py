@@ -43,12 +43,7 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     checkpoint = Checkpoint.load(best_checkpoint(source))
     spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
     with Task(spec) as task:
-        checkpoint.interface.require_match(task.interface, spec.name)
-    if checkpoint.interface.front_end != task.interface.front_end:
-        raise InputError(
-            f"{spec.name} has another front end than the run was trained with, so its weights would read the wrong "
-            "features. Put the earlier one back (`hdedge inspect` shows it), or train again."
-        )
+        checkpoint.require_fit(task.interface, spec.name)
     controller = Greedy(actor, task.interface)
     return Teacher(
         spec, task.interface, controller, actor.outputs, actor.squash, actor.scaler, hd_block_of(actor), checkpoint

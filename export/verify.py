@@ -4,6 +4,7 @@ import ctypes
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +119,9 @@ def _onnx_error(policy: Policy, features: np.ndarray, exact: np.ndarray, onnx: n
     return float(errors.max())
 
 
-def verify_backends(policy: Policy, onnx_graph: bytes, visited: np.ndarray) -> dict[str, Any]:
+def verify_backends(
+    policy: Policy, onnx_graph: bytes, visited: np.ndarray, say: Callable[[str], None] | None = None
+) -> dict[str, Any]:
     """`visited` are raw observations. Returns what was checked, as JSON values.
 
     `c_matches` is None where there is no way to run C.
@@ -129,6 +132,8 @@ def verify_backends(policy: Policy, onnx_graph: bytes, visited: np.ndarray) -> d
         in_c = _play(Policy(policy.data, "c"), episodes)
     else:
         in_c = _actions_from_compiled_sources(policy, episodes)
+    if in_c is None and say:
+        say("There is no C extension and no C compiler here, so C was not compared. Run the self-test on the target.")
     if in_c is not None and in_c.tobytes() != exact.tobytes():
         raise CheckError("The C kernel and its NumPy twin give different actions. This is a bug in hdedge; report it.")
     features, onnx = _run_onnx(policy, onnx_graph, episodes, exact)

@@ -15,19 +15,7 @@ from .policy_file import encode
 
 def _idle_policy(interface: Interface) -> bytes:
     """The smallest policy file with this front end, since the kernel runs nothing but policy files."""
-    inputs, outputs = interface.feature_count, sum(channel.outputs for channel in interface.actions)
-    block = IntegerBlock(
-        phi=np.zeros((1, inputs), np.int8),
-        readout=np.zeros((outputs, 1, 2), np.int8),
-        center=np.zeros(inputs, np.float32),
-        inv_scale=np.ones(inputs, np.float32),
-        limit=np.ones(inputs, np.int16),
-        bias=np.zeros(outputs, np.int32),
-        multiplier=np.ones(outputs, np.int16),
-        shift=np.zeros(outputs, np.uint8),
-        phase_shift=0,
-        squash=False,
-    )
+    block = IntegerBlock.blank(interface.feature_count, sum(channel.outputs for channel in interface.actions))
     return encode(PolicyModel(interface, block, np.zeros((len(interface.observations), 2), np.float32)))
 
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,6 +63,22 @@ class IntegerBlock:
         bounds = np.floor(magnitudes) + 1 if self.bits == 32 else magnitudes
         if (bounds.sum((1, 2)) * WAVE_PEAK + np.abs(self.bias.astype(np.float64)) >= 2**31).any():
             raise InputError("its readout can overflow 32 bits, which would reverse an action")
+
+    @classmethod
+    def blank(cls, inputs: int, outputs: int, dimensions: int = 1, bits: int = 8, squash: bool = False) -> Self:
+        """A block whose every output is zero."""
+        return cls(
+            phi=np.zeros((dimensions, inputs), WEIGHT_TYPES[bits]),
+            readout=np.zeros((outputs, dimensions, 2), WEIGHT_TYPES[bits]),
+            center=np.zeros(inputs, np.float32),
+            inv_scale=np.ones(inputs, np.float32),
+            limit=np.ones(inputs, np.int16),
+            bias=np.zeros(outputs, np.int32),
+            multiplier=np.ones(outputs, np.int16),
+            shift=np.zeros(outputs, np.uint8),
+            phase_shift=0,
+            squash=squash,
+        )
 
     @property
     def dimensions(self) -> int:

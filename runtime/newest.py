@@ -8,6 +8,13 @@ from .policy import POLICY_FILE
 RUNS = Path("runs")
 LAST_CHECKPOINT = "last.safetensors"
 ADAPTATION_FILE = "adapt.json"
+JOURNAL_FOLDER = "journal"
+
+
+def _changed_at(marker: Path) -> int:
+    """An adaptation writes its marker once, and then only adds episodes to its journal."""
+    journal = marker.with_name(JOURNAL_FOLDER)
+    return max(marker.stat().st_mtime_ns, journal.stat().st_mtime_ns if journal.is_dir() else 0)
 
 
 def _newest_folder(names: tuple[str, ...], what: str, remedy: str) -> Path:
@@ -15,7 +22,7 @@ def _newest_folder(names: tuple[str, ...], what: str, remedy: str) -> Path:
     markers = [path for path in found if not any(part.startswith(".") for part in path.parts)]
     if not markers:
         raise InputError(f"There is no {what} under {RUNS}/. Name one, or make one with: {remedy}")
-    return max(markers, key=lambda path: path.stat().st_mtime_ns).parent
+    return max(markers, key=_changed_at).parent
 
 
 def newest_run() -> Path:

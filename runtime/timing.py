@@ -1,7 +1,7 @@
 """How long one action takes on each backend, on this machine."""
 
+import math
 import time
-from collections.abc import Callable
 from itertools import cycle, islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from .files import StrPath
 from .latency import Latency, LatencyHistogram
 from .policy import ONNX_FILE, Policy, installed_backends, load_policy, policy_path
 
+TIMED_CALLS = 20_000
 _WARM_UP_CALLS = 200
 
 
@@ -22,23 +23,26 @@ def sample_observations(policy: Policy, count: int) -> list[Any]:
     return [layout.build(row) if layout else row for row in rows]
 
 
-def _time_calls(act: Callable[[Any], Any], observations: list[Any], calls: int) -> Latency:
-    histogram, now = LatencyHistogram(), time.perf_counter_ns
+def time_actions(policy: Policy, calls: int = TIMED_CALLS, max_seconds: float = math.inf) -> LatencyHistogram:
+    """Each time includes one reading of the clock."""
+    observations, act, now = sample_observations(policy, 256), policy.act, time.perf_counter_ns
+    for observation in observations[:_WARM_UP_CALLS]:
+        act(observation)
+    histogram, deadline = LatencyHistogram(), now() + 1e9 * max_seconds
     for observation in islice(cycle(observations), calls):
         began = now()
         act(observation)
         histogram.add(now() - began)
-    return histogram.summary()
+        if began > deadline:
+            break
+    return histogram
 
 
-def time_backends(path: StrPath, calls: int = 20_000) -> dict[str, Latency]:
+def time_backends(path: StrPath, calls: int = TIMED_CALLS) -> dict[str, Latency]:
     """The latency of `policy.act` on each backend that can run here. Each time includes one reading of the clock."""
     results = {}
     for backend in installed_backends():
         if backend == "onnx" and not policy_path(path).with_name(ONNX_FILE).exists():
             continue
-        policy = load_policy(path, backend)
-        observations = sample_observations(policy, 256)
-        _time_calls(policy.act, observations, _WARM_UP_CALLS)
-        results[backend] = _time_calls(policy.act, observations, calls)
+        results[backend] = time_actions(load_policy(path, backend), calls).summary()
     return results

@@ -1,9 +1,10 @@
 """Plays whole episodes with any controller."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -52,12 +53,15 @@ def play_episode(task: Task, controller: Controller, seed: int) -> Episode:
             return Episode(total, length, failed, outcome.unstable)
 
 
-def _play_share(controller: Controller, seeds: Sequence[int], bench: Workbench) -> list[Episode]:
-    return [play_episode(bench.task, controller, seed) for seed in seeds]
+def _play_share(
+    controller: Controller, seeds: Sequence[int], changes: Mapping[str, Any], bench: Workbench
+) -> list[Episode]:
+    with Task(replace(bench.spec, args={**bench.spec.args, **changes})) if changes else nullcontext(bench.task) as task:
+        return [play_episode(task, controller, seed) for seed in seeds]
 
 
-def play(workers: Workers, controller: Controller, seeds: Sequence[int]) -> list[Episode]:
-    """One episode for each seed, in the order of the seeds."""
+def play(workers: Workers, controller: Controller, seeds: Sequence[int], **changes: Any) -> list[Episode]:
+    """One episode for each seed, in the order of the seeds. `changes` replace arguments of the workers' task."""
     count = workers.count
-    shares = workers.run([partial(_play_share, controller, seeds[index::count]) for index in range(count)])
+    shares = workers.run([partial(_play_share, controller, seeds[index::count], changes) for index in range(count)])
     return [shares[index % count][index // count] for index in range(len(seeds))]

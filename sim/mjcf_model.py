@@ -11,9 +11,9 @@ import numpy as np
 from ..runtime.errors import InputError
 from ..runtime.files import check_readable
 from ..runtime.interface import Channel
+from .model_files import MAX_MODEL_BYTES
 from .mujoco_names import JOINT_UNITS, actuator_name, check_actuator, joint_name
 
-MAX_MODEL_BYTES = 2**26
 _SENSOR_UNITS = {
     **dict.fromkeys(("GYRO", "BALLANGVEL", "FRAMEANGVEL"), "rad/s"),
     **dict.fromkeys(("ACCELEROMETER", "FRAMELINACC"), "m/s^2"),

@@ -1,4 +1,4 @@
-"""How a real robot differs from its simulation. docs/reality.md describes each setting."""
+"""How a real robot differs from its simulation. docs/own-robot.md describes each setting."""
 
 from collections import deque
 from collections.abc import Mapping

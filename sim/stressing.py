@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,14 @@ from ..runtime.errors import InputError
 from ..runtime.files import StrPath, write_atomically
 from ..runtime.policy import Policy, load_policy
 from ..runtime.stress_file import stress_path
-from .episodes import Controller, IdleController, play_episode
+from .episodes import Controller, IdleController, play
 from .evaluation import Evaluation, task_for
 from .mujoco_names import mujoco_parts
 from .perturbations import SETTINGS
 from .seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .task import Task
 from .visits import visit
-from .workers import Workbench, Workers, available_cores
+from .workers import Workers, available_cores
 
 MAX_DELAY_STEPS = 32
 _SHOWN_DELAYS = 3  # tried even after one has failed
@@ -59,20 +58,12 @@ class Stress:
     curves: dict[str, list[StressPoint]]
 
 
-def _play_changed(controller: Controller, changes: dict[str, Any], seeds: range, bench: Workbench) -> list[Any]:
-    with Task(replace(bench.spec, args=bench.spec.args | changes)) as task:
-        return [play_episode(task, controller, seed) for seed in seeds]
-
-
 class _Trials:
     def __init__(self, workers: Workers, seeds: range, say: Callable[[str], None]) -> None:
         self._workers, self._seeds, self._say = workers, seeds, say
 
     def evaluate(self, controller: Controller, **changes: Any) -> Evaluation:
-        count = self._workers.count
-        jobs = [partial(_play_changed, controller, changes, self._seeds[index::count]) for index in range(count)]
-        shares = self._workers.run(jobs)
-        return Evaluation.of([shares[index % count][index // count] for index in range(len(self._seeds))])
+        return Evaluation.of(play(self._workers, controller, self._seeds, **changes))
 
     def point(self, policy: Policy, name: str, value: float, **changes: Any) -> StressPoint:
         result = self.evaluate(policy, **changes)

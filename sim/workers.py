@@ -15,7 +15,7 @@ from .spec import EnvSpec
 from .task import Task
 
 MAX_WORKERS = 256
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # The pipes move off stdin and stdout before any import, so that nothing that is printed can corrupt them.
 _BOOTSTRAP = f"""
 import os, sys
@@ -94,7 +94,7 @@ class Workers:
                 [sys.executable, "-c", _BOOTSTRAP, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | ONE_THREAD,
                 process_group=0,  # Ctrl-C at a terminal reaches the parent alone
             )
             for _ in range(count)

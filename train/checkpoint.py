@@ -97,6 +97,15 @@ class Checkpoint:
                 raise KeyError(*missing)
             return cls(path, tree, Interface.from_json(tree["interface"]), snapshot_from_state(tree["actor"]))
 
+    def require_fit(self, interface: Interface, task_name: str) -> None:
+        """Weights need their own front end too, which an exported policy would carry with it."""
+        self.interface.require_match(interface, task_name)
+        if self.interface.front_end != interface.front_end:
+            raise InputError(
+                f"{task_name} has another front end than the run was trained with, so its weights would read the wrong "
+                "features. Put the earlier one back (`hdedge inspect` shows it), or train again."
+            )
+
     def describe(self) -> dict[str, Any]:
         """What `hdedge inspect` shows, as JSON values."""
         shown = {key: self.tree[key] for key in ("env", "steps", "score", "config", "interface")}

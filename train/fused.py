@@ -73,10 +73,10 @@ class WavePass:
         self.outputs = np.empty((len(x), w_re.shape[1]), np.float32)
         _fused.waves_forward(self._sizes, MAX_LANES, phi, w_re, w_im, x, self._saved, self.outputs)
 
-    def backward(self, by_outputs: np.ndarray, into: Sequence[np.ndarray] = ()) -> Sequence[np.ndarray]:
-        """The gradients of phi, w_re and w_im, in new arrays or in those given."""
+    def backward(self, by_outputs: np.ndarray) -> Sequence[np.ndarray]:
+        """The gradients of phi, w_re and w_im."""
         assert _fused
-        gradients = into or [np.empty_like(weights) for weights in self._weights]
+        gradients = [np.empty_like(weights) for weights in self._weights]
         _fused.waves_backward(self._sizes, MAX_LANES, *self._weights, self._x, self._saved, by_outputs, *gradients)
         return gradients
 

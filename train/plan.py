@@ -101,9 +101,7 @@ def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **r
     with Task(spec) as task:
         task.reset(seed=0)
     if earlier:
-        earlier.interface.require_match(task.interface, spec.name)
-        if earlier.interface.front_end != task.interface.front_end:
-            raise InputError(f"The front end of {spec.name} has changed since those weights learned. Train a new run.")
+        earlier.require_fit(task.interface, spec.name)
     _check(config, task.interface)
     replay = None if rest.get("resume") else _replay_source(config, task.interface)
     return Plan(settle(config), spec, task.interface, replay=replay, **rest)

@@ -5,25 +5,18 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import mujoco
 
 from ..runtime.errors import InputError
-from ..runtime.files import StrPath, read_limited, write_atomically
+from ..runtime.files import StrPath, write_atomically
 from ..sim.make import quieten_mujoco
-from ..sim.mjcf_model import (
-    MAX_MODEL_BYTES,
-    action_names,
-    load_model,
-    sources_of,
-    unmeasured_joints,
-)
+from ..sim.mjcf_model import action_names, load_model, sources_of, unmeasured_joints
+from ..sim.model_files import model_files
 from ..sim.mujoco_names import sets_position
 
 TASK_FILE = "task.py"
 _HZ = 50
-_MAX_FILES = 10_000
 
 _TEMPLATE = '''\
 """Train with: hdedge train task.py:make
@@ -96,29 +89,10 @@ class NewTask:
     notes: list[str]  # what the model lacks, though it trains
 
 
-def _named_files(model: Path) -> set[Path]:
-    """The model, its includes and its assets."""
-    found, unread, folders, names = {model}, [model], {model.parent}, []
-    while unread and len(found) < _MAX_FILES:
-        xml = unread.pop()
-        folders.add(xml.parent)
-        for element in ElementTree.fromstring(read_limited(xml, MAX_MODEL_BYTES)).iter():
-            folders |= {model.parent / text for key, text in element.items() if key.endswith("dir") and "/" not in key}
-            names += [text for key, text in element.items() if key.startswith("file")]
-        for path in {Path(os.path.normpath(folder / name)) for folder in folders for name in names} - found:
-            if path.is_file():
-                found.add(path)
-                unread += [path] * (path.suffix == ".xml")
-    return found
-
-
 def _place_model(model: Path, folder: Path) -> str:
     """Copies the model beside the task if its files all lie in its own folder. Returns its path from the task."""
-    try:
-        files = _named_files(model)
-    except ElementTree.ParseError:  # MuJoCo's parser is the more lenient
-        files = set()
-    if model.is_relative_to(folder) or not files or not all(path.is_relative_to(model.parent) for path in files):
+    files, is_complete = model_files(model)
+    if model.is_relative_to(folder) or not is_complete or not all(path.is_relative_to(model.parent) for path in files):
         return Path(os.path.relpath(model, folder)).as_posix()
     copies = {path: folder / path.relative_to(model.parent) for path in files}
     for path, copy in copies.items():
@@ -160,7 +134,6 @@ def new_task(model: StrPath, out: StrPath) -> NewTask:
     loaded = load_model(path)
     if (folder / TASK_FILE).exists():
         raise InputError(f"{folder / TASK_FILE} exists, so it was left alone. Choose another --out.")
-    _task_text(loaded, "")  # a channel's name may be refused, and then nothing should have been written
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / TASK_FILE, _task_text(loaded, _place_model(path, folder.resolve())))
     notes = [

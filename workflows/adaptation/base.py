@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class Base:
         if self.policy:
             self.policy.interface.require_match(plant, plant_name)
             return self.policy.interface
-        return replace(plant, observation_layout=None).with_base_action_inputs()
+        return plant.with_base_action_inputs()
 
     def outside(self, plant: Interface) -> OutsideBase | None:
         return OutsideBase(self.controller, plant) if self.controller else None

@@ -168,7 +168,7 @@ def export_adapted(
     policy = Policy(encode(model))
     onnx_graph = to_onnx(policy)
     facts = {"base_return": base_return, "improved": bool(adaptation.weights), "residual_error": error}
-    report = {"checks": verify_backends(policy, onnx_graph, adaptation.observations), **facts}
+    report = {"checks": verify_backends(policy, onnx_graph, adaptation.observations, say), **facts}
     folder = Path(out) if out else numbered_path(run, f"bundle-D{block.dimensions}")
     report = write_bundle(folder, policy, onnx_graph, c_name, boards, report | ({"gate": asdict(gate)} if gate else {}))
     return AdaptedExport(

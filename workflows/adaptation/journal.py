@@ -9,6 +9,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.files import read_limited, write_atomically
+from ...runtime.newest import JOURNAL_FOLDER
 from .packet import MAX_PACKET_BYTES, pack, unpack
 
 
@@ -54,7 +55,7 @@ class Episode:
 
 class Journal:
     def __init__(self, run: Path) -> None:
-        self._folder = run / "journal"
+        self._folder = run / JOURNAL_FOLDER
         self._count = len(list(self._folder.glob("[0-9]*.episode")))
 
     def __len__(self) -> int:

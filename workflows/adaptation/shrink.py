@@ -1,7 +1,6 @@
 """Fits an integer block to a float residual, on the recorded episodes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ...export.options import Options
 from ...export.prune import prune_greedily, random_block
 from ...export.quantise import quantise
 from ...runtime.contract import Contract
-from ...runtime.float_block import FloatBlock, InputScaler
+from ...runtime.float_block import FloatBlock
 from ...runtime.heads import Heads
 from ...runtime.interface import ActionChannel
 from ...runtime.model import FULL_SCALE, IntegerBlock
@@ -20,13 +19,6 @@ from ...runtime.twin import BlockTwin
 CLOSE_ENOUGH = 0.05  # the root mean square error in r at which `auto` stops
 _ROUNDING_ALLOWANCE = 0.005  # what 8 bits may add to that error
 _FIT_STEPS = {FloatBlock: 3000, Perceptron: 8000}
-
-
-def _zero_block(inputs: np.ndarray, heads: Heads) -> IntegerBlock:
-    count, readout = inputs.shape[1], np.zeros((1, heads.outputs), np.float32)
-    scaler = InputScaler(np.zeros(count, np.float32), np.ones(count, np.float32), 1.0)
-    block = quantise(FloatBlock(scaler, np.zeros((count, 1)), readout, readout, readout[0], True), heads, 8, inputs)
-    return replace(block, readout=0 * block.readout, bias=0 * block.bias)
 
 
 def _error(r: np.ndarray, outputs: np.ndarray) -> float:
@@ -48,7 +40,7 @@ def shrink_residual(
 ) -> tuple[IntegerBlock, float]:
     """The first of `sizes` that is close enough, or else the last, and its error on rows that it was not fitted on."""
     heads, rng = Heads([ActionChannel(str(at)) for at in contract.channels]), np.random.default_rng(options.seed)
-    block, error = _zero_block(inputs, heads), 0.0
+    block, error = IntegerBlock.blank(inputs.shape[1], heads.outputs, squash=True), 0.0
     if teacher is None:
         return block, error
     held_out, fitted = np.split(rng.permutation(inputs), [max(len(inputs) // 10, 1)])

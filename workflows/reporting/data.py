@@ -2,12 +2,10 @@
 
 import csv
 import math
-import time
 from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -24,7 +22,6 @@ from ...runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, n
 from ...runtime.policy import POLICY_FILE, Policy
 from ...runtime.stress_file import STRESS_FILE
 from ...runtime.tick_log import channel_columns
-from ...runtime.timing import sample_observations
 from ...train.checkpoint import load_tree, reading
 from ...train.curves import CURVES_FILE
 from ...train.run_folder import CONFIG_FILE
@@ -34,9 +31,6 @@ from ..sweeping.plan import PLAN_FILE
 MAX_JSON_BYTES = 2**24
 MAX_CSV_BYTES = 2**30
 MAX_BUNDLES = 200
-TIMED_CALLS = 20_000
-_MAX_TIMING_NS = 10**9
-_WARM_UP_CALLS = 200
 _RUN_MARKERS = (CURVES_FILE, LAST_CHECKPOINT, ADAPTATION_FILE)
 _MAX_MAGNITUDE = 1e30  # a chart's own arithmetic overflows near the end of a float's range
 
@@ -231,19 +225,4 @@ def read_loop_times(log: Path, interface: Interface | None) -> LatencyHistogram:
     histogram = LatencyHistogram()
     for microseconds in times.tolist():
         histogram.add(round(microseconds * 1e3))
-    return histogram
-
-
-def time_actions(policy: Policy) -> LatencyHistogram:
-    """Each time includes one reading of the clock."""
-    observations, act, now = sample_observations(policy, 256), policy.act, time.perf_counter_ns
-    for observation in observations[:_WARM_UP_CALLS]:
-        act(observation)
-    histogram, deadline = LatencyHistogram(), now() + _MAX_TIMING_NS
-    for observation in islice(cycle(observations), TIMED_CALLS):
-        began = now()
-        act(observation)
-        histogram.add(now() - began)
-        if began > deadline:
-            break
     return histogram

@@ -14,6 +14,7 @@ from ...runtime.errors import HdedgeError
 from ...runtime.interface import ActionChannel, Interface
 from ...runtime.latency import LatencyHistogram
 from ...runtime.policy import Policy, load_policy
+from ...runtime.timing import time_actions
 from ...train.curves import CURVES_FILE
 from ..plots import printable
 from . import charts, data
@@ -172,7 +173,7 @@ class Sections:
             return self._loop_times, "Loop", f"ticks of the whole loop (observe, infer, apply), from {self._log.name}"
         policy = self._bundle()[1]
         where = f"({policy.backend} backend) on the {platform.machine()} machine that made this page"
-        return data.time_actions(policy), "Action", f"calls of policy.act {where}"
+        return time_actions(policy, max_seconds=1), "Action", f"calls of policy.act {where}"
 
     def latency(self) -> list[Html]:
         histogram, what, method = self._timed()

@@ -18,7 +18,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from ...runtime.errors import InputError
 from ...runtime.interrupts import deferred_interrupt
-from ...sim.workers import available_cores
+from ...sim.workers import ONE_THREAD, available_cores
 from .files import TaskFiles
 from .plan import MAX_TRIALS, SweepPlan, Trial
 from .trial import Delivery, crashed, run_trial
@@ -31,7 +31,7 @@ _CONNECT_S = 10
 _OBJECT_STORE_BYTES = 2**28  # a larger result goes through the disk
 _MAX_TEMP_PATH = 20  # Ray's sockets lie deep in it, and a socket's path has 107 bytes at most
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
 
 Deliveries = Generator[tuple[Trial, Delivery], None, None]
 
@@ -57,7 +57,7 @@ def _start_here(stack: ExitStack, cores: int) -> None:
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hde", dir=parent, ignore_cleanup_errors=True))
     stack.callback(ray.shutdown)
     # Trials work in that folder too, so that one that is killed leaves nothing. Ray asks a metadata service about TPUs.
-    with patch.dict(os.environ, _ONE_THREAD | {"TMPDIR": folder}):
+    with patch.dict(os.environ, ONE_THREAD | {"TMPDIR": folder}):
         resources = {"num_cpus": cores, "num_gpus": 0, "resources": {"TPU": 0}}
         storage = {"object_store_memory": _OBJECT_STORE_BYTES, "_temp_dir": folder}
         ray.init("local", include_dashboard=False, **resources, **storage, **_QUIET)

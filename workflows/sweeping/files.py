@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
-from xml.etree import ElementTree
 
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import read_limited
 from ...runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT
 from ...runtime.policy import POLICY_FILE
 from ...runtime.user_code import split_reference
+from ...sim.model_files import MODEL_SUFFIXES, model_files
 from ...sim.spec import FEATURE_FUNCTION
 from .plan import PLAN_FILE, SweepPlan
 
@@ -22,14 +21,12 @@ MAX_RETURNED_BYTES = 2**30
 # By absolute path, without the first slash. A node lays them out under a root of its own, so relative paths hold.
 TaskFiles = dict[str, bytes]
 
-_MODELS = (".xml", ".mjcf", ".urdf")
 _TASK_SUFFIXES = (
-    *(".py", *_MODELS, ".mjb", ".stl", ".obj", ".msh", ".png"),
+    *(".py", *MODEL_SUFFIXES, ".mjb", ".stl", ".obj", ".msh", ".png"),
     *(".json", ".toml", ".yaml", ".yml", ".csv", ".txt", ".npy", ".npz"),
 )
 # A folder that holds one of these is a Python environment, or something that hdedge wrote.
 _NOT_TASK_FOLDERS = ("pyvenv.cfg", "conda-meta", LAST_CHECKPOINT, ADAPTATION_FILE, POLICY_FILE, PLAN_FILE)
-_ASSET_FOLDERS = ("meshdir", "texturedir", "assetdir")
 
 
 def _walk(folder: Path, *, everything: bool) -> Iterator[Path]:
@@ -43,28 +40,6 @@ def _walk(folder: Path, *, everything: bool) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__pycache__")
         wanted = (name for name in sorted(names) if everything or name.lower().endswith(_TASK_SUFFIXES))
         yield from (Path(place, name) for name in wanted if not name.startswith("."))
-
-
-def _elements(model: Path) -> Iterator[ElementTree.Element]:
-    with suppress(ElementTree.ParseError, ValueError, LookupError):  # a fault in a model is for MuJoCo to report
-        yield from ElementTree.fromstring(read_limited(model, MAX_CARRIED_BYTES)).iter()
-
-
-def _model_parts(model: Path) -> set[Path]:
-    """The model, and the files that it includes or uses, wherever they lie."""
-    folders, names, found, read = set(), set(), {model}, set()
-    while unread := [path for path in found - read if path.suffix.lower() in _MODELS]:
-        for file in unread:
-            read.add(file)
-            folders.add(file.parent)
-            for key, value in (item for element in _elements(file) for item in element.items()):
-                if key in _ASSET_FOLDERS:
-                    folders.add(model.parent / value)
-                elif key.startswith("file"):
-                    names.add(value)
-        paths = (os.path.abspath(folder / name) for folder in folders for name in names)
-        found |= {Path(path) for path in paths if os.path.isfile(path)}
-    return found
 
 
 def _code_folders(plan: SweepPlan) -> Iterator[Path]:
@@ -90,7 +65,7 @@ def _needed(plan: SweepPlan) -> Iterator[Path]:
 def gather(plan: SweepPlan) -> TaskFiles:
     sizes: dict[Path, int] = {}
     for path in filter(Path.is_file, _needed(plan)):
-        for part in _model_parts(path):
+        for part in model_files(path).paths if path.suffix.lower() in MODEL_SUFFIXES else [path]:
             sizes[part] = part.stat().st_size
         if len(sizes) > MAX_FILES or sum(sizes.values()) > MAX_CARRIED_BYTES:
             raise InputError(
