@@ -9,11 +9,11 @@ from ..runtime.errors import InputError
 from ..runtime.float_block import FloatBlock
 from ..train.checkpoint import Checkpoint
 from ..train.config import Config, PPOConfig
+from ..train.entry import run_plan
 from ..train.plan import Plan, settle
 from ..train.run_folder import own_best_checkpoint
 from ..train.settings import make_config
 from ..train.snapshots import hd_block_of
-from ..train.trainer import run_plan
 from .options import Options
 from .teacher import Teacher
 

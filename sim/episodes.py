@@ -1,15 +1,16 @@
 """Plays whole episodes with any controller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from ..runtime.interface import Interface
-from .task import Task
+from .lockstep import Lockstep
+from .task import Outcome, Task
 from .workers import Workbench, Workers
 
 
@@ -41,6 +42,11 @@ class Episode:
     failed: bool  # it ended early, without `is_success` in its info
     unstable: bool
 
+    @classmethod
+    def ended_by(cls, last: Outcome, total_reward: float, length: int) -> Self:
+        failed = last.unstable or not last.info.get("is_success", not last.terminated)
+        return cls(total_reward, length, failed, last.unstable)
+
 
 def play_episode(task: Task, controller: Controller, seed: int) -> Episode:
     observation, total, length = task.reset(seed), 0.0, 0
@@ -49,19 +55,51 @@ def play_episode(task: Task, controller: Controller, seed: int) -> Episode:
         outcome = task.step(controller.act_batch(observation[None])[0])
         observation, total, length = outcome.observation, total + outcome.reward, length + 1
         if outcome.ended:
-            failed = outcome.unstable or not outcome.info.get("is_success", not outcome.terminated)
-            return Episode(total, length, failed, outcome.unstable)
+            return Episode.ended_by(outcome, total, length)
 
 
-def _play_share(
-    controller: Controller, seeds: Sequence[int], changes: Mapping[str, Any], bench: Workbench
+def _play_group(lockstep: Lockstep, controller: Controller, seeds: Sequence[int]) -> list[Episode]:
+    observations = {at: lockstep.tasks[at].reset(seed) for at, seed in enumerate(seeds)}
+    totals, episodes, length = [0.0] * len(seeds), {}, 0
+    while which := list(observations):
+        length += 1
+        actions = controller.act_batch(np.array(list(observations.values())))
+        for at, outcome in zip(which, lockstep.step(which, actions), strict=True):
+            observations[at] = outcome.observation
+            totals[at] += outcome.reward
+            if outcome.ended:
+                episodes[at] = Episode.ended_by(outcome, totals[at], length)
+                del observations[at]
+    return [episodes[at] for at in range(len(seeds))]
+
+
+def _share_seeds(workers: Workers, seeds: Sequence[int], job: Callable[..., list[Episode]]) -> list[Episode]:
+    count = workers.count
+    shares = workers.run([partial(job, seeds[index::count]) for index in range(count)])
+    return [shares[index % count][index // count] for index in range(len(seeds))]
+
+
+def _play_in_turn(
+    controller: Controller, changes: Mapping[str, Any], seeds: Sequence[int], bench: Workbench
 ) -> list[Episode]:
     with Task(replace(bench.spec, args={**bench.spec.args, **changes})) if changes else nullcontext(bench.task) as task:
         return [play_episode(task, controller, seed) for seed in seeds]
 
 
+def _play_in_groups(controller: Controller, width: int, seeds: Sequence[int], bench: Workbench) -> list[Episode]:
+    if not (width := min(width, len(seeds))):
+        return []
+    if (name := f"lockstep of {width}") not in bench.kept:
+        bench.kept[name] = Lockstep([bench.new_task() for _ in range(width)])
+    groups = (seeds[start : start + width] for start in range(0, len(seeds), width))
+    return [episode for group in groups for episode in _play_group(bench.kept[name], controller, group)]
+
+
 def play(workers: Workers, controller: Controller, seeds: Sequence[int], **changes: Any) -> list[Episode]:
     """One episode for each seed, in the order of the seeds. `changes` replace arguments of the workers' task."""
-    count = workers.count
-    shares = workers.run([partial(_play_share, controller, seeds[index::count], changes) for index in range(count)])
-    return [shares[index % count][index // count] for index in range(len(seeds))]
+    return _share_seeds(workers, seeds, partial(_play_in_turn, controller, changes))
+
+
+def play_side_by_side(workers: Workers, controller: Controller, seeds: Sequence[int], width: int) -> list[Episode]:
+    """As `play`, with up to `width` episodes at a time in each worker. The controller must keep no state."""
+    return _share_seeds(workers, seeds, partial(_play_in_groups, controller, width))

@@ -1,7 +1,10 @@
 """Builds the Gymnasium environment that an EnvSpec names."""
 
+import ctypes
 import inspect
 import warnings
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +28,16 @@ def _on_mujoco_warning(message: str) -> None:
 def quieten_mujoco() -> None:
     if mujoco.get_mju_user_warning() is None:  # the default prints, and drops a log file in the working folder
         mujoco.set_mju_user_warning(_on_mujoco_warning)
+
+
+def stop_mujoco_timers() -> None:
+    """MuJoCo times each stage of each step for its profiler, which takes an eighth of a small model's step.
+
+    Its Python binding cannot switch that off, so this clears the C library's own callback, for the whole process.
+    """
+    with suppress(StopIteration, OSError, ValueError):
+        library = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
+        ctypes.c_void_p.in_dll(library, "mjcb_time").value = None
 
 
 def _make_registered(env_id: str, args: dict[str, Any]) -> gym.Env:

@@ -55,8 +55,9 @@ class Task:
             raise
         if self._base:
             self.interface = self._own.with_base_action_inputs()
-        self.time_limit = _time_limit(self.env) or FALLBACK_TIME_LIMIT
-        self._steps, self._rewarded = 0, False
+        self.is_perturbed, self._stated_limit = self._perturbation is not None, _time_limit(self.env)
+        self.time_limit = self._stated_limit or FALLBACK_TIME_LIMIT
+        self._steps, self._rewarded, self._penalty = 0, False, 0.0
         self._vector_shape = None if self._own.observation_layout else (len(self._own.observations),)
         self._observation = np.zeros(len(self._own.observations), np.float32)
         self._instabilities = np.zeros(0)
@@ -85,28 +86,35 @@ class Task:
         return self._observation
 
     def step(self, action: np.ndarray) -> Outcome:
-        penalty = 0.0
+        return self.conclude(*self.env.step(self._own.build_action(self.actuate(action))))
+
+    def actuate(self, action: np.ndarray) -> np.ndarray:
+        """The first half of a step: what reaches the environment."""
         if self._perturbation:
-            action, penalty = self._perturbation.actuate(action)
-        observation, reward, terminated, truncated, info = self.env.step(self._own.build_action(action))
+            action, self._penalty = self._perturbation.actuate(action)
+        return action
+
+    def conclude(self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -> Outcome:
+        """The second half, from what the environment gave."""
         if self._instabilities.tobytes() != self._stable:
             return Outcome(self._observation, 0.0, False, True, True, info)
         self._steps += 1
         self._observation = self._sense(observation)
+        if self._steps >= self.time_limit:
+            if not (self._stated_limit or terminated or truncated):
+                warnings.warn(
+                    f"{self.spec.name} has no time limit, so its episodes are cut at {FALLBACK_TIME_LIMIT} steps. "
+                    "Set one with --env-arg max_episode_steps=N.",
+                    stacklevel=1,
+                )
+            truncated = True
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         if (terminated or truncated) and not (reward or self._rewarded):
             reward = float(info.get("episode_score", 0.0))  # so a task that only scores episodes still has a return
         self._rewarded = self._rewarded or reward != 0
         if not math.isfinite(reward):
             raise NotFiniteError(f"The reward is {reward} at step {self._steps} of an episode. Make it finite.")
-        if self._steps >= self.time_limit and not (terminated or truncated):
-            truncated = True
-            warnings.warn(
-                f"{self.spec.name} has no time limit, so its episodes are cut at {FALLBACK_TIME_LIMIT} steps. "
-                "Set one with --env-arg max_episode_steps=N.",
-                stacklevel=1,
-            )
-        return Outcome(self._observation, reward - penalty, bool(terminated), bool(truncated), False, info)
+        return Outcome(self._observation, reward - self._penalty, bool(terminated), bool(truncated), False, info)
 
     def _sense(self, observation: Any) -> np.ndarray:
         # The usual case, a float vector of moderate size, costs a third of the full check.

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any, Self, TypeVar, cast
 
 from ..runtime.errors import CheckError, HdedgeError
+from .make import stop_mujoco_timers
 from .spec import EnvSpec
 from .task import Task
 
@@ -69,6 +70,7 @@ def _send(pipe: IO[bytes], message: Any) -> None:
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     """A worker's life. It ends when its parent closes the pipe, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    stop_mujoco_timers()
     ended = contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError)
     with ended, contextlib.closing(Workbench(pickle.load(requests))) as bench:
         while True:

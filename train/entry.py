@@ -7,7 +7,8 @@ from typing import Any
 
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
-from .plan import plan_run
+from ..sim.workers import Workers
+from .plan import Plan, plan_run
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,13 @@ class TrainResult:
     final_return: float | None  # the latest evaluation
     seconds: float
     interrupted: bool
+
+
+def run_plan(plan: Plan, progress: bool) -> TrainResult:
+    with Workers(plan.spec, plan.config.workers) as workers:
+        from .trainer import run_training  # the workers start up while torch is imported
+
+        return run_training(plan, workers, progress)
 
 
 def train(
@@ -39,6 +47,4 @@ def train(
     plan = plan_run(env, env_args=env_args, config=config, out=out, resume=resume, init=init, **settings)
     if plan.config.prune_to:
         raise InputError("prune_to asks for a chain of runs. Call hdedge.workflows.train_chain, or pass prune_to=().")
-    from .trainer import run_plan
-
     return run_plan(plan, progress)

@@ -118,10 +118,13 @@ class PPO(Learner[C]):
         outputs = self.actor(self.tensor(self.scaler()(rollout.observations)), beta_factors)
         log_probabilities, _ = self.distribution(outputs, actions)
         self.observe(rollout.observations)
-        x, next_x = (self.tensor(self.scaler()(rows)) for rows in (rollout.observations, rollout.next_observations))
-        values, next_values = (
-            to_numpy(self.predict_values(rows)) * self.returns.spread + self.returns.mean for rows in (x, next_x)
+        last_observations = rollout.next_observations[rollout.run_ends]
+        x, last_x = (self.tensor(self.scaler()(rows)) for rows in (rollout.observations, last_observations))
+        values, last_values = (
+            to_numpy(self.predict_values(rows)) * self.returns.spread + self.returns.mean for rows in (x, last_x)
         )
+        next_values = np.roll(values, -1)
+        next_values[rollout.run_ends] = last_values
         advantages = estimate_advantages(rollout, values, next_values, config.gamma, config.gae_lambda)
         returns = values + advantages
         if config.scale_values:

@@ -1,6 +1,7 @@
 """A worker's side of collection: steps its environments with one batched call of the actor."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..runtime.errors import NotFiniteError
 from ..runtime.features import FeatureStream
 from ..runtime.heads import Heads
 from ..sim import seeds
+from ..sim.lockstep import Lockstep
 from ..sim.task import Outcome, Task
 from .rollout import Behaviour, FinishedEpisode, Rollout
 from .snapshots import BETA_AVERAGE_DECAY, AdaptiveBlock
@@ -28,27 +30,27 @@ class _Lane:
         self._features.reset()
         self.observation = self._features.step(self.task.reset(seed))
 
-    def step(self, action: np.ndarray) -> Outcome:
-        outcome = self.task.step(action)
+    def _follow(self, action: np.ndarray, outcome: Outcome) -> Outcome:
         self.actions.append(action)
         self._features.acted(action)
         self.observation = self._features.step(outcome.observation)
         self.total_reward += outcome.reward
         return outcome
 
-    def record_step(self, unit: np.ndarray, action: np.ndarray, beta_factor: float) -> bool:
+    def record_step(self, unit: np.ndarray, action: np.ndarray, beta_factor: float, outcome: Outcome) -> bool:
         """Returns whether the episode has ended."""
-        observation, outcome = self.observation, self.step(action)
+        observation, ended = self.observation, outcome.ended
+        self._follow(action, outcome)
         if not outcome.unstable:
             self.rows.append((observation, unit, outcome.reward, self.observation, outcome.terminated, beta_factor))
-        if outcome.ended:
+        if ended:
             self.run_ends.append(len(self.rows))
             score = float(outcome.info.get("episode_score", self.total_reward))
             if not math.isfinite(score):
                 raise NotFiniteError(f"An episode's episode_score is {score}. Make it finite.")
             length = len(self.actions) - outcome.unstable
             self.finished.append(FinishedEpisode(self.total_reward, length, score, outcome.unstable))
-        return outcome.ended
+        return ended
 
     def take_rollout(self, beta_average: float) -> Rollout:
         count, interface = len(self.rows), self.task.interface
@@ -77,7 +79,7 @@ class _Lane:
     def restore(self, state: dict[str, Any]) -> bool:
         """Replays the episode. False if the environment then is not where it was."""
         self.begin(state["seed"])
-        ended = any(self.step(action).ended for action in state["actions"])
+        ended = any(self._follow(action, self.task.step(action)).ended for action in state["actions"])
         return not ended and np.array_equal(self.observation, state["observation"])
 
 
@@ -85,6 +87,7 @@ class Runner:
     def __init__(self, tasks: list[Task], seed: np.random.SeedSequence) -> None:
         self._rng = np.random.default_rng(seed)
         self._heads = Heads(tasks[0].interface.actions)
+        self._lockstep = Lockstep(tasks)
         self._lanes = [_Lane(task) for task in tasks]
         self._beta_average = 0.0
         for lane in self._lanes:
@@ -93,27 +96,29 @@ class Runner:
     def _begin_episode(self, lane: _Lane) -> None:
         lane.begin(int(self._rng.integers(seeds.TRAINING.start, seeds.TRAINING.stop)))
 
-    def _step(self, behaviour: Behaviour, lanes: list[_Lane]) -> None:
+    def _step(self, behaviour: Behaviour, which: Sequence[int]) -> None:
+        lanes = [self._lanes[index] for index in which]
         observations, actor = np.array([lane.observation for lane in lanes]), behaviour.actor
         if isinstance(actor, AdaptiveBlock):
             outputs, factors, self._beta_average = actor.adapt(observations, self._beta_average, BETA_AVERAGE_DECAY)
         else:
             outputs, factors = actor.outputs(observations), [1.0] * len(lanes)
         unit = behaviour.sample(outputs, self._heads, self._rng)
-        for lane, unit_action, action, factor in zip(lanes, unit, self._heads.to_actions(unit), factors, strict=True):
-            if lane.record_step(unit_action, action, factor):
+        actions = self._heads.to_actions(unit)
+        for lane, *step in zip(lanes, unit, actions, factors, self._lockstep.step(which, actions), strict=True):
+            if lane.record_step(*step):
                 self._begin_episode(lane)
 
     def collect(self, behaviour: Behaviour, count: int, whole_episodes: bool) -> Rollout:
         """`count` steps, or `count` whole episodes, shared among the environments."""
         self._beta_average = behaviour.actor.average if isinstance(behaviour.actor, AdaptiveBlock) else 0.0
         if whole_episodes:
-            quotas = dict(zip(self._lanes, share_out(count, len(self._lanes)), strict=True))
-            while lanes := [lane for lane, quota in quotas.items() if len(lane.finished) < quota]:
-                self._step(behaviour, lanes)
+            quotas = share_out(count, len(self._lanes))
+            while which := [at for at, lane in enumerate(self._lanes) if len(lane.finished) < quotas[at]]:
+                self._step(behaviour, which)
         else:
             for left in range(count, 0, -len(self._lanes)):
-                self._step(behaviour, self._lanes[:left])
+                self._step(behaviour, range(min(left, len(self._lanes))))
         return Rollout.join([lane.take_rollout(self._beta_average) for lane in self._lanes])
 
     def state(self) -> dict[str, Any]:

@@ -17,15 +17,13 @@ from ..runtime.files import write_atomically
 from ..runtime.folders import create_run_folder, locked
 from ..runtime.interrupts import deferred_interrupt
 from ..runtime.newest import LAST_CHECKPOINT
-from ..sim import seeds
-from ..sim.episodes import play
-from ..sim.evaluation import Evaluation
 from ..sim.workers import Workers
 from .algorithms import make_learner
 from .checkpoint import Checkpoint, reading, save_tree
 from .collector import Collector
 from .curves import Curves
 from .entry import TrainResult
+from .greedy_evaluation import evaluate_actor
 from .networks import to_numpy
 from .off_policy import OffPolicy
 from .plan import Plan
@@ -34,7 +32,7 @@ from .progress import progress_bar
 from .rollout import Rollout
 from .run_folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint
 from .settings import settings_of
-from .snapshots import Greedy, Snapshot, snapshot_to_state
+from .snapshots import snapshot_to_state
 
 RECENT_EPISODES = 100
 SAVE_INTERVAL_S = 60
@@ -82,11 +80,6 @@ class Tally:
 
 def _crossed(before: int, after: int, interval: int) -> bool:
     return interval > 0 and after // interval > before // interval
-
-
-def evaluate_actor(actor: Snapshot, plan: Plan, workers: Workers) -> Evaluation:
-    first = seeds.SELECTION.start if plan.config.eval_seed is None else plan.config.eval_seed
-    return Evaluation.of(play(workers, Greedy(actor, plan.interface), range(first, first + plan.config.eval_episodes)))
 
 
 class Trainer:
@@ -194,13 +187,13 @@ class Trainer:
         return TrainResult(folder, tally.steps, best, tally.evaluation, tally.seconds, interrupted)
 
 
-def run_plan(plan: Plan, progress: bool) -> TrainResult:
+def run_training(plan: Plan, workers: Workers, progress: bool) -> TrainResult:
     config = plan.config
     check_device(config.device)
     with ExitStack() as stack:
         stop = stack.enter_context(deferred_interrupt())
         stack.enter_context(torch_settings(config.threads))
-        trainer = Trainer(plan, stack.enter_context(Workers(plan.spec, config.workers)))
+        trainer = Trainer(plan, workers)
         folder = plan.folder if plan.resume and plan.folder else None
         folder = folder or create_run_folder(plan.folder, f"{plan.spec.label}-{config.algo}")
         stack.enter_context(locked(folder))

@@ -13,11 +13,11 @@ from ..runtime.files import write_atomically
 from ..runtime.newest import LAST_CHECKPOINT
 from ..sim.workers import Workers
 from ..train.checkpoint import Checkpoint
-from ..train.entry import TrainResult
+from ..train.entry import TrainResult, run_plan
+from ..train.greedy_evaluation import evaluate_actor
 from ..train.plan import Plan, plan_run
 from ..train.run_folder import CHAIN_RESULTS, own_best_checkpoint, stage_folder
 from ..train.snapshots import AdaptiveBlock, hd_block_of
-from ..train.trainer import evaluate_actor, run_plan
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from hdedge.sim.spec import EnvSpec
 from hdedge.sim.workers import Workers
 from hdedge.train import train
 from hdedge.train.checkpoint import Checkpoint, load_tree, save_tree
+from hdedge.train.greedy_evaluation import evaluate_actor
 from hdedge.train.plan import plan_run
-from hdedge.train.trainer import evaluate_actor
 from support.commands import hdedge, hdedge_json, start_hdedge, wait_for
 from support.envs import spec
 
