@@ -48,7 +48,7 @@ static inline int pad_width(int width) { return (width + WIDTH_STEP - 1) / WIDTH
 #define NAME(name) name##_avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 8
-#define BLOCK_ROWS 4
+#define BLOCK_ROWS 6
 #include "fused_isa.h"
 
 #define NAME(name) name##_avx512

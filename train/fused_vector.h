@@ -44,12 +44,12 @@ static TARGET void NAME(multiply)(int rows, int inner, int columns, const float 
                                   const float *b, float *c) {
     for (int j = 0; j < columns; j += 2 * LANES) {
         int i = 0;
-        for (; i + BLOCK_ROWS <= rows; i += BLOCK_ROWS) {
-            NAME(multiply_block)(BLOCK_ROWS, inner, columns, a + i * row_step, row_step, inner_step, b + j,
-                                 c + i * columns + j);
-        }
-        for (; i < rows; i++) {
-            NAME(multiply_block)(1, inner, columns, a + i * row_step, row_step, inner_step, b + j, c + i * columns + j);
-        }
+#define BLOCKS_OF(count) \
+    for (; i + (count) <= rows; i += (count)) \
+    NAME(multiply_block)(count, inner, columns, a + i * row_step, row_step, inner_step, b + j, c + i * columns + j)
+        BLOCKS_OF(BLOCK_ROWS);
+        BLOCKS_OF(4);
+        BLOCKS_OF(1);
+#undef BLOCKS_OF
     }
 }

@@ -1,6 +1,5 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
 
-import itertools
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +21,8 @@ from .rollout import Behaviour, Rollout
 
 C = TypeVar("C", bound=PPOConfig, covariant=True)
 
+_EPOCHS_AT_ONCE = 16  # bounds the memory of their shuffled rows
+
 
 class Batch(NamedTuple):
     x: Tensor
@@ -30,6 +31,10 @@ class Batch(NamedTuple):
     log_probabilities: Tensor
     advantages: Tensor
     targets: Tensor
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        places = torch.as_tensor(rows, device=self.x.device)
+        return Batch(*(column.index_select(0, places) for column in self))
 
 
 def standardise(values: np.ndarray) -> np.ndarray:
@@ -90,15 +95,17 @@ class PPO(Learner[C]):
         rate_factor = self.rate_factor(steps_before)
         decay = config.entropy_decay ** (steps_before // config.rollout_steps)
         entropy_weight = max(config.entropy * decay, config.entropy_floor)
-        edges = np.linspace(0, len(rollout), max(round(len(rollout) / config.minibatch), 1) + 1).astype(int).tolist()
-        spans, report = [slice(*pair) for pair in itertools.pairwise(edges)], {}
-        epoch = ppo_fused.epoch if ppo_fused.applies(self) else PPO.epoch
-        for number in range(1, config.epochs + 1):
-            order = torch.as_tensor(self.rng.permutation(len(rollout)), device=self.device)
-            shuffled = Batch(*(column.index_select(0, order) for column in batch))
-            ratios, errors = epoch(self, shuffled, spans, entropy_weight, rate_factor)
-            if config.target_kl or number == config.epochs:
-                report = self._measure(shuffled, ratios, errors)
+        edges = np.linspace(0, len(rollout), max(round(len(rollout) / config.minibatch), 1) + 1).astype(int)[1:-1]
+        fit, report = ppo_fused.fit if ppo_fused.applies(self) else PPO.fit, {}
+        at_once = 1 if config.target_kl else _EPOCHS_AT_ONCE
+        for left in range(config.epochs, 0, -at_once):
+            orders = [self.rng.permutation(len(rollout)) for _ in range(min(left, at_once))]
+            minibatches = [rows for order in orders for rows in np.split(order, edges)]
+            ratios, errors = (
+                each[-len(rollout) :] for each in fit(self, batch, minibatches, entropy_weight, rate_factor)
+            )
+            if config.target_kl or left <= at_once:
+                report = self._measure(batch.take(orders[-1]), ratios, errors)
                 if 0 < config.target_kl < report["kl"]:
                     break
         report["explained_variance"] = explained_variance
@@ -134,12 +141,12 @@ class PPO(Learner[C]):
         batch = Batch(x, beta_factors, actions, log_probabilities, self.tensor(weights), self.tensor(targets))
         return batch, float(1 - advantages.var() / max(returns.var(), 1e-12))
 
-    def epoch(
-        self, whole: Batch, spans: list[slice], entropy_weight: float, rate_factor: float
+    def fit(
+        self, whole: Batch, minibatches: list[np.ndarray], entropy_weight: float, rate_factor: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One step for each span of rows. Returns each row's probability ratio and value error."""
+        """One step for each array of rows. Returns each row's probability ratio and value error."""
         config, ratios, errors = self.config, [], []
-        for batch in (Batch(*(column[span] for column in whole)) for span in spans):
+        for batch in map(whole.take, minibatches):
             outputs = self.actor(batch.x, batch.beta_factors)
             log_probabilities, entropy = self.distribution(outputs, batch.actions)
             ratio = (log_probabilities - batch.log_probabilities).clamp(-20, 20).exp()

@@ -1,4 +1,4 @@
-"""PPO's epoch without autograd, for an HD actor with Gaussian heads. A test holds it to the one in ppo.py."""
+"""PPO's epochs without autograd, for an HD actor with Gaussian heads. A test holds them to those in ppo.py."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,20 +20,24 @@ def applies(learner: "PPO") -> bool:
 
 
 def _fit_critic(
-    learner: "PPO", x: np.ndarray, targets: np.ndarray, spans: list[slice], rate_factor: float
+    learner: "PPO", x: np.ndarray, targets: np.ndarray, minibatches: list[np.ndarray], rate_factor: float
 ) -> np.ndarray:
     critic, optimizer = learner.critic, learner.optimizers[1]
     weights, gradient = critic.weights.numpy(force=True), optimizer.gradients[critic.weights].numpy()
     errors = []
-    for span in spans:
-        shares = np.full(span.stop - span.start, 2 * learner.config.value_weight / (span.stop - span.start), np.float32)
-        errors.append(fused.regress(critic.shape, weights, gradient, x[span], targets[span], shares)[0])
+    for rows in minibatches:
+        shares = np.full(len(rows), 2 * learner.config.value_weight / len(rows), np.float32)
+        errors.append(fused.regress(critic.shape, weights, gradient, x.take(rows, 0), targets.take(rows, 0), shares)[0])
         optimizer.descend(rate_factor)
     return np.concatenate(errors)
 
 
 def _fit_actor(
-    learner: "PPO", columns: Sequence[np.ndarray], spans: list[slice], entropy_weight: float, rate_factor: float
+    learner: "PPO",
+    columns: Sequence[np.ndarray],
+    minibatches: list[np.ndarray],
+    entropy_weight: float,
+    rate_factor: float,
 ) -> np.ndarray:
     config, actor, optimizer = learner.config, learner.actor, learner.optimizers[0]
     assert isinstance(actor, HDActor)
@@ -44,19 +48,21 @@ def _fit_actor(
         for parameter, array in zip(parameters, weights, strict=True)
     ]
     factors, log_std, ratios = (actor.gain, config.clip, config.bound_weight, entropy_weight), weights[-1], []
-    for span in spans:
-        ratios.append(fused.surrogate(factors, weights, gradients, *(column[span] for column in columns)))
+    for rows in minibatches:
+        ratios.append(fused.surrogate(factors, weights, gradients, *(column.take(rows, 0) for column in columns)))
         optimizer.descend(rate_factor)
         np.minimum(np.maximum(log_std, config.log_std_min), config.log_std_max, out=log_std)
     return np.concatenate(ratios)
 
 
-def epoch(
-    learner: "PPO", batch: "Batch", spans: list[slice], entropy_weight: float, rate_factor: float
+def fit(
+    learner: "PPO", batch: "Batch", minibatches: list[np.ndarray], entropy_weight: float, rate_factor: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The actor and the critic share no weights, so they learn side by side, with the same result as in turn."""
     x, _, actions, log_probabilities, advantages, targets = (column.numpy() for column in batch)
     with ThreadPoolExecutor(1) as thread:
-        errors = thread.submit(_fit_critic, learner, x, targets, spans, rate_factor)
-        ratios = _fit_actor(learner, (x, actions, log_probabilities, advantages), spans, entropy_weight, rate_factor)
+        errors = thread.submit(_fit_critic, learner, x, targets, minibatches, rate_factor)
+        ratios = _fit_actor(
+            learner, (x, actions, log_probabilities, advantages), minibatches, entropy_weight, rate_factor
+        )
     return ratios, errors.result()

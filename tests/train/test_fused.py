@@ -119,10 +119,11 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
         actions = means + 0.5 * torch.randn(150, 2)
         old = learners[0].distribution(means, actions)[0] + 0.3 * torch.randn(150)
     batch = Batch(x, torch.ones(150), actions, old, torch.randn(150), torch.randn(150))
-    spans = [slice(0, 70), slice(70, 100), slice(100, 150)]
+    minibatches = np.split(np.random.default_rng(0).permutation(150), [70, 100])
     assert ppo_fused.applies(learners[0]) and (means.abs() > 1).any()
 
-    in_c, expected = ppo_fused.epoch(learners[0], batch, spans, 0.1, 1.0), learners[1].epoch(batch, spans, 0.1, 1.0)
+    in_c = ppo_fused.fit(learners[0], batch, minibatches, 0.1, 1.0)
+    expected = learners[1].fit(batch, minibatches, 0.1, 1.0)
 
     assert 0.2 < np.mean(np.abs(expected[0] - 1) > config.clip) < 0.8
     torch.testing.assert_close(in_c, expected, atol=1e-4, rtol=1e-3)
