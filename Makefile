@@ -24,7 +24,7 @@ lint: $(VENV)/.dev
 
 # Each comparison beside its peers. It needs an idle machine, and what .ci/install-boards installs.
 bench: $(VENV)/.bench
-	rm -rf runs/benchmarks/race-*
+	rm -rf runs/benchmarks/race-* runs/benchmarks/speed-*
 	for script in training_speed race inference startup instructions; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 $(BIN)/pip:

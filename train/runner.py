@@ -105,8 +105,9 @@ class Runner:
             outputs, factors = actor.outputs(observations), [1.0] * len(lanes)
         unit = behaviour.sample(outputs, self._heads, self._rng)
         actions = self._heads.to_actions(unit)
-        for lane, *step in zip(lanes, unit, actions, factors, self._lockstep.step(which, actions), strict=True):
-            if lane.record_step(*step):
+        outcomes = self._lockstep.step(which, actions)
+        for lane, drawn, action, factor, outcome in zip(lanes, unit, actions, factors, outcomes, strict=True):
+            if lane.record_step(drawn, action, factor, outcome):
                 self._begin_episode(lane)
 
     def collect(self, behaviour: Behaviour, count: int, whole_episodes: bool) -> Rollout:

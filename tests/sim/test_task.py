@@ -84,6 +84,11 @@ def test_an_episode_without_a_time_limit_ends():
     assert idle_episode(spec("Reach"), length=10**9, max_episode_steps=6000).length == 6000
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_stated_time_limit_holds_though_a_wrapper_hides_it():
+    assert idle_episode(spec("endless")).length == 7
+
+
 def test_instability_ends_the_episode_and_is_reported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     episode = idle_episode(spec("Exploding"))

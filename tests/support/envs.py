@@ -173,3 +173,26 @@ class Exploding(gym.Wrapper):
 
 def squared(observation):
     return np.concatenate([observation, observation**2])
+
+
+class Proportional:
+    """A controller with no state, whose actions do not depend on how many rows it gets."""
+
+    def reset(self):
+        pass
+
+    def act_batch(self, observations):
+        return 0.5 * observations[:, -1:]
+
+
+def profiler_seconds(bench):
+    bench.task.reset(0)
+    bench.task.step(np.zeros(1, np.float32))
+    return bench.task.env.unwrapped.data.timer[0].duration
+
+
+def endless():
+    """It states a time limit of 7 steps, and a wrapper then hides it."""
+    env = gym.Wrapper(gym.wrappers.TimeLimit(Reach(10**9), 7))
+    env.step = lambda action: (*env.env.step(action)[:3], False, {})
+    return env
