@@ -6,6 +6,7 @@ import click
 
 from ..runtime.errors import InputError
 from ..runtime.policy import Policy, load_policy
+from ..runtime.stats import describe_returns
 from . import common, ports
 from .common import Result
 
@@ -13,16 +14,12 @@ _FOR_ROBOTS = ("arm", "limit", "baud", "force")
 
 
 def _describe(result: Any, backend: str) -> Result:
+    returns = describe_returns(result.returns, getattr(result, "unstable_episodes", 0))
     return Result(
         asdict(result) | {"backend": backend},
-        f"return {result.return_mean:,.1f} ± {result.return_ci95:,.1f} over {len(result.returns)} episodes"
-        f"{_unstable(getattr(result, 'unstable_episodes', 0))}, on the {backend} backend\n"
+        f"return {returns}, on the {backend} backend\n"
         f"lowest {min(result.returns):,.1f}, highest {max(result.returns):,.1f}, failed {result.failure_rate:.0%}",
     )
-
-
-def _unstable(episodes: int) -> str:
-    return f" ({episodes} cut short: MuJoCo was unstable)" if episodes else ""
 
 
 def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: Any) -> Result:

@@ -24,6 +24,14 @@ def _verdict(result: Any) -> str:
     return f"Gate {'passed' if result.gate.passed else 'FAILED, and was overridden by --force'}: {result.gate}{base}"
 
 
+def _footprint(figures: dict[str, Any]) -> str:
+    state = "built" if figures["built"] else "not built, so its sizes are lower bounds"
+    if figures["flash_limit"]:
+        flash, ram = (f"{figures[f'{kind}_bytes']:,} of {figures[f'{kind}_limit']:,}" for kind in ("flash", "ram"))
+        state += f"; {flash} bytes of flash, {ram} of RAM, at {figures['baud']} baud"
+    return f"{state}. Sensors and motors go in {figures['robot_file']}"
+
+
 @click.command()
 @click.argument("source", type=common.PATH, required=False)
 @click.option("--D", "D", type=_CountOrAuto(), help="The student's dimensions, or the fewest that pass. [default: 64]")
@@ -69,7 +77,7 @@ def command(source: Path | None, **options: Any) -> Result:
     lines = [
         f"Wrote {result.bundle}: D={result.D}, {result.bits}-bit weights, {result.bytes:,} bytes",
         _verdict(result),
-        *(f"Firmware for {board}: {common.describe_figures(figures)}" for board, figures in result.firmware.items()),
+        *(f"Firmware for {board}: {_footprint(figures)}" for board, figures in result.firmware.items()),
         f"Next: hdedge run {result.bundle}" if result.gate else f"Next: hdedge eval {result.bundle} --port PORT",
     ]
     return Result(asdict(result), "\n".join(lines))

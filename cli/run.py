@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from ..runtime.policy import Policy, load_policy
+from ..runtime.stats import describe_returns
 from ..runtime.stress_file import warn_if_too_late
 from . import common, ports
 from .common import Result
@@ -77,10 +78,9 @@ def _simulate(loaded: Policy, max_latency_ms: float | None, **options: Any) -> R
     common.note(f"Running on the {loaded.backend} backend. Ctrl-C stops.")
     run = run_in_sim(loaded, **options)
     data = asdict(run)
-    unstable = f" ({run.unstable_episodes} cut short: MuJoCo was unstable)" if run.unstable_episodes else ""
-    episodes = f"over {len(run.returns)} episodes{unstable}" if run.returns else "so far"
+    returns = describe_returns(run.returns, run.unstable_episodes) if run.returns else f"{run.return_mean:,.1f} so far"
     return Result(
         data.pop("loop") | data | {"backend": loaded.backend},
-        f"{describe_loop(run.loop, loaded.backend, run.hz)}\nreturn      {run.return_mean:,.1f} {episodes}",
+        f"{describe_loop(run.loop, loaded.backend, run.hz)}\nreturn      {returns}",
         latency_failure(run.loop, max_latency_ms),
     )

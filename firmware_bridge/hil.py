@@ -12,6 +12,7 @@ from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..runtime.latency import Latency, LatencyHistogram
 from ..runtime.policy import Policy, load_policy
+from ..runtime.quantities import counted
 from ..sim.episodes import play_episode
 from ..sim.evaluation import task_for
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
@@ -153,7 +154,7 @@ def run_hil(
     mismatches, compute = controller.mismatches, controller.compute.summary()
     first = f"; first at {controller.first_mismatch}" if mismatches else ""
     checks = [
-        Check("return", mean >= needed, f"{mean:,.1f} over {episodes} episodes; {source} {needed:,.1f}"),
+        Check("return", mean >= needed, f"{mean:,.1f} over {counted(episodes, 'episode')}; {source} {needed:,.1f}"),
         Check("mismatches", not mismatches, f"{mismatches} in {controller.steps} steps{first}"),
         _check_latency(compute, policy.interface.period_us if max_latency_ms is None else 1e3 * max_latency_ms),
         watchdog,

@@ -1,10 +1,14 @@
-"""Numbers as people type them."""
+"""Numbers as people type and read them."""
 
 import re
 from decimal import Decimal
 
 _COUNT = re.compile(r"(\d[\d_]{0,30}(?:\.\d{1,30})?(?:e\+?\d{1,2})?|\d{1,3}(?:,\d{3}){1,5})\s*([km]?)")
 _FACTORS = {"": 1, "k": 1000, "m": 1_000_000}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def parse_count(text: str) -> int | None:

@@ -5,6 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from .quantities import counted
+
 _EXACT_T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}  # where the series below is off by over 0.1%
 
 
@@ -20,3 +22,8 @@ def ci95(values: Sequence[float] | np.ndarray) -> float:
     if len(values) < 2:
         return 0.0
     return float(_student_t(len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values)))
+
+
+def describe_returns(returns: Sequence[float], unstable_episodes: int = 0) -> str:
+    unstable = f" ({unstable_episodes} cut short: MuJoCo was unstable)" if unstable_episodes else ""
+    return f"{np.mean(returns):,.1f} ± {ci95(returns):,.1f} over {counted(len(returns), 'episode')}{unstable}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, load_policy
-from ..runtime.stats import ci95
+from ..runtime.stats import ci95, describe_returns
 from .episodes import Episode, play_episode
 from .seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .spec import resolve_env
@@ -37,8 +37,7 @@ class Evaluation:
         )
 
     def __str__(self) -> str:
-        unstable = f" ({self.unstable_episodes} cut short: MuJoCo was unstable)" if self.unstable_episodes else ""
-        return f"{self.return_mean:,.1f} ± {self.return_ci95:,.1f} over {len(self.returns)} episodes{unstable}"
+        return describe_returns(self.returns, self.unstable_episodes)
 
 
 def task_for(
