@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -144,4 +145,10 @@ def adapt(
         except CheckError as error:
             error.args = (f"{error}\nEvery finished episode is kept. Go on with: hdedge adapt --resume {run}",)
             raise
+        if collector.schedule.tally.evaluation is None:
+            warnings.warn(
+                "The steps ran out before any residual was tried, since each earlier phase lasts whole episodes. "
+                f"Go on with: hdedge adapt --resume {run} --steps {2 * setup.settings.steps}",
+                stacklevel=2,
+            )
         return _result(run, collector, interrupted=False)

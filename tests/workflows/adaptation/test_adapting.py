@@ -51,6 +51,14 @@ def test_a_robot_adapts_over_a_pty_and_its_export_passes_hil_and_eval(servo_bund
     )
 
 
+def test_a_run_that_never_tried_a_residual_says_so_and_can_go_on(tmp_path):
+    with pytest.warns(UserWarning, match="before any residual was tried.*--steps 160"):
+        short = adapt(CONTROLLER, env=SERVO, env_args=OFFSET, steps=80, out=tmp_path / "run", **QUICK)
+    assert "online" not in {episode.phase for episode in Journal(short.run)}
+    adapt(resume=short.run, steps=160)
+    assert {"online", "evaluation"} <= {episode.phase for episode in Journal(short.run)}
+
+
 @pytest.mark.parametrize("actor", [{}, {"actor": "mlp", "actor_hidden": (32, 32), "mlp_lr": 3e-3}], ids=["hd", "mlp"])
 def test_a_controller_improves_within_its_contract(actor, tmp_path):
     contract = {"scale": 0.35, "low": -0.4, "high": {"motor": 0.5}}
