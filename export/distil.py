@@ -40,7 +40,9 @@ class Distiller:
         return copy.copy(self)
 
     def _labelled_visit(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
-        observations, features = visit(self._workers, controller, count, self._rng, noisy)
+        observations, features = visit(
+            self._workers, controller, count, self._rng, noisy, self._teacher.episodes_at_once
+        )
         inputs = observations if self._teacher.is_foreign else features
         outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
         return observations, features, np.concatenate(outputs).astype(np.float32)

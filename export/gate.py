@@ -100,12 +100,13 @@ class Gate:
 
     def __init__(self, teacher: Teacher, workers: Workers, seeds: range, options: Options) -> None:
         self._workers, self._seeds, self._options = workers, seeds, options
+        self._width = teacher.episodes_at_once
         self._teacher: tuple[Controller, list[Episode]] = (teacher.controller, [])
         self._idle: tuple[Controller, list[Episode]] = (IdleController(teacher.interface), [])
 
     def _extend(self, controller: Controller, played: list[Episode], count: int) -> list[Episode]:
         if len(played) < count:
-            played += play(self._workers, controller, self._seeds[len(played) : count])
+            played += play(self._workers, controller, self._seeds[len(played) : count], self._width)
         return played[:count]
 
     def references(self, count: int) -> list[list[Episode]]:

@@ -15,8 +15,10 @@ from ..runtime.policy import POLICY_FILE
 from ..sim.episodes import Controller
 from ..sim.spec import EnvSpec, resolve_env
 from ..sim.task import Task
-from ..train.checkpoint import Checkpoint
+from ..train.checkpoint import Checkpoint, reading
+from ..train.greedy_evaluation import episodes_at_once
 from ..train.run_folder import best_checkpoint
+from ..train.settings import make_config
 from ..train.snapshots import Greedy, hd_block_of
 
 
@@ -32,6 +34,7 @@ class Teacher:
     checkpoint: Checkpoint | None = None
     is_foreign: bool = False  # it reads raw observations, where our own read features
     is_portable: bool = True  # its controller can be sent to worker processes
+    episodes_at_once: int = 1  # in each worker, for it and its students
     doubt: str = ""  # what to check if it plays badly
 
 
@@ -44,7 +47,10 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
     with Task(spec) as task:
         checkpoint.require_fit(task.interface, spec.name)
-    controller = Greedy(actor, task.interface)
+    with reading(checkpoint.path):
+        config = make_config(checkpoint.tree["config"])
     return Teacher(
-        spec, task.interface, controller, actor.outputs, actor.squash, actor.scaler, hd_block_of(actor), checkpoint
+        *(spec, task.interface, Greedy(actor, task.interface), actor.outputs, actor.squash),
+        *(actor.scaler, hd_block_of(actor), checkpoint),
+        episodes_at_once=episodes_at_once(config.envs, max(config.workers, 1), task.interface),
     )

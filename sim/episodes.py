@@ -1,7 +1,6 @@
 """Plays whole episodes with any controller."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, Self
@@ -58,9 +57,10 @@ def play_episode(task: Task, controller: Controller, seed: int) -> Episode:
             return Episode.ended_by(outcome, total, length)
 
 
-def _play_group(lockstep: Lockstep, controller: Controller, seeds: Sequence[int]) -> list[Episode]:
+def _play_together(lockstep: Lockstep, controller: Controller, seeds: Sequence[int]) -> list[Episode]:
     observations = {at: lockstep.tasks[at].reset(seed) for at, seed in enumerate(seeds)}
     totals, episodes, length = [0.0] * len(seeds), {}, 0
+    controller.reset()
     while which := list(observations):
         length += 1
         actions = controller.act_batch(np.array(list(observations.values())))
@@ -73,33 +73,24 @@ def _play_group(lockstep: Lockstep, controller: Controller, seeds: Sequence[int]
     return [episodes[at] for at in range(len(seeds))]
 
 
-def _share_seeds(workers: Workers, seeds: Sequence[int], job: Callable[..., list[Episode]]) -> list[Episode]:
-    count = workers.count
-    shares = workers.run([partial(job, seeds[index::count]) for index in range(count)])
-    return [shares[index % count][index // count] for index in range(len(seeds))]
-
-
-def _play_in_turn(
-    controller: Controller, changes: Mapping[str, Any], seeds: Sequence[int], bench: Workbench
+def _play_share(
+    controller: Controller, seeds: Sequence[int], width: int, changes: Mapping[str, Any], bench: Workbench
 ) -> list[Episode]:
-    with Task(replace(bench.spec, args={**bench.spec.args, **changes})) if changes else nullcontext(bench.task) as task:
-        return [play_episode(task, controller, seed) for seed in seeds]
-
-
-def _play_in_groups(controller: Controller, width: int, seeds: Sequence[int], bench: Workbench) -> list[Episode]:
-    if not (width := min(width, len(seeds))):
-        return []
-    if (name := f"lockstep of {width}") not in bench.kept:
-        bench.kept[name] = Lockstep([bench.new_task() for _ in range(width)])
+    if changes:
+        with Task(replace(bench.spec, args={**bench.spec.args, **changes})) as task:
+            return [play_episode(task, controller, seed) for seed in seeds]
     groups = (seeds[start : start + width] for start in range(0, len(seeds), width))
-    return [episode for group in groups for episode in _play_group(bench.kept[name], controller, group)]
+    return [episode for group in groups for episode in _play_together(bench.lockstep(len(group)), controller, group)]
 
 
-def play(workers: Workers, controller: Controller, seeds: Sequence[int], **changes: Any) -> list[Episode]:
-    """One episode for each seed, in the order of the seeds. `changes` replace arguments of the workers' task."""
-    return _share_seeds(workers, seeds, partial(_play_in_turn, controller, changes))
+def play(
+    workers: Workers, controller: Controller, seeds: Sequence[int], width: int = 1, **changes: Any
+) -> list[Episode]:
+    """One episode for each seed, in the order of the seeds. `changes` replace arguments of the workers' task.
 
-
-def play_side_by_side(workers: Workers, controller: Controller, seeds: Sequence[int], width: int) -> list[Episode]:
-    """As `play`, with up to `width` episodes at a time in each worker. The controller must keep no state."""
-    return _share_seeds(workers, seeds, partial(_play_in_groups, controller, width))
+    Each worker plays up to `width` episodes side by side. Above 1, the controller must keep no state.
+    """
+    count = workers.count
+    jobs = [partial(_play_share, controller, seeds[index::count], width, changes) for index in range(count)]
+    shares = workers.run(jobs)
+    return [shares[index % count][index // count] for index in range(len(seeds))]

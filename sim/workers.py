@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any, Self, TypeVar, cast
 
 from ..runtime.errors import CheckError, HdedgeError
+from .lockstep import Lockstep
 from .make import stop_mujoco_timers
 from .spec import EnvSpec
 from .task import Task
@@ -38,17 +39,18 @@ class Workbench:
         self.spec = spec
         self.kept: dict[str, Any] = {}
         self._tasks: list[Task] = []
+        self._lockstep: Lockstep | None = None
 
     def new_task(self) -> Task:
         self._tasks.append(Task(self.spec))
         return self._tasks[-1]
 
-    @property
-    def task(self) -> Task:
-        """A task for jobs that play whole episodes."""
-        if "task" not in self.kept:
-            self.kept["task"] = self.new_task()
-        return self.kept["task"]
+    def lockstep(self, width: int) -> Lockstep:
+        """At least `width` tasks, for jobs that play whole episodes."""
+        tasks = self._lockstep.tasks if self._lockstep else []
+        if not self._lockstep or len(tasks) < width:
+            self._lockstep = Lockstep([*tasks, *(self.new_task() for _ in range(width - len(tasks)))])
+        return self._lockstep
 
     def close(self) -> None:
         for task in self._tasks:

@@ -1,17 +1,21 @@
 """The return of an actor's most likely actions."""
 
+from ..runtime.interface import Interface
 from ..sim import seeds
-from ..sim.episodes import play, play_side_by_side
+from ..sim.episodes import play
 from ..sim.evaluation import Evaluation
 from ..sim.workers import Workers
 from .plan import Plan
 from .snapshots import Greedy, Snapshot
 
 
+def episodes_at_once(envs: int, workers: int, interface: Interface) -> int:
+    """As many as a worker steps in training, since the task may not bear more copies. A front end holds one's state."""
+    return 1 if interface.front_end else max(envs // workers, 1)
+
+
 def evaluate_actor(actor: Snapshot, plan: Plan, workers: Workers) -> Evaluation:
     config, controller = plan.config, Greedy(actor, plan.interface)
     first = seeds.SELECTION.start if config.eval_seed is None else config.eval_seed
-    chosen = range(first, first + config.eval_episodes)
-    if plan.interface.front_end:
-        return Evaluation.of(play(workers, controller, chosen))
-    return Evaluation.of(play_side_by_side(workers, controller, chosen, config.envs // config.workers))
+    width = episodes_at_once(config.envs, config.workers, plan.interface)
+    return Evaluation.of(play(workers, controller, range(first, first + config.eval_episodes), width))

@@ -64,7 +64,7 @@ class Lottery(Reach):
 def test_only_a_slow_and_steady_idle_action_is_cut_short_and_never_in_the_students_favour(length, luck, idle_episodes):
     teacher = foreign_teacher(lambda _: [1], f"{__file__}:Lottery", {"length": length, "luck": luck}, None)
     with Workers(teacher.spec, 0) as workers:
-        counter = workers.run([lambda bench: type(bench.task.env.unwrapped)])[0]
+        counter = workers.run([lambda bench: type(bench.lockstep(1).tasks[0].env.unwrapped)])[0]
         before, (_, idle) = counter.episodes, Gate(teacher, workers, range(8), Options()).references(8)
     assert counter.episodes - before == 8 + idle_episodes
     assert all(episode.total_reward > length * luck * (seed % 3) - 1e-3 for seed, episode in enumerate(idle))

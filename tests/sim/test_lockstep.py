@@ -7,11 +7,12 @@ import pytest
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 
 from hdedge.runtime import NotFiniteError
-from hdedge.sim.episodes import play, play_side_by_side
+from hdedge.sim.episodes import play, play_episode
 from hdedge.sim.gym_batch import GymBatch
 from hdedge.sim.lockstep import Lockstep
 from hdedge.sim.spec import EnvSpec
 from hdedge.sim.task import Task
+from hdedge.sim.visits import visit
 from hdedge.sim.workers import Workers
 from support.envs import Proportional, profiler_seconds, spec
 
@@ -102,10 +103,21 @@ def test_a_batch_still_reports_instability_and_numbers_that_are_not_finite():
 @pytest.mark.parametrize("name", ["InvertedPendulum-v5", spec("Reach")])
 def test_episodes_side_by_side_are_those_played_in_turn(name):
     with Workers(EnvSpec(name), 2) as workers:
-        expected = play(workers, Proportional(), range(11))
+        with Task(EnvSpec(name)) as task:
+            expected = [play_episode(task, Proportional(), seed) for seed in range(11)]
         assert len({episode.total_reward for episode in expected}) > 1
         for width, count in ((4, 11), (1, 3), (8, 1)):
-            assert play_side_by_side(workers, Proportional(), range(count), width) == expected[:count]
+            assert play(workers, Proportional(), range(count), width) == expected[:count]
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_visits_side_by_side_keep_each_episodes_rows_together(noisy):
+    with Workers(EnvSpec(spec("Counter"), {"max_episode_steps": 10}), 0) as workers:
+        wide, narrow = (visit(workers, Proportional(), 101, np.random.default_rng(0), noisy, n) for n in (4, 1))
+    steps = wide.observations[:, 0]
+    assert 101 <= len(steps) <= (101 if noisy else 104)
+    assert ((steps[1:] == steps[:-1] + 1) | (steps[1:] == 0)).all()
+    assert noisy or np.array_equal(wide.observations, narrow.observations)
 
 
 def test_workers_switch_off_mujocos_profiler_for_themselves_alone():

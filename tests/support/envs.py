@@ -186,9 +186,10 @@ class Proportional:
 
 
 def profiler_seconds(bench):
-    bench.task.reset(0)
-    bench.task.step(np.zeros(1, np.float32))
-    return bench.task.env.unwrapped.data.timer[0].duration
+    task = bench.new_task()
+    task.reset(0)
+    task.step(np.zeros(1, np.float32))
+    return task.env.unwrapped.data.timer[0].duration
 
 
 def endless():
