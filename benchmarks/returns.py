@@ -12,8 +12,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from common import measured, print_table, train_and_export
+import numpy as np
+from common import RESULTS, measured, print_table, train_and_export
 
+from hdedge.export.teacher import teacher_from_run
+from hdedge.runtime import load_policy
+from hdedge.runtime.stats import ci95
+from hdedge.sim.episodes import play
+from hdedge.sim.workers import Workers, available_cores
+
+LONG_RUN_SEEDS = range(10_000, 10_320)
 EXAMPLES = Path(__file__).parents[1] / "examples"
 GEARED_CART = f"{EXAMPLES}/geared_cart.py:make"
 FURUTA = f"{EXAMPLES}/furuta/task.py:make"
@@ -26,14 +34,15 @@ class Case:
     settings: dict[str, Any]
     seeds: tuple[int, ...] = (0, 1, 2)
     export_settings: dict[str, Any] = field(default_factory=dict)
+    can_fall: bool = False  # so the gate's few episodes give only a rough share kept
 
 
 CASES = {
     "inverted-pendulum": Case("InvertedPendulum-v5", {"steps": 30_000}, (0, 1, 2, 3, 4)),
     "reference": Case("InvertedPendulum-v5", {"preset": "reference", "steps": 500_000}, (0,)),
-    "hopper": Case("Hopper-v5", {"steps": 1_000_000}, (6, 7, 8)),
-    "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}, (6, 7, 8)),
-    "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (6, 7, 8)),
+    "hopper": Case("Hopper-v5", {"steps": 1_000_000}, (6, 7, 8), can_fall=True),
+    "halfcheetah": Case("HalfCheetah-v5", {"steps": 1_000_000}, (6, 7, 8), can_fall=True),
+    "walker": Case("Walker2d-v5", {"steps": 1_000_000}, (6, 7, 8), can_fall=True),
     "halfcheetah-b": Case(
         "HalfCheetah-v5",
         {"steps": 1_000_000, "workers": 1, "log_std": -0.85, "gae_lambda": 0.91, "eval_episodes": 3},
@@ -50,13 +59,31 @@ CASES = {
     "furuta": Case(FURUTA, FURUTA_SETTINGS, (3,), {"D": 32}),
     "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (3,), {"D": 32}),
 }
-HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes"]
+HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes", "long run"]
 
 
 def result(name: str, seed: int) -> dict[str, Any]:
     case = CASES[name]
     run = partial(train_and_export, case.env, export_settings=case.export_settings, seed=seed, **case.settings)
     return measured(f"{name}-{seed}", run)
+
+
+def long_run(name: str, seed: int, _: Path) -> dict[str, Any]:
+    """The student's mean return as a share of its teacher's, with a paired 95% interval."""
+    folder = RESULTS / f"{name}-{seed}"
+    teacher = teacher_from_run(folder / "run", None, None)
+    with Workers(teacher.spec, available_cores()) as workers:
+        theirs, ours = (
+            np.array([each.total_reward for each in play(workers, player, LONG_RUN_SEEDS, teacher.episodes_at_once)])
+            for player in (teacher.controller, load_policy(folder / "bundle"))
+        )
+    return {"kept": ours.mean() / theirs.mean(), "ci95": ci95(ours - theirs) / theirs.mean()}
+
+
+def long_run_cell(name: str, seed: int) -> str:
+    if not CASES[name].can_fall:
+        return ""
+    return "{kept:.1%} ± {ci95:.1%}".format_map(measured(f"{name}-{seed}-long", partial(long_run, name, seed)))
 
 
 def row(found: dict[str, Any]) -> list[Any]:
@@ -71,7 +98,7 @@ def main(arguments: list[str]) -> None:
         name, _, only_seed = argument.partition(":")
         results = {seed: result(name, seed) for seed in ([int(only_seed)] if only_seed else CASES[name].seeds)}
         print(f"{name}: median {median(each['return'] for each in results.values()):,.1f}")
-        rows += [[name, seed, *row(each)] for seed, each in results.items()]
+        rows += [[name, seed, *row(each), long_run_cell(name, seed)] for seed, each in results.items()]
     print_table(HEADER, rows)
 
 

@@ -102,7 +102,8 @@ class GymBatch:
 
     def __init__(self, envs: Sequence[Any], rules: Rules) -> None:
         self._rules = rules
-        self._physics = [(env.model, env.data, env.frame_skip, env.data.ctrl) for env in envs]
+        self._physics = [(env.model, env.data, env.frame_skip) for env in envs]
+        self._controls = [env.data.ctrl for env in envs]
         self._states = [(env.data.qpos, env.data.qvel) for env in envs]
 
     @classmethod
@@ -127,9 +128,9 @@ class GymBatch:
     def step(self, which: Sequence[int], actions: np.ndarray) -> list[Result]:
         before = np.array([self._states[index][0].item(0) for index in which])
         for index, action in zip(which, actions, strict=True):
-            model, data, substeps, controls = self._physics[index]
-            controls[:] = action
-            mujoco.mj_step(model, data, substeps)
+            self._controls[index][:] = action
+        for index in which:  # with no NumPy between the steps, MuJoCo's code stays in the cache
+            mujoco.mj_step(*self._physics[index])
         states = np.concatenate([part for index in which for part in self._states[index]]).reshape(len(which), -1)
         observations, rewards, terminated = self._rules(before, states, actions)
         return list(zip(observations, rewards.tolist(), terminated.tolist(), strict=True))

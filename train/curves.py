@@ -3,8 +3,10 @@
 import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tensorboardX import SummaryWriter
+from tensorboardX.summary import Summary  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..runtime.files import read_limited, write_atomically
 
@@ -28,11 +30,13 @@ class Curves:
         self._file = path.open("a", newline="", buffering=1)
         self._csv = csv.DictWriter(self._file, columns, lineterminator="\n")
         self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=steps + 1, flush_secs=10)
+        self._events: Any = self._board.file_writer
 
     def add(self, steps: int, values: Mapping[str, float]) -> None:
         self._csv.writerow({"steps": steps} | {name: f"{value:.6g}" for name, value in values.items()})
-        for name, value in values.items():
-            self._board.add_scalar(name, value, steps)
+        # One event for the row: one for each value would take 3% of a fast run.
+        summary = Summary(value=[{"tag": name, "simple_value": value} for name, value in values.items()])
+        self._events.add_summary(summary, steps)
 
     def close(self) -> None:
         self._file.close()
