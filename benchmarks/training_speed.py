@@ -147,6 +147,10 @@ def measure(case: str, seed: int, folder: Path) -> dict[str, Any]:
     }
 
 
+def spread(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else "")
+
+
 def main(cases: list[str]) -> None:
     speeds, costs = [], []
     for case in cases or CASES:
@@ -154,14 +158,23 @@ def main(cases: list[str]) -> None:
         runs = [measured(f"speed-{case}-{seed}", partial(measure, case, seed)) for seed in seeds]
         seconds, export_seconds = (median(run[key] for run in runs) for key in ("seconds", "export_seconds"))
         peaks = np.max([run["peaks"] for run in runs], 0).tolist()
-        costs.append([case, seconds, STEPS / seconds, *peaks, export_seconds, f"{export_seconds / seconds:.2f}"])
+        costs.append(
+            [
+                case,
+                seconds,
+                STEPS / seconds,
+                *peaks,
+                export_seconds,
+                spread([run["export_seconds"] / run["seconds"] for run in runs]),
+            ]
+        )
         for name in filter(runs[0]["peers"].__contains__, PEERS):
-            low, middle, high = sorted(STEPS / run["seconds"] / run["peers"][name] for run in runs)
+            ratios = [STEPS / run["seconds"] / run["peers"][name] for run in runs]
             peer_rate = median(run["peers"][name] for run in runs)
-            speeds.append([case, PEERS[name], peer_rate, f"{middle:.2f}× ({low:.2f} to {high:.2f})"])
+            speeds.append([case, PEERS[name], peer_rate, spread(ratios)])
     memory_header = ["peak MB by a quarter", "by half", "by the end"]
     print_table(["task", "train s", "steps/s", *memory_header, "export s", "export's share"], costs)
-    print_table(["task", "peer", "its steps/s", "ours to it: median (range)"], speeds)
+    print_table(["task", "peer", "its steps/s", "ours to it"], speeds)
 
 
 if __name__ == "__main__":

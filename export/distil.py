@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Self, TypeVar
 
 import numpy as np
@@ -73,14 +74,19 @@ class Distiller:
     def fit_on_grid(self, student: FloatBlock, bits: int, steps: int) -> FloatBlock:
         return imitate_on_grid(student, self._heads, bits, self.features, self._outputs, steps, self._rng)
 
-    def rounding_cost(self, student: FloatBlock, rounded: IntegerBlock) -> tuple[float, float]:
-        """The float student's loss for each action, and what rounding adds to it."""
+    def _loss(self, outputs: Callable[[np.ndarray], np.ndarray], squash: bool) -> float:
         rows = spot_check_rows(len(self.features))
-        before, after = (
-            action_loss(outputs, self._outputs[rows], self._heads, student.squash)[0]
-            for outputs in (student.outputs(self.features[rows]), integer_outputs(rounded, self.features[rows]))
-        )
-        return before / self._heads.channels, (after - before) / self._heads.channels
+        loss = action_loss(outputs(self.features[rows]), self._outputs[rows], self._heads, squash)[0]
+        return loss / self._heads.channels
+
+    def loss(self, student: FloatBlock) -> float:
+        """For each action, on the states so far."""
+        return self._loss(student.outputs, student.squash)
+
+    def rounding_cost(self, student: FloatBlock, rounded: IntegerBlock) -> tuple[float, float]:
+        """The float student's loss, and what rounding adds to it."""
+        before = self.loss(student)
+        return before, self._loss(partial(integer_outputs, rounded), student.squash) - before
 
 
 def meanwhile(work: Callable[[], T], play: Callable[[], object]) -> T:

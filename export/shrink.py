@@ -16,6 +16,7 @@ from .teacher import Teacher
 
 NOTABLE_ROUNDING_SHARE = 0.05  # of the loss; below it, rounding is not why a student fails
 NOTABLE_ROUNDING_LOSS = 1e-4  # below it, rounding is not why a student that passes has no room to spare
+ROUGH_LOSS = 1e-4  # an error of 1% in each action
 GRID_STEPS = 2500
 
 
@@ -66,6 +67,11 @@ class Shrinker:
         student = self.distiller.first_student(dimensions, self._options.prune, parent)
         return self.distiller.fit(student, rounds[0].steps) if rounds else student
 
+    def _is_too_rough(self, student: FloatBlock) -> bool:
+        """Such a student falls more often than its teacher, but too rarely for a few episodes to show."""
+        can_go_on = self._teacher.block is not None and self._options.D != "auto" and len(self._stages()) > 1
+        return can_go_on and self.distiller.loss(student) > ROUGH_LOSS
+
     def _try(self, student: FloatBlock, bits: int, note: str = "") -> Trial:
         interface, observations = self._teacher.interface, self.distiller.observations
         block = quantise(student, Heads(interface.actions), bits, self.distiller.features)
@@ -97,10 +103,12 @@ class Shrinker:
         """The first student and bit width that hold, or else those that came closest."""
         options, trials = self._options, []
         student = meanwhile(lambda: self._first_student(dimensions, parent), play_meanwhile)
-        for rounds in self._stages():
+        for number, rounds in enumerate(self._stages()):
             for stage in rounds:
                 self.distiller.visit_with(student, stage.states, stage.noisy)
                 student = self.distiller.fit(student, stage.steps)
+            if number == 0 and self._is_too_rough(student):
+                continue
             if options.finetune:
                 from .finetune import finetune  # the only part of export that needs torch
 

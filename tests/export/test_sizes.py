@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 
-from hdedge.export import GateError, export
+from hdedge.export import GateError, export, shrink
 from hdedge.export.board_time import action_seconds
 from hdedge.export.budget import TIME_SHARE, Budget
+from hdedge.export.distil import Distiller
 from hdedge.export.foreign import foreign_teacher
 from hdedge.firmware_bridge.project import write_project
 from hdedge.runtime import CheckError, InputError, load_policy
@@ -68,3 +69,17 @@ def test_the_budgets_edge_is_the_real_builds(tmp_path):
     assert write_project(random_policy(teacher.interface, largest), "cortex-m0", tmp_path / "fits")["built"]
     with pytest.raises(CheckError, match="does not fit"):
         write_project(random_policy(teacher.interface, largest + 50), "cortex-m0", tmp_path / "too-large")
+
+
+def test_a_student_that_imitates_roughly_is_fitted_further_before_it_is_tried(pendulum_run, tmp_path, monkeypatch):
+    events, fit = [], Distiller.fit
+    monkeypatch.setattr(Distiller, "fit", lambda *given: events.append("fit") or fit(*given))
+
+    def fits_before_the_first_trial():
+        events.clear()
+        export(pendulum_run, out=tmp_path, progress=events.append)
+        return events[: next(at for at, event in enumerate(events) if event.startswith("D="))].count("fit")
+
+    assert fits_before_the_first_trial() == 3
+    monkeypatch.setattr(shrink, "ROUGH_LOSS", 0.0)
+    assert fits_before_the_first_trial() == 5
