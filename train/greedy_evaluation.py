@@ -8,10 +8,12 @@ from ..sim.workers import Workers
 from .plan import Plan
 from .snapshots import Greedy, Snapshot
 
+MAX_EPISODES_AT_ONCE = 16
+
 
 def episodes_at_once(envs: int, workers: int, interface: Interface) -> int:
     """As many as a worker steps in training, since the task may not bear more copies. A front end holds one's state."""
-    return 1 if interface.front_end else max(envs // workers, 1)
+    return 1 if interface.front_end else min(max(envs // workers, 1), MAX_EPISODES_AT_ONCE)
 
 
 def evaluate_actor(actor: Snapshot, plan: Plan, workers: Workers) -> Evaluation:
