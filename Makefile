@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 TORCH := torch==2.13.0
 # The editable install builds the C extensions, so it depends on their sources.
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard runtime/*.c runtime/kernel/* train/*.c train/*.h)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard runtime/backends/*.[ch] runtime/kernel/* train/fused/*.[ch])
 
 .PHONY: demo test lint bench
 
@@ -17,7 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
-	for source in runtime/_kernel.c train/_fused.c; do \
+	for source in runtime/backends/_kernel.c train/fused/_fused.c; do \
 		$(CC) -fsyntax-only -Wall -Wextra -Werror -Iruntime/kernel $$source $$($(BIN)/python -c \
 		"import numpy, sysconfig; print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_path('include'))") \
 		|| exit; done

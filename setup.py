@@ -12,18 +12,18 @@ FLAGS = [] if sys.platform == "win32" else ["-O3", "-fno-wrapv", "-Wall", "-Wext
 setup(
     ext_modules=[
         Extension(
-            "hdedge.runtime._kernel",
-            sources=["runtime/_kernel.c", *sorted(glob(f"{KERNEL}/*.c"))],
-            depends=sorted(glob(f"{KERNEL}/*.h") + glob("runtime/*.h")),
+            "hdedge.runtime.backends._kernel",
+            sources=["runtime/backends/_kernel.c", *sorted(glob(f"{KERNEL}/*.c"))],
+            depends=sorted(glob(f"{KERNEL}/*.h") + glob("runtime/backends/*.h")),
             include_dirs=[KERNEL, numpy.get_include()],
             define_macros=[("HDE_DETECT_VECTORS", "1")],
             extra_compile_args=FLAGS and [*FLAGS, "-std=c99", "-fvisibility=hidden"],
             optional=True,
         ),
         Extension(
-            "hdedge.train._fused",
-            sources=["train/_fused.c"],
-            depends=sorted(glob("train/*.h")),
+            "hdedge.train.fused._fused",
+            sources=["train/fused/_fused.c"],
+            depends=sorted(glob("train/fused/*.h")),
             extra_compile_args=FLAGS and [*FLAGS, "-fno-math-errno", "-fno-trapping-math"],
             optional=True,
         ),

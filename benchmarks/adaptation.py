@@ -13,12 +13,12 @@ from statistics import median
 from typing import Any
 
 import returns
-from common import RESULTS, measured, print_table
 
+from common import RESULTS, measured, print_table
 from hdedge.sim import evaluate
-from hdedge.sim.episodes import play_episode
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
+from hdedge.sim.rollouts.episodes import play_episode
 from hdedge.train import train
 from hdedge.workflows import adapt, export_adapted
 

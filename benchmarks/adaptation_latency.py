@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from common import print_table
 
 HZ, MAX_EPISODE_STEPS, PAIRS, CHANNELS, MOTORS = 200, 400, 15, 17, 6
@@ -51,7 +52,7 @@ def make() -> Any:
 
 
 def measure(port: Path, run: Path) -> dict[bool, list[int]]:
-    from hdedge.runtime.latency import LatencyHistogram
+    from hdedge.runtime.control.latency import LatencyHistogram
     from hdedge.workflows import adapt
     from hdedge.workflows.adaptation import collector
 

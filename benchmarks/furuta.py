@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 import returns
-from common import RESULTS, measured, print_table
 
+from common import RESULTS, measured, print_table
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.hil import BoardController
 from hdedge.firmware_bridge.link import Link
 from hdedge.runtime import load_policy
-from hdedge.sim.evaluation import task_for
+from hdedge.sim.evaluation.returns import task_for
 
 (SEED,) = returns.CASES["furuta"].seeds
 TEST = {"randomised": False, "hanging": True, "action_delay": 1, "mass_scale": "0.8..1.2"}

@@ -13,12 +13,12 @@ import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
 import torch
-from common import RESULTS, measured, print_table
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
 
+from common import RESULTS, measured, print_table
 from hdedge.export import export
 
 MAX_LOOKS = 30

@@ -13,14 +13,14 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from common import print_table
 
-from hdedge.export.onnx_writer import Graph
+from common import print_table
+from hdedge.export.publish.onnx_writer import Graph
 from hdedge.runtime import Policy, load_policy
-from hdedge.runtime.heads import Heads
-from hdedge.runtime.model import FULL_SCALE, MULTIPLIER_BITS, TURN, WAVE_ONE
-from hdedge.runtime.onnx_backend import open_session
-from hdedge.runtime.timing import sample_observations
+from hdedge.runtime.backends.onnx_engine import open_session
+from hdedge.runtime.backends.timing import sample_observations
+from hdedge.runtime.format.model import FULL_SCALE, MULTIPLIER_BITS, TURN, WAVE_ONE
+from hdedge.runtime.interface.heads import Heads
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.models import plain_interface, random_policy

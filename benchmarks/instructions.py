@@ -15,14 +15,14 @@ from pathlib import Path
 
 import emlearn
 import numpy as np
-from common import print_table
 from emlearn.net import c_generate_net_loadable
 
-from hdedge.firmware_bridge.c_source import KERNEL_FOLDER, c_sources
+from common import print_table
+from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER, c_sources
+from hdedge.firmware_bridge.codegen.toolchain import image_size
 from hdedge.firmware_bridge.emulator import start_emulator
-from hdedge.firmware_bridge.toolchain import image_size
 from hdedge.runtime import Policy, load_policy
-from hdedge.runtime.timing import sample_observations
+from hdedge.runtime.backends.timing import sample_observations
 from hdedge.runtime.twin import Twin
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

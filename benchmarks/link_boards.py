@@ -8,14 +8,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import print_table
 from link_common import hopper_sized
 
+from common import print_table
+from hdedge.firmware_bridge.codegen.toolchain import image_size
 from hdedge.firmware_bridge.emulator import start_emulator
 from hdedge.firmware_bridge.hil import BoardController
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_project
-from hdedge.firmware_bridge.toolchain import image_size
 from hdedge.runtime import Policy
 from support.models import furuta_interface, random_policy  # link_common has put the tests on the path
 

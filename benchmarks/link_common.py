@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hdedge.firmware_bridge.boards import board_named
+from hdedge.firmware_bridge.codegen.boards import board_named
+from hdedge.firmware_bridge.codegen.toolchain import build_firmware
 from hdedge.firmware_bridge.project import write_sources
-from hdedge.firmware_bridge.toolchain import build_firmware
 from hdedge.runtime import Policy
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

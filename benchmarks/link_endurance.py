@@ -13,11 +13,11 @@ import sys
 import time
 from pathlib import Path
 
-from common import print_table
 from link_common import hopper_sized, native_robot
 
+from common import print_table
 from hdedge.firmware_bridge.emulator import start_emulator
-from hdedge.runtime.latency import Latency, LatencyHistogram
+from hdedge.runtime.control.latency import Latency, LatencyHistogram
 
 HZ = 1000
 WARM_UP_S = 5

@@ -14,14 +14,14 @@ import sys
 import time
 
 import numpy as np
-from common import print_table
 from link_common import hopper_sized, native_robot
 
+from common import print_table
 from hdedge.firmware_bridge import run_on_robot
 from hdedge.firmware_bridge.emulator import start_emulator
-from hdedge.firmware_bridge.frames import frame_size
-from hdedge.firmware_bridge.protocol import BODY_AT
-from hdedge.firmware_bridge.terminal import pseudo_terminal
+from hdedge.firmware_bridge.virtual.terminal import pseudo_terminal
+from hdedge.firmware_bridge.wire.frames import frame_size
+from hdedge.firmware_bridge.wire.protocol import BODY_AT
 
 PERIOD_US = 1000
 TIMEOUT_US = 10_000_000

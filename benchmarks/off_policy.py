@@ -15,6 +15,7 @@ from typing import Any
 
 import peer_sb3
 import torch
+
 from common import measured, print_table
 
 ENV, STEPS, SEED, EVAL_SEEDS = "HalfCheetah-v5", 100_000, 0, range(10_000, 10_020)

@@ -20,11 +20,11 @@ import numpy as np
 import peer_rltools
 import peer_sb3
 import torch
-from common import measured, print_table
 
+from common import measured, print_table
 from hdedge.sim.workers import Workers
-from hdedge.train.plan import plan_run
-from hdedge.train.snapshots import Greedy
+from hdedge.train.models.snapshots import Greedy
+from hdedge.train.runs.plan import plan_run
 from hdedge.train.trainer import Trainer
 
 GOALS = {"HalfCheetah-v5": 4000, "Hopper-v5": 2500}

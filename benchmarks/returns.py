@@ -13,12 +13,12 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from common import RESULTS, measured, print_table, train_and_export
 
-from hdedge.export.teacher import teacher_from_run
+from common import RESULTS, measured, print_table, train_and_export
+from hdedge.common.stats import ci95
+from hdedge.export.teachers.teacher import teacher_from_run
 from hdedge.runtime import load_policy
-from hdedge.runtime.stats import ci95
-from hdedge.sim.episodes import play
+from hdedge.sim.rollouts.episodes import play
 from hdedge.sim.workers import Workers, available_cores
 
 LONG_RUN_SEEDS = range(10_000, 10_320)

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from common import RESULTS, measured, print_table
-
 from hdedge.export import export
 from hdedge.runtime import load_policy
-from hdedge.runtime.policy_file import split_sections
+from hdedge.runtime.format.policy_file import split_sections
 from hdedge.sim import evaluate
 from hdedge.train import train
-from hdedge.train.checkpoint import Checkpoint
+from hdedge.train.runs.checkpoint import Checkpoint
 
 WORKERS = 1  # results depend on the number, so it is fixed
 SEEDS = range(6)

@@ -17,8 +17,9 @@ import venv
 from pathlib import Path
 
 import numpy as np
-from common import print_table
 from link_common import hopper_sized
+
+from common import print_table
 
 ROUNDS = 21
 ENTRY_POINT = "import sys; from hdedge.cli.main import main; sys.exit(main())"
@@ -37,7 +38,7 @@ def plain_install(folder: Path) -> Path:
     (site,) = folder.glob("lib/*/site-packages")
     for name in ("numpy", "serial", "click"):
         (site / name).symlink_to(importlib.import_module(name).__path__[0])
-    for name in ("runtime", "firmware_bridge", "cli"):
+    for name in ("runtime", "common", "firmware_bridge", "cli"):
         shutil.copytree(importlib.import_module(f"hdedge.{name}").__path__[0], site / "hdedge" / name)
     compileall.compile_dir(site / "hdedge", quiet=2, force=True)
     return folder / "bin" / "python"

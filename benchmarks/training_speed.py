@@ -23,9 +23,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import measured, print_table
 
-from hdedge.sim.make import quieten_mujoco
+from common import measured, print_table
+from hdedge.sim.envs.make import quieten_mujoco
 from hdedge.sim.workers import available_cores
 
 COMPARED, STEPS, SEEDS = "HalfCheetah-v5", 1_000_000, (6, 7, 8)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from ..runtime.timing import time_backends
+from ..runtime.backends.timing import time_backends
 from . import common
 from .common import Result
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
+from ..common.newest import newest_bundle
+from ..common.quantities import parse_count
 from ..runtime.errors import CheckError
-from ..runtime.newest import newest_bundle
 from ..runtime.policy import BACKENDS
-from ..runtime.quantities import parse_count
 
 INTERRUPTED = 130  # the exit status of a job that was stopped, and saved
 

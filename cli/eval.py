@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from ..common.stats import describe_returns
 from ..runtime.errors import InputError
 from ..runtime.policy import Policy, load_policy
-from ..runtime.stats import describe_returns
 from . import common, ports
 from .common import Result
 
@@ -33,7 +33,7 @@ def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: An
 
 
 def _stress(policy: Path, **options: Any) -> Result:
-    from ..runtime.stress_file import stress_path
+    from ..common.stress_file import stress_path
     from ..sim import stress
 
     result = stress(policy, progress=common.note, **options)

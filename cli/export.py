@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
+from ..common.newest import ADAPTATION_FILE, newest_run
 from ..runtime.errors import require_extra
-from ..runtime.newest import ADAPTATION_FILE, newest_run
 from . import common
 from .common import Result
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from ..firmware_bridge.boards import BOARD_NAMES
+from ..common.stress_file import warn_if_too_late
+from ..firmware_bridge.codegen.boards import BOARD_NAMES
 from ..runtime.policy import load_policy
-from ..runtime.stress_file import warn_if_too_late
 from . import common, ports
 from .common import Result
 
@@ -28,8 +28,8 @@ from .common import Result
 @common.prints_result
 def command(policy: Path | None, junit: Path | None, **options: Any) -> Result:
     """Test POLICY on a board, with a simulation as the robot. No motor moves."""
-    from ..firmware_bridge.checks import Check, check_can_write_junit, write_junit
     from ..firmware_bridge.hil import run_hil
+    from ..firmware_bridge.host.checks import Check, check_can_write_junit, write_junit
     from ..runtime.errors import HdedgeError
 
     policy = ports.named_policy(policy) if options["port"] else common.policy_or_newest(policy)

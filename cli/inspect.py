@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from ..runtime.newest import LAST_CHECKPOINT
+from ..common.newest import LAST_CHECKPOINT
 from ..runtime.policy import load_policy
 from . import common
 from .common import Result
@@ -12,8 +12,8 @@ from .common import Result
 def _describe(file: Path) -> dict[str, Any]:
     if file.suffix != ".safetensors" and not (file / LAST_CHECKPOINT).exists():
         return load_policy(file).describe()
-    from ..train.checkpoint import Checkpoint
-    from ..train.run_folder import best_checkpoint
+    from ..train.runs.checkpoint import Checkpoint
+    from ..train.runs.folder import best_checkpoint
 
     return Checkpoint.load(best_checkpoint(file)).describe()
 

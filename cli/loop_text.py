@@ -1,6 +1,6 @@
 """A control loop's report, in words."""
 
-from ..runtime.loop import LoopReport
+from ..runtime.control.loop import LoopReport
 
 
 def describe_loop(report: LoopReport, backend: str, hz: float) -> str:

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from ..firmware_bridge import monitor
-from ..firmware_bridge.protocol import Sample, State, describe_trip
-from ..runtime.interface import Interface
+from ..firmware_bridge.wire.protocol import Sample, State, describe_trip
+from ..runtime.interface.channels import Interface
 from . import common, ports
 from .common import Result
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..runtime.errors import InputError
-from ..runtime.interface import Channel
+from ..runtime.interface.channels import Channel
 from . import common
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def named_policy(policy: Path | None) -> Path:
 
 
 def _confirm(robot: "SerialRobot", arm: bool, limit: float) -> bool:
-    from ..firmware_bridge.protocol import State, describe_trip
+    from ..firmware_bridge.wire.protocol import State, describe_trip
 
     link = robot.link
     if link.status.state == State.TRIPPED:

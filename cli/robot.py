@@ -28,8 +28,8 @@ def command(**options: Any) -> Result:
     """Be a simulated robot on a serial port, until interrupted."""
     stopping = threading.Event()
     with ports.on_stop_signals(stopping.set):
-        from ..firmware_bridge.faults import Faults
         from ..firmware_bridge.sim_robot import serve_robot
+        from ..firmware_bridge.virtual.faults import Faults
 
         faults = Faults(**{field.name: options.pop(field.name) or 0 for field in fields(Faults)})
         report = serve_robot(should_stop=stopping.is_set, faults=faults, on_event=common.note, **options)

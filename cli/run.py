@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from ..common.stats import describe_returns
+from ..common.stress_file import warn_if_too_late
 from ..runtime.policy import Policy, load_policy
-from ..runtime.stats import describe_returns
-from ..runtime.stress_file import warn_if_too_late
 from . import common, ports
 from .common import Result
 from .loop_text import describe_loop, latency_failure
@@ -48,7 +48,7 @@ def command(
     """Run POLICY in the control loop, against a simulation or a serial robot, and report its latency."""
     path = ports.named_policy(policy) if port else common.policy_or_newest(policy)
     loaded = load_policy(path, backend)
-    from ..firmware_bridge.scheduling import pin_to_core, set_real_time_priority
+    from ..firmware_bridge.host.scheduling import pin_to_core, set_real_time_priority
 
     if cpu is not None:
         pin_to_core(cpu)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..firmware_bridge import dry_run, run_on_robot
-from ..runtime.loop import Tick
+from ..runtime.control.loop import Tick
 from ..runtime.policy import Policy
 from . import ports
 from .common import Result

@@ -4,7 +4,7 @@ from ..runtime.errors import require_extra
 
 require_extra("train", "Export")
 
-from .gate import GateError, GateResult  # noqa: E402
 from .pipeline import ExportResult, export  # noqa: E402
+from .publish.gate import GateError, GateResult  # noqa: E402
 
 __all__ = ["ExportResult", "GateError", "GateResult", "export"]

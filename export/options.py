@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ..sim.workers import MAX_WORKERS
-from ..train.config import CountOrZero, Dimensions, Fraction
+from ..train.settings.config import CountOrZero, Dimensions, Fraction
 
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -7,24 +7,24 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..firmware_bridge.c_source import c_identifier, check_c_name
+from ..common.newest import RUNS
+from ..firmware_bridge.codegen.c_source import c_identifier, check_c_name
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath, numbered_path
-from ..runtime.newest import RUNS
+from ..runtime.format.policy_file import encode
 from ..runtime.policy import Policy
-from ..runtime.policy_file import encode
 from ..sim.workers import Workers, available_cores
-from ..train.settings import convert_settings
-from .budget import Budget
-from .bundle import check_destination, write_bundle
-from .distil import meanwhile
-from .exporter import Exporter
-from .foreign import SB3_SUFFIX, SUFFIXES, foreign_teacher
-from .gate import GateError, GateResult, explain_failure, with_record
+from ..train.settings.parsing import convert_settings
 from .options import Options
-from .sizes import Sizes
-from .teacher import Teacher, teacher_from_run
-from .verify import verify_backends
+from .publish.budget import Budget
+from .publish.bundle import check_destination, write_bundle
+from .publish.gate import GateError, GateResult, explain_failure, with_record
+from .publish.verify import verify_backends
+from .search.exporter import Exporter
+from .search.sizes import Sizes
+from .student.distil import meanwhile
+from .teachers.foreign import SB3_SUFFIX, SUFFIXES, foreign_teacher
+from .teachers.teacher import Teacher, teacher_from_run
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _check_request(teacher: Teacher, options: Options) -> None:
     if options.prune == "norm" and teacher.block is None:
         raise InputError("--prune norm needs an HD teacher's weights. Use --prune greedy.")
     if options.finetune:
-        from .finetune import finetune_config  # the only part of export that needs torch
+        from .student.finetune import finetune_config  # the only part of export that needs torch
 
         finetune_config(teacher, options, 1)
 
@@ -108,7 +108,7 @@ def export(
         exporter = Exporter(teacher, workers, options, sizes, say)
         # Importing onnx takes about as long as the teacher's first episodes.
         to_onnx = meanwhile(
-            lambda: importlib.import_module(".onnx_writer", __package__), exporter.introduce_teacher
+            lambda: importlib.import_module(".publish.onnx_writer", __package__), exporter.introduce_teacher
         ).to_onnx
         judged = exporter.at_smallest_size() if options.D == "auto" else exporter.at_size(sizes.first)
         block, gate = judged.trial.block, judged.gate

@@ -3,10 +3,10 @@
 What is exported here works on the plain install. `hil`, `sim_robot` and `gym_env` need the `sim` extra.
 """
 
-from .protocol import LinkError, Trip, TripError
-from .robot import SerialRobot
-from .run import dry_run, run_on_robot
-from .telemetry import monitor
-from .upload import upload_policy
+from .host.robot import SerialRobot
+from .host.run import dry_run, run_on_robot
+from .host.telemetry import monitor
+from .host.upload import upload_policy
+from .wire.protocol import LinkError, Trip, TripError
 
 __all__ = ["LinkError", "SerialRobot", "Trip", "TripError", "dry_run", "monitor", "run_on_robot", "upload_policy"]

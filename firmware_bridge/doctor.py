@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 from serial.tools import list_ports
 
+from ..runtime.backends.timing import sample_observations
+from ..runtime.control.latency import LatencyHistogram
 from ..runtime.errors import HdedgeError, require_extra
 from ..runtime.files import StrPath
-from ..runtime.latency import LatencyHistogram
 from ..runtime.policy import Policy, installed_backends, load_policy
-from ..runtime.timing import sample_observations
-from .boards import BOARDS
-from .checks import Check
+from .codegen.boards import BOARDS
+from .codegen.toolchain import missing_compiler
 from .emulator import missing_emulator
+from .host.checks import Check
 from .link import Link
-from .protocol import Message, State, baud_problem, describe_trip, line_us
-from .toolchain import missing_compiler
+from .wire.protocol import Message, State, baud_problem, describe_trip, line_us
 
 _USB_SERIAL_DEVICES = Path("/sys/bus/usb-serial/devices")
 _LONGEST_LATENCY_TIMER_MS = 2

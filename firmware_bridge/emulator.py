@@ -15,11 +15,11 @@ from pathlib import Path
 from ..runtime.errors import InputError, suggest
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy
-from .boards import WIRINGS, Board, board_named
+from .codegen.boards import WIRINGS, Board, board_named
+from .codegen.toolchain import FIRMWARE, build_firmware, compile_for_host, host_compiler, missing_programs
 from .project import write_sources
-from .protocol import LinkError
-from .terminal import pseudo_terminal
-from .toolchain import FIRMWARE, build_firmware, compile_for_host, host_compiler, missing_programs
+from .virtual.terminal import pseudo_terminal
+from .wire.protocol import LinkError
 
 _SIMAVR_PACKAGES = "gcc libsimavr-dev libelf-dev"
 _SET_PIN, _PEEK, _STACK_BYTES, _RUN = range(4)

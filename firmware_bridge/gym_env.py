@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from ..runtime.errors import InputError
-from ..runtime.interface import Channel, Interface
-from .robot import SerialRobot
+from ..runtime.interface.channels import Channel, Interface
+from .host.robot import SerialRobot
 
 Named = dict[str, float]
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from ..common.quantities import counted
+from ..runtime.control.latency import Latency, LatencyHistogram
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
-from ..runtime.latency import Latency, LatencyHistogram
 from ..runtime.policy import Policy, load_policy
-from ..runtime.quantities import counted
-from ..sim.episodes import play_episode
-from ..sim.evaluation import task_for
+from ..sim.evaluation.returns import task_for
+from ..sim.rollouts.episodes import play_episode
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
-from .checks import Check
 from .emulator import emulate
+from .host.checks import Check
+from .host.run import check_gate
+from .host.upload import require_own_policy, upload_over
 from .link import ANSWER_TIMEOUT_S, Link
-from .protocol import NUMBER, LinkError, Message, State, Trip
-from .run import check_gate
-from .upload import require_own_policy, upload_over
+from .wire.protocol import NUMBER, LinkError, Message, State, Trip
 
 _STEP_TIMEOUT_US = 30_000_000  # no motor moves in HIL, so a slow simulation need not trip the board
 _LONGEST_WATCHDOG_WAIT_S = 10

@@ -12,11 +12,11 @@ from typing import Self
 import numpy as np
 
 from ..runtime.errors import CheckError, InputError
-from ..runtime.interface import ActionChannel, Interface
-from . import protocol
-from .frames import MAX_CHANNELS, FrameReader, encode_frame
-from .line import Line
-from .protocol import (
+from ..runtime.interface.channels import ActionChannel, Interface
+from .wire import protocol
+from .wire.frames import MAX_CHANNELS, FrameReader, encode_frame
+from .wire.line import Line
+from .wire.protocol import (
     BODY_AT,
     HEADER,
     STATUS,

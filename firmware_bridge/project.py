@@ -7,11 +7,11 @@ from typing import Any
 
 from ..runtime.errors import CheckError
 from ..runtime.policy import Policy
-from . import project_sources
-from .boards import BOARD_NAMES, WIRINGS, Board, board_named
-from .c_source import KERNEL_FOLDER
-from .protocol import baud_problem, check_fits_link
-from .toolchain import BUILD_FOLDER, FIRMWARE, BuildError, build_firmware, image_size, missing_compiler
+from .codegen import project_sources
+from .codegen.boards import BOARD_NAMES, WIRINGS, Board, board_named
+from .codegen.c_source import KERNEL_FOLDER
+from .codegen.toolchain import BUILD_FOLDER, FIRMWARE, BuildError, build_firmware, image_size, missing_compiler
+from .wire.protocol import baud_problem, check_fits_link
 
 __all__ = ["BOARD_NAMES", "write_project"]
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
+from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
+from ..sim.envs.task import Task
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
-from ..sim.spec import DEFAULT_ENV, EnvSpec
-from ..sim.task import Task
-from .faults import Faults
-from .project_sources import default_timeout_us
-from .protocol import MAX_PERIOD_US, State, Trip, describe_trip
-from .terminal import pseudo_terminal
-from .virtual_board import VirtualBoard
-from .virtual_port import VirtualPort
+from .codegen.project_sources import default_timeout_us
+from .virtual.board import VirtualBoard
+from .virtual.faults import Faults
+from .virtual.port import VirtualPort
+from .virtual.terminal import pseudo_terminal
+from .wire.protocol import MAX_PERIOD_US, State, Trip, describe_trip
 
 _LOCKSTEP_TIMEOUT_US = 500_000
 

@@ -1,11 +1,11 @@
 """Load an exported policy and run it. Needs NumPy alone."""
 
+from .backends.timing import time_backends
+from .control.loop import LoopReport, Plant, run_loop
 from .errors import CheckError, HdedgeError, InputError, NotFiniteError
-from .front_end import Angle, FrontEnd, LastAction, Reading, Tilt, Velocity
-from .interface import ActionChannel, Channel, Interface
-from .loop import LoopReport, Plant, run_loop
+from .interface.channels import ActionChannel, Channel, Interface
+from .interface.front_end import Angle, FrontEnd, LastAction, Reading, Tilt, Velocity
 from .policy import Policy, load_policy
-from .timing import time_backends
 
 __all__ = [
     "ActionChannel",

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .front_end_twin import FrontEndTwin
-from .interface import Interface
-from .model import IntegerBlock, PolicyModel
+from .format.model import IntegerBlock, PolicyModel
+from .format.policy_file import encode
+from .interface.channels import Interface
+from .interface.front_end_twin import FrontEndTwin
 from .policy import Kernel
-from .policy_file import encode
 
 
 def _idle_policy(interface: Interface) -> bytes:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from . import policy_file
+from .backends.onnx_engine import MAX_ONNX_BYTES, OnnxEngine
 from .errors import CheckError, InputError, suggest
 from .files import StrPath, read_limited
-from .interface import Interface
-from .onnx_backend import MAX_ONNX_BYTES, OnnxEngine
+from .format import policy_file
+from .interface.channels import Interface
 from .twin import Twin, checksum_of_actions, known_answer_observations
 
 try:
-    from ._kernel import Kernel
+    from .backends._kernel import Kernel
 except ImportError:
     Kernel = None
 

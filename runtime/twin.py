@@ -4,10 +4,10 @@ import zlib
 
 import numpy as np
 
-from .front_end import LastAction
-from .front_end_twin import FrontEndTwin
-from .heads import Heads
-from .model import FULL_SCALE, MULTIPLIER_BITS, WAVE_ONE, IntegerBlock, PolicyModel
+from .format.model import FULL_SCALE, MULTIPLIER_BITS, WAVE_ONE, IntegerBlock, PolicyModel
+from .interface.front_end import LastAction
+from .interface.front_end_twin import FrontEndTwin
+from .interface.heads import Heads
 
 SINE = np.rint(WAVE_ONE * np.sin(2 * np.pi * np.arange(256) / 256)).astype(np.int64)
 COSINE = np.roll(SINE, -64)

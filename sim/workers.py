@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any, Self, TypeVar, cast
 
 from ..runtime.errors import CheckError, HdedgeError
-from .lockstep import Lockstep
-from .make import stop_mujoco_timers
-from .spec import EnvSpec
-from .task import Task
+from .envs.lockstep import Lockstep
+from .envs.make import stop_mujoco_timers
+from .envs.spec import EnvSpec
+from .envs.task import Task
 
 MAX_WORKERS = 256
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

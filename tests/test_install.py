@@ -47,7 +47,9 @@ def test_the_main_job(source, tmp_path, origin):
     # The extras are lent from this environment. A path file does not load its editable hdedge.
     site = next(tmp_path.glob("venv/lib/*/site-packages"))
     (site / "extras.pth").write_text(sysconfig.get_path("purelib"))
-    where = run(hdedge.with_name("python"), "-c", "import hdedge.train._fused as m; print(m.__file__)", cwd=tmp_path)
+    where = run(
+        hdedge.with_name("python"), "-c", "import hdedge.train.fused._fused as m; print(m.__file__)", cwd=tmp_path
+    )
     assert where.stdout.startswith(str(site))
 
     run(hdedge, "train", "--steps", "30k", "--workers", "2", cwd=tmp_path)

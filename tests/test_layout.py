@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ORDER = ["runtime", "sim", "firmware_bridge", "train", "export", "workflows", "cli"]
+ORDER = ["runtime", "common", "sim", "firmware_bridge", "train", "export", "workflows", "cli"]
 
 
 def imported_folders(path):

@@ -8,7 +8,7 @@ from typing import Any
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..sim.workers import Workers
-from .plan import Plan, plan_run
+from .runs.plan import Plan, plan_run
 
 
 @dataclass(frozen=True)

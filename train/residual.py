@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.contract import Contract
-from ..runtime.float_block import FloatBlock, InputScaler
-from ..runtime.interface import ActionChannel, Channel, Interface
-from ..runtime.perceptron import Perceptron
-from .config import ResidualConfig
-from .off_policy import Minibatch
-from .rollout import Rollout
-from .td3 import TD3
+from ..common.float_block import FloatBlock, InputScaler
+from ..common.perceptron import Perceptron
+from ..runtime.interface.channels import ActionChannel, Channel, Interface
+from ..runtime.interface.contract import Contract
+from .algorithms.off_policy import Minibatch
+from .algorithms.td3 import TD3
+from .collection.rollout import Rollout
+from .settings.config import ResidualConfig
 
 
 def episode_rollout(inputs: np.ndarray, actions: np.ndarray, rewards: np.ndarray, gaps: np.ndarray) -> Rollout:

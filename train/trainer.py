@@ -13,26 +13,26 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..common.folders import create_run_folder, locked
+from ..common.interrupts import deferred_interrupt
+from ..common.newest import LAST_CHECKPOINT
 from ..runtime.files import write_atomically
-from ..runtime.folders import create_run_folder, locked
-from ..runtime.interrupts import deferred_interrupt
-from ..runtime.newest import LAST_CHECKPOINT
 from ..sim.workers import Workers
-from .algorithms import make_learner
-from .checkpoint import Checkpoint, reading, save_tree
-from .collector import Collector
-from .curves import Curves
+from .algorithms.off_policy import OffPolicy
+from .algorithms.registry import make_learner
+from .collection.collector import Collector
+from .collection.greedy_evaluation import evaluate_actor
+from .collection.rollout import Rollout
 from .entry import TrainResult
-from .greedy_evaluation import evaluate_actor
-from .networks import to_numpy
-from .off_policy import OffPolicy
-from .plan import Plan
-from .process import check_device, resident_megabytes, torch_settings
-from .progress import progress_bar
-from .rollout import Rollout
-from .run_folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint
-from .settings import settings_of
-from .snapshots import snapshot_to_state
+from .models.networks import to_numpy
+from .models.snapshots import snapshot_to_state
+from .runs.checkpoint import Checkpoint, reading, save_tree
+from .runs.curves import Curves
+from .runs.folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint
+from .runs.plan import Plan
+from .runs.process import check_device, resident_megabytes, torch_settings
+from .runs.progress import progress_bar
+from .settings.parsing import settings_of
 
 RECENT_EPISODES = 100
 SAVE_INTERVAL_S = 60

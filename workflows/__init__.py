@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .demonstration import demo as demo
     from .reporting.entry import ReportResult as ReportResult
     from .reporting.entry import report as report
-    from .scaffold import NewTask as NewTask
-    from .scaffold import new_task as new_task
+    from .scaffold.entry import NewTask as NewTask
+    from .scaffold.entry import new_task as new_task
     from .sweeping.entry import SweepResult as SweepResult
     from .sweeping.entry import sweep as sweep
 
@@ -32,7 +32,7 @@ _HOMES = (
     ("chain", "train", ("ChainResult", "Stage", "train_chain")),
     ("demonstration", "train", ("DemoResult", "demo")),
     ("reporting.entry", "train", ("ReportResult", "report")),
-    ("scaffold", "sim", ("NewTask", "new_task")),
+    ("scaffold.entry", "sim", ("NewTask", "new_task")),
     ("sweeping.entry", "cluster", ("SweepResult", "sweep")),
 )
 

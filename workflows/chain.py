@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..export.prune import prune_by_norm
+from ..common.newest import LAST_CHECKPOINT
+from ..export.student.prune import prune_by_norm
 from ..runtime.files import write_atomically
-from ..runtime.newest import LAST_CHECKPOINT
 from ..sim.workers import Workers
-from ..train.checkpoint import Checkpoint
+from ..train.collection.greedy_evaluation import evaluate_actor
 from ..train.entry import TrainResult, run_plan
-from ..train.greedy_evaluation import evaluate_actor
-from ..train.plan import Plan, plan_run
-from ..train.run_folder import CHAIN_RESULTS, own_best_checkpoint, stage_folder
-from ..train.snapshots import AdaptiveBlock, hd_block_of
+from ..train.models.snapshots import AdaptiveBlock, hd_block_of
+from ..train.runs.checkpoint import Checkpoint
+from ..train.runs.folder import CHAIN_RESULTS, own_best_checkpoint, stage_folder
+from ..train.runs.plan import Plan, plan_run
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from ..export import ExportResult, export
 from ..runtime.files import StrPath
 from ..runtime.policy import load_policy
 from ..sim import SimRun, run_in_sim
-from ..sim.spec import DEFAULT_ENV
+from ..sim.envs.spec import DEFAULT_ENV
 from ..train import TrainResult, train
 
 DEMO_STEPS = 30_000

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hdedge.export.board_time import COSTS, action_seconds
+from hdedge.export.publish.board_time import COSTS, action_seconds
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.hil import BoardController
 from hdedge.firmware_bridge.link import Link

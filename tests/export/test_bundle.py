@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from hdedge.export import GateError, export
-from hdedge.firmware_bridge.c_source import c_array_body, c_identifier, c_sources
+from hdedge.firmware_bridge.codegen.c_source import c_array_body, c_identifier, c_sources
 from hdedge.runtime import Channel, InputError, load_policy
 from hdedge.sim import evaluate
 from hdedge.train import train

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from hdedge.export import GateError, export
-from hdedge.export.foreign import foreign_teacher
+from hdedge.export.teachers.foreign import foreign_teacher
 from hdedge.runtime import InputError, load_policy
 from support.commands import hdedge
 from support.envs import spec

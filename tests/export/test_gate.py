@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from hdedge.export.foreign import foreign_teacher
-from hdedge.export.gate import Gate, judge
 from hdedge.export.options import Options
-from hdedge.sim.episodes import Episode
+from hdedge.export.publish.gate import Gate, judge
+from hdedge.export.teachers.foreign import foreign_teacher
+from hdedge.sim.rollouts.episodes import Episode
 from hdedge.sim.workers import Workers
 from support.envs import Reach
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from hdedge.export.imitate import Fit, imitate
-from hdedge.export.quantise import quantise
-from hdedge.export.rounding import imitate_on_grid, integer_outputs
-from hdedge.runtime.heads import Heads
+from hdedge.export.student.imitate import Fit, imitate
+from hdedge.export.student.quantise import quantise
+from hdedge.export.student.rounding import imitate_on_grid, integer_outputs
+from hdedge.runtime.interface.heads import Heads
 from support.blocks import float_block
 from support.models import mixed_interface, plain_interface
 

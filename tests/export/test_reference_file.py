@@ -4,12 +4,13 @@ import zipfile
 import numpy as np
 import pytest
 
+from hdedge.common import archives
 from hdedge.runtime import InputError
-from hdedge.train import archives, train
-from hdedge.train.algorithms import make_learner
-from hdedge.train.checkpoint import Checkpoint
-from hdedge.train.plan import plan_run
-from hdedge.train.snapshots import Greedy
+from hdedge.train import train
+from hdedge.train.algorithms.registry import make_learner
+from hdedge.train.models.snapshots import Greedy
+from hdedge.train.runs.checkpoint import Checkpoint
+from hdedge.train.runs.plan import plan_run
 from support.envs import spec
 from support.foreign import write_reference
 

@@ -14,11 +14,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdedge.export.foreign import foreign_teacher
-from hdedge.export.inert_pickle import numpy_array, read_pickle
-from hdedge.export.sb3_actor import ACTIVATIONS
+from hdedge.common.archives import reading_foreign
+from hdedge.export.teachers.foreign import foreign_teacher
+from hdedge.export.teachers.inert_pickle import numpy_array, read_pickle
+from hdedge.export.teachers.sb3_actor import ACTIVATIONS
 from hdedge.runtime import InputError
-from hdedge.train.archives import reading_foreign
 from support import envs
 
 sb3 = pytest.importorskip("stable_baselines3")

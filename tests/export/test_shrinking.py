@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdedge.export import verify
-from hdedge.export.onnx_writer import to_onnx
-from hdedge.export.prune import prune_by_norm, prune_greedily
-from hdedge.export.quantise import quantise
+from hdedge.export.publish import verify
+from hdedge.export.publish.onnx_writer import to_onnx
+from hdedge.export.student.prune import prune_by_norm, prune_greedily
+from hdedge.export.student.quantise import quantise
 from hdedge.runtime import CheckError, Policy
-from hdedge.runtime.heads import Heads
-from hdedge.runtime.model import PolicyModel
-from hdedge.runtime.onnx_backend import open_session
-from hdedge.runtime.policy_file import encode
-from hdedge.train.snapshots import Greedy
+from hdedge.runtime.backends.onnx_engine import open_session
+from hdedge.runtime.format.model import PolicyModel
+from hdedge.runtime.format.policy_file import encode
+from hdedge.runtime.interface.heads import Heads
+from hdedge.train.models.snapshots import Greedy
 from support.blocks import float_block
 from support.models import mixed_interface, plain_interface, random_policy
 

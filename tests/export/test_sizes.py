@@ -6,11 +6,12 @@ import re
 import numpy as np
 import pytest
 
-from hdedge.export import GateError, export, shrink
-from hdedge.export.board_time import action_seconds
-from hdedge.export.budget import TIME_SHARE, Budget
-from hdedge.export.distil import Distiller
-from hdedge.export.foreign import foreign_teacher
+from hdedge.export import GateError, export
+from hdedge.export.publish.board_time import action_seconds
+from hdedge.export.publish.budget import TIME_SHARE, Budget
+from hdedge.export.search import shrink
+from hdedge.export.student.distil import Distiller
+from hdedge.export.teachers.foreign import foreign_teacher
 from hdedge.firmware_bridge.project import write_project
 from hdedge.runtime import CheckError, InputError, load_policy
 from support.boards import require_board

@@ -1,7 +1,7 @@
 import pytest
 
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
 from support.boards import require_board, robot_interface
 from support.models import random_policy
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.toolchain import missing_programs
+from hdedge.firmware_bridge.codegen.toolchain import missing_programs
 from support.boards import interrupt, require, robot_interface, simulated_robot
 from support.commands import hdedge_json
 from support.models import random_policy, with_every_feature
@@ -35,7 +35,7 @@ def pi(request, tmp_path_factory):
     root, home = REPOSITORY / ".cache" / "arm" / request.param, tmp_path_factory.mktemp(request.param)
     require(missing_programs([qemu, f"{triplet}-gcc"], f"qemu-user gcc-{triplet}"))
     require(None if root.is_dir() else "There is no ARM Python. Run .ci/install-boards")
-    for package in ("runtime", "firmware_bridge", "cli"):
+    for package in ("runtime", "common", "firmware_bridge", "cli"):
         shutil.copytree(REPOSITORY / package, home / "hdedge" / package, ignore=shutil.ignore_patterns("*.so"))
     runtime = home / "hdedge" / "runtime"
     numpy_headers = root / "usr/lib/python3/dist-packages/numpy/core/include"
@@ -52,8 +52,8 @@ def pi(request, tmp_path_factory):
         "-idirafter",
         root / "usr/include",
     ]
-    sources = [runtime / "_kernel.c", *runtime.glob("kernel/*.c")]
-    subprocess.run([*compiler, *includes, *sources, "-o", runtime / "_kernel.so"], check=True)
+    sources = [runtime / "backends/_kernel.c", *runtime.glob("kernel/*.c")]
+    subprocess.run([*compiler, *includes, *sources, "-o", runtime / "backends/_kernel.so"], check=True)
     return [qemu, "-cpu", cpu, "-L", str(root), str(root / "usr/bin/python3"), "-E", "-s"], home
 
 

@@ -11,18 +11,18 @@ import numpy as np
 import pytest
 
 from hdedge.firmware_bridge import LinkError, SerialRobot, Trip, TripError, monitor
-from hdedge.firmware_bridge.boards import BOARD_NAMES, board_named
+from hdedge.firmware_bridge.codegen.boards import BOARD_NAMES, board_named
+from hdedge.firmware_bridge.codegen.project_sources import data_header
+from hdedge.firmware_bridge.codegen.toolchain import build_firmware, image_size
 from hdedge.firmware_bridge.emulator import emulate, start_emulator
 from hdedge.firmware_bridge.hil import run_hil
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_sources
-from hdedge.firmware_bridge.project_sources import data_header
-from hdedge.firmware_bridge.protocol import Message, State
-from hdedge.firmware_bridge.toolchain import build_firmware, image_size
+from hdedge.firmware_bridge.wire.protocol import Message, State
 from hdedge.runtime import InputError, Policy, load_policy
-from hdedge.runtime.policy_file import encode
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
+from hdedge.runtime.format.policy_file import encode
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
 from support.boards import PATIENT_US, SAFE, require_board, robot_interface, served, wait_until
 from support.commands import hdedge, hdedge_json
 from support.envs import spec

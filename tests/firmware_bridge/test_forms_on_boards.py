@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.boards import board_named
+from hdedge.firmware_bridge.codegen.boards import board_named
+from hdedge.firmware_bridge.codegen.toolchain import build_firmware, image_size
 from hdedge.firmware_bridge.emulator import emulate, start_emulator
 from hdedge.firmware_bridge.hil import BoardController
+from hdedge.firmware_bridge.host.upload import upload_over
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_sources
-from hdedge.firmware_bridge.toolchain import build_firmware, image_size
-from hdedge.firmware_bridge.upload import upload_over
 from hdedge.runtime import Policy
-from hdedge.runtime.policy_file import encode
+from hdedge.runtime.format.policy_file import encode
 from support.boards import require_board, robot_interface
 from support.models import FORMS, furuta_interface, random_policy, wild_observations
 

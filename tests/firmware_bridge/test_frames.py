@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdedge.firmware_bridge.c_source import KERNEL_FOLDER
-from hdedge.firmware_bridge.frames import MAX_CONTENT_BYTES, MAX_FRAME_BYTES, FrameReader, encode_frame, frame_size
-from hdedge.firmware_bridge.toolchain import FIRMWARE, compile_for_host
+from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER
+from hdedge.firmware_bridge.codegen.toolchain import FIRMWARE, compile_for_host
+from hdedge.firmware_bridge.wire.frames import MAX_CONTENT_BYTES, MAX_FRAME_BYTES, FrameReader, encode_frame, frame_size
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 runs = st.builds(lambda byte, count: bytes([byte]) * count, st.integers(0, 255), st.integers(240, 520))

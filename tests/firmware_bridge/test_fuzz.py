@@ -9,12 +9,12 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from hdedge.firmware_bridge import project_sources
-from hdedge.firmware_bridge.boards import board_named
-from hdedge.firmware_bridge.c_source import KERNEL_FOLDER
-from hdedge.firmware_bridge.frames import encode_frame
-from hdedge.firmware_bridge.protocol import HEADER, NUMBER, Message
-from hdedge.firmware_bridge.toolchain import FIRMWARE, missing_programs
+from hdedge.firmware_bridge.codegen import project_sources
+from hdedge.firmware_bridge.codegen.boards import board_named
+from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER
+from hdedge.firmware_bridge.codegen.toolchain import FIRMWARE, missing_programs
+from hdedge.firmware_bridge.wire.frames import encode_frame
+from hdedge.firmware_bridge.wire.protocol import HEADER, NUMBER, Message
 from hdedge.runtime import ActionChannel, Angle, Channel, FrontEnd, Interface, LastAction, Reading, Tilt, Velocity
 from support.boards import floats, require, robot_interface
 from support.models import random_policy

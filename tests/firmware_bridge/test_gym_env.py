@@ -7,11 +7,11 @@ import pytest
 
 from hdedge.firmware_bridge import TripError
 from hdedge.firmware_bridge.gym_env import SerialRobotEnv
-from hdedge.firmware_bridge.protocol import State
+from hdedge.firmware_bridge.wire.protocol import State
 from hdedge.runtime import ActionChannel, InputError, load_policy
-from hdedge.sim.spaces import interface_of
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
+from hdedge.sim.envs.spaces import interface_of
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
 from support.boards import SAFE, robot_interface, served, simulated_robot
 
 

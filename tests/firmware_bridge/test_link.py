@@ -15,14 +15,15 @@ import numpy as np
 import pytest
 import serial
 
-from hdedge.firmware_bridge import LinkError, SerialRobot, Trip, TripError, protocol
-from hdedge.firmware_bridge.faults import Faults, FaultyLine
-from hdedge.firmware_bridge.frames import encode_frame
+from hdedge.firmware_bridge import LinkError, SerialRobot, Trip, TripError
 from hdedge.firmware_bridge.link import Link
-from hdedge.firmware_bridge.protocol import State, choose_baud, exchange_us
-from hdedge.firmware_bridge.terminal import pseudo_terminal
-from hdedge.firmware_bridge.virtual_board import STOP_INPUT, VirtualBoard
-from hdedge.firmware_bridge.virtual_port import VirtualPort
+from hdedge.firmware_bridge.virtual.board import STOP_INPUT, VirtualBoard
+from hdedge.firmware_bridge.virtual.faults import Faults, FaultyLine
+from hdedge.firmware_bridge.virtual.port import VirtualPort
+from hdedge.firmware_bridge.virtual.terminal import pseudo_terminal
+from hdedge.firmware_bridge.wire import protocol
+from hdedge.firmware_bridge.wire.frames import encode_frame
+from hdedge.firmware_bridge.wire.protocol import State, choose_baud, exchange_us
 from hdedge.runtime import ActionChannel, Channel, InputError
 from support.boards import PATIENT_US, SAFE, robot_interface, served, wait_until, with_safe
 from support.models import plain_interface
@@ -226,7 +227,7 @@ def test_a_board_that_hangs_is_a_lost_link(monkeypatch):
     with served(INTERFACE) as board, SerialRobot(board.port) as robot:
         robot.arm()
         robot.observe()
-        monkeypatch.setattr("hdedge.firmware_bridge.robot.ANSWER_TIMEOUT_S", 0.2)
+        monkeypatch.setattr("hdedge.firmware_bridge.host.robot.ANSWER_TIMEOUT_S", 0.2)
         hung = threading.Event()
         board.jobs.append(lambda: (hung.set(), released.wait()))
         hung.wait()

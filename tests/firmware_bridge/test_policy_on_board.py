@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from hdedge.firmware_bridge import monitor, upload_policy
+from hdedge.firmware_bridge.host.upload import send_policy
 from hdedge.firmware_bridge.link import Link
-from hdedge.firmware_bridge.protocol import NUMBER, Message, Outcome, State, Trip
-from hdedge.firmware_bridge.upload import send_policy
-from hdedge.firmware_bridge.virtual_board import ARM_INPUT, STOP_INPUT
+from hdedge.firmware_bridge.virtual.board import ARM_INPUT, STOP_INPUT
+from hdedge.firmware_bridge.wire.protocol import NUMBER, Message, Outcome, State, Trip
 from hdedge.runtime import Channel, CheckError, InputError
-from hdedge.runtime.policy_file import join_sections, split_sections
+from hdedge.runtime.format.policy_file import join_sections, split_sections
 from support.boards import SAFE, Rig, floats, robot_interface, served, wait_until
 from support.commands import hdedge, hdedge_json
 from support.models import random_policy

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from hdedge.firmware_bridge.boards import board_named
+from hdedge.firmware_bridge.codegen.boards import board_named
+from hdedge.firmware_bridge.codegen.toolchain import FIRMWARE, compile_for_host, image_size
 from hdedge.firmware_bridge.emulator import start_emulator
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.project import write_project, write_sources
-from hdedge.firmware_bridge.toolchain import FIRMWARE, compile_for_host, image_size
 from hdedge.runtime import ActionChannel, Channel, CheckError, InputError, Interface
 from support.boards import require_board, robot_interface
 from support.commands import hdedge_json

@@ -11,9 +11,9 @@ import pytest
 from hdedge.firmware_bridge.doctor import check_latency_timer, diagnose
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.link import Link
-from hdedge.firmware_bridge.protocol import State, Trip
+from hdedge.firmware_bridge.wire.protocol import State, Trip
 from hdedge.runtime import Policy
-from hdedge.runtime.policy_file import encode
+from hdedge.runtime.format.policy_file import encode
 from support.boards import SAFE, background, interrupt, robot_interface, served, simulated_robot, wait_until, with_safe
 from support.commands import hdedge, hdedge_json
 from support.models import random_model, random_policy

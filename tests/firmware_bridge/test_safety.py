@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.faults import Faults, FaultyLine
-from hdedge.firmware_bridge.frames import FrameReader
-from hdedge.firmware_bridge.protocol import BODY_AT, HEADER, NUMBER, Message, Outcome, State, Trip
-from hdedge.firmware_bridge.virtual_board import STOP_INPUT, VirtualBoard
+from hdedge.firmware_bridge.virtual.board import STOP_INPUT, VirtualBoard
+from hdedge.firmware_bridge.virtual.faults import Faults, FaultyLine
+from hdedge.firmware_bridge.wire.frames import FrameReader
+from hdedge.firmware_bridge.wire.protocol import BODY_AT, HEADER, NUMBER, Message, Outcome, State, Trip
 from support.boards import SAFE, Rig, floats, robot_interface, with_safe
 from support.models import plain_interface
 

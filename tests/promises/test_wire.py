@@ -4,8 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
-from hdedge.firmware_bridge.frames import FrameReader, encode_frame
-from hdedge.firmware_bridge.virtual_board import VirtualBoard
+from hdedge.firmware_bridge.virtual.board import VirtualBoard
+from hdedge.firmware_bridge.wire.frames import FrameReader, encode_frame
 from support.boards import interrupt, require_board, robot_interface, simulated_robot, wait_until
 from support.commands import hdedge_json
 

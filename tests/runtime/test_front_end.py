@@ -24,7 +24,7 @@ from hdedge.runtime import (
     Velocity,
 )
 from hdedge.runtime.features import FeatureStream
-from hdedge.runtime.policy_file import decode, encode
+from hdedge.runtime.format.policy_file import decode, encode
 from hdedge.runtime.twin import Twin, actions_from_levels
 from support.models import mixed_interface, plain_interface, random_model, wild_observations, with_every_feature
 

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdedge.firmware_bridge.c_source import KERNEL_FOLDER
-from hdedge.runtime import CheckError, InputError, Policy, policy_file, twin
-from hdedge.runtime.model import WAVE_PEAK
+from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER
+from hdedge.runtime import CheckError, InputError, Policy, twin
+from hdedge.runtime.format import policy_file
+from hdedge.runtime.format.model import WAVE_PEAK
 from support.models import FORMS, mixed_interface, plain_interface, random_model, random_policy, wild_observations
 
 SANITIZED = ["-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from hdedge.runtime import Channel, InputError, NotFiniteError, run_loop
-from hdedge.runtime.latency import LatencyHistogram
-from hdedge.runtime.tick_log import tick_log
+from hdedge.runtime.control.latency import LatencyHistogram
+from hdedge.runtime.control.log import tick_log
 from support.models import plain_interface, random_policy
 
 MS = 1_000_000

@@ -1,6 +1,6 @@
 import os
 
-from hdedge.runtime.newest import ADAPTATION_FILE, JOURNAL_FOLDER, LAST_CHECKPOINT, RUNS, newest_run
+from hdedge.common.newest import ADAPTATION_FILE, JOURNAL_FOLDER, LAST_CHECKPOINT, RUNS, newest_run
 
 
 def test_an_adaptation_is_as_new_as_its_last_episode(tmp_path, monkeypatch):

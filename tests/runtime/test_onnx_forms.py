@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdedge.export import verify
-from hdedge.export.onnx_writer import to_onnx
+from hdedge.export.publish import verify
+from hdedge.export.publish.onnx_writer import to_onnx
 from hdedge.runtime import Angle, CheckError, FrontEnd, Policy, Velocity
-from hdedge.runtime.onnx_backend import open_session
-from hdedge.runtime.policy_file import encode
+from hdedge.runtime.backends.onnx_engine import open_session
+from hdedge.runtime.format.policy_file import encode
 from support.commands import hdedge
 from support.models import FORMS, furuta_interface, mixed_interface, plain_interface, random_policy
 

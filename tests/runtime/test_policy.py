@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hdedge.common.quantities import parse_count
 from hdedge.runtime import ActionChannel, Channel, InputError, NotFiniteError
-from hdedge.runtime.layout import ArrayLayout, NestedLayout
-from hdedge.runtime.quantities import parse_count
+from hdedge.runtime.interface.layout import ArrayLayout, NestedLayout
 from support.models import mixed_interface, plain_interface, random_policy
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdedge.runtime import ActionChannel, Channel, InputError, Interface, Policy, load_policy
-from hdedge.runtime.policy_file import decode, encode, join_sections, split_sections
+from hdedge.runtime.format.policy_file import decode, encode, join_sections, split_sections
 from support.models import FORMS, mixed_interface, random_model
 
 DATA = Path(__file__).parents[1] / "data"

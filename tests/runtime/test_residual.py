@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from hdedge.runtime import InputError, Policy
-from hdedge.runtime.contract import Contract
-from hdedge.runtime.heads import Heads
-from hdedge.runtime.model import Residual
-from hdedge.runtime.policy_file import encode
+from hdedge.runtime.format.model import Residual
+from hdedge.runtime.format.policy_file import encode
+from hdedge.runtime.interface.contract import Contract
+from hdedge.runtime.interface.heads import Heads
 from hdedge.runtime.twin import BlockTwin
 from support.models import mixed_interface, plain_interface, random_block, random_model, wild_observations
 

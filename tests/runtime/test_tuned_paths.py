@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.c_source import KERNEL_FOLDER, c_sources
-from hdedge.firmware_bridge.toolchain import missing_programs
+from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER, c_sources
+from hdedge.firmware_bridge.codegen.toolchain import missing_programs
 from hdedge.runtime import Policy
-from hdedge.runtime.policy_file import encode
+from hdedge.runtime.format.policy_file import encode
 from hdedge.runtime.twin import Twin
 from support.boards import require
 from support.chips import CHIPS, Program, policy_program

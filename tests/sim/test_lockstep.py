@@ -7,12 +7,12 @@ import pytest
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 
 from hdedge.runtime import NotFiniteError
-from hdedge.sim.episodes import play, play_episode
-from hdedge.sim.gym_batch import GymBatch
-from hdedge.sim.lockstep import Lockstep
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
-from hdedge.sim.visits import visit
+from hdedge.sim.envs.gym_batch import GymBatch
+from hdedge.sim.envs.lockstep import Lockstep
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
+from hdedge.sim.rollouts.episodes import play, play_episode
+from hdedge.sim.rollouts.visits import visit
 from hdedge.sim.workers import Workers
 from support.envs import Proportional, profiler_seconds, spec
 

@@ -5,12 +5,12 @@ import gymnasium
 import numpy as np
 import pytest
 
+from hdedge.common.stats import ci95
 from hdedge.runtime import ActionChannel, Channel, InputError
-from hdedge.runtime.stats import ci95
 from hdedge.sim import seeds
-from hdedge.sim.episodes import IdleController, play_episode
-from hdedge.sim.spec import EnvSpec, resolve_env
-from hdedge.sim.task import FALLBACK_TIME_LIMIT, Task
+from hdedge.sim.envs.spec import EnvSpec, resolve_env
+from hdedge.sim.envs.task import FALLBACK_TIME_LIMIT, Task
+from hdedge.sim.rollouts.episodes import IdleController, play_episode
 from support.envs import spec
 
 PENDULUM_XML = Path(gymnasium.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdedge.runtime.float_block import FloatBlock, InputScaler
+from hdedge.common.float_block import FloatBlock, InputScaler
 
 
 def float_block(inputs, dimensions, outputs, squash=False):

@@ -12,15 +12,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.boards import board_named
+from hdedge.firmware_bridge.codegen.boards import board_named
+from hdedge.firmware_bridge.codegen.toolchain import missing_compiler
 from hdedge.firmware_bridge.emulator import missing_emulator
-from hdedge.firmware_bridge.faults import Faults
-from hdedge.firmware_bridge.frames import FrameReader, encode_frame
-from hdedge.firmware_bridge.protocol import BODY_AT, HEADER, STATUS, Message, Status
-from hdedge.firmware_bridge.terminal import pseudo_terminal
-from hdedge.firmware_bridge.toolchain import missing_compiler
-from hdedge.firmware_bridge.virtual_board import VirtualBoard
-from hdedge.firmware_bridge.virtual_port import VirtualPort
+from hdedge.firmware_bridge.virtual.board import VirtualBoard
+from hdedge.firmware_bridge.virtual.faults import Faults
+from hdedge.firmware_bridge.virtual.port import VirtualPort
+from hdedge.firmware_bridge.virtual.terminal import pseudo_terminal
+from hdedge.firmware_bridge.wire.frames import FrameReader, encode_frame
+from hdedge.firmware_bridge.wire.protocol import BODY_AT, HEADER, STATUS, Message, Status
 
 from .commands import HDEDGE
 from .models import plain_interface

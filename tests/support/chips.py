@@ -9,8 +9,8 @@ import numpy as np
 import unicorn
 from unicorn import arm64_const, arm_const
 
-from hdedge.firmware_bridge.c_source import c_sources
-from hdedge.firmware_bridge.toolchain import image_size
+from hdedge.firmware_bridge.codegen.c_source import c_sources
+from hdedge.firmware_bridge.codegen.toolchain import image_size
 
 MEMORY_BYTES, BUFFERS_AT, BUFFER_BYTES, RETURN_AT = 0x100_0000, 0xE0_0000, 0x1_0000, 0x1000
 MOST_INSTRUCTIONS = 10_000_000

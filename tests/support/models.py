@@ -16,9 +16,9 @@ from hdedge.runtime import (
     Tilt,
     Velocity,
 )
-from hdedge.runtime.contract import Contract
-from hdedge.runtime.model import WAVE_PEAK, WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
-from hdedge.runtime.policy_file import encode
+from hdedge.runtime.format.model import WAVE_PEAK, WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
+from hdedge.runtime.format.policy_file import encode
+from hdedge.runtime.interface.contract import Contract
 
 
 def plain_interface(observations=4, actions=2, period_us=10_000):

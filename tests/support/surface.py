@@ -93,7 +93,7 @@ def commands():
 
 def settings():
     """What `--set`, a settings file and a keyword argument of `train` may name, for each algorithm."""
-    from hdedge.train.config import CONFIG_TYPES
+    from hdedge.train.settings.config import CONFIG_TYPES
 
     return {algo: {name: {} for name in kind.__struct_fields__} for algo, kind in CONFIG_TYPES.items()}
 

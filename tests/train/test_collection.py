@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from hdedge.runtime.float_block import FloatBlock, InputScaler
-from hdedge.runtime.heads import Heads
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
-from hdedge.train.ppo import estimate_advantages
-from hdedge.train.priorities import PriorityTree
-from hdedge.train.replay import Replay, n_step_transitions
-from hdedge.train.rollout import Behaviour
-from hdedge.train.runner import Runner
-from hdedge.train.settings import make_config
+from hdedge.common.float_block import FloatBlock, InputScaler
+from hdedge.runtime.interface.heads import Heads
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
+from hdedge.train.algorithms.ppo import estimate_advantages
+from hdedge.train.algorithms.priorities import PriorityTree
+from hdedge.train.algorithms.replay import Replay, n_step_transitions
+from hdedge.train.collection.rollout import Behaviour
+from hdedge.train.collection.runner import Runner
+from hdedge.train.settings.parsing import make_config
 from support.envs import spec
 
 

@@ -11,11 +11,13 @@ import pytest
 import torch
 
 from hdedge.runtime import ActionChannel, Channel, Interface
-from hdedge.train import critics, fused, ppo_fused
-from hdedge.train.networks import hd_outputs
-from hdedge.train.optimizer import Optimizer
-from hdedge.train.ppo import PPO, Batch
-from hdedge.train.settings import make_config
+from hdedge.train import fused
+from hdedge.train.algorithms.ppo import PPO, Batch
+from hdedge.train.fused import ppo as ppo_fused
+from hdedge.train.models import critics
+from hdedge.train.models.networks import hd_outputs
+from hdedge.train.models.optimizer import Optimizer
+from hdedge.train.settings.parsing import make_config
 
 HIDDEN = pytest.mark.parametrize("hidden", [(32, 32), (30, 20)], ids=["fused", "torch"])
 
@@ -135,7 +137,7 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it preloads GCC's sanitizer")
 def test_the_extension_is_clean_under_the_sanitizers(tmp_path):
-    source, flags = Path(__file__).parents[2] / "train/_fused.c", "-O1 -shared -fPIC -Wall -Wextra -Werror"
+    source, flags = Path(__file__).parents[2] / "train/fused/_fused.c", "-O1 -shared -fPIC -Wall -Wextra -Werror"
     checks = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-isystem", sysconfig.get_path("include")]
     subprocess.run(["gcc", *flags.split(), *checks, source, "-o", tmp_path / "_fused.so"], check=True)
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from hdedge.runtime import ActionChannel
-from hdedge.runtime.heads import Heads
-from hdedge.train.algorithms import make_learner
-from hdedge.train.moments import Moments
-from hdedge.train.off_policy import Minibatch
-from hdedge.train.plan import settle
-from hdedge.train.ppo import standardise
-from hdedge.train.rollout import Behaviour, FinishedEpisode, Rollout
-from hdedge.train.settings import make_config
-from hdedge.train.spg import best_actions
+from hdedge.runtime.interface.heads import Heads
+from hdedge.train.algorithms.off_policy import Minibatch
+from hdedge.train.algorithms.ppo import standardise
+from hdedge.train.algorithms.registry import make_learner
+from hdedge.train.algorithms.spg import best_actions
+from hdedge.train.collection.rollout import Behaviour, FinishedEpisode, Rollout
+from hdedge.train.models.moments import Moments
+from hdedge.train.runs.plan import settle
+from hdedge.train.settings.parsing import make_config
 from support.models import mixed_interface, plain_interface
 
 RNG = np.random.default_rng(0)

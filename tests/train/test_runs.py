@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hdedge.common.folders import locked
 from hdedge.runtime import CheckError, InputError
-from hdedge.runtime.folders import locked
-from hdedge.sim.spec import EnvSpec
+from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.workers import Workers
 from hdedge.train import train
-from hdedge.train.checkpoint import Checkpoint, load_tree, save_tree
-from hdedge.train.greedy_evaluation import evaluate_actor
-from hdedge.train.plan import plan_run
+from hdedge.train.collection.greedy_evaluation import evaluate_actor
+from hdedge.train.runs.checkpoint import Checkpoint, load_tree, save_tree
+from hdedge.train.runs.plan import plan_run
 from support.commands import hdedge, hdedge_json, start_hdedge, wait_for
 from support.envs import spec
 

@@ -3,9 +3,9 @@ import torch
 
 from hdedge.runtime import InputError
 from hdedge.train import train
-from hdedge.train.plan import plan_run
 from hdedge.train.presets import PRESETS
-from hdedge.train.settings import make_config
+from hdedge.train.runs.plan import plan_run
+from hdedge.train.settings.parsing import make_config
 from support.envs import spec
 
 

@@ -3,8 +3,8 @@ import json
 
 import numpy as np
 
-from hdedge.train.checkpoint import Checkpoint
-from hdedge.train.run_folder import best_checkpoint
+from hdedge.train.runs.checkpoint import Checkpoint
+from hdedge.train.runs.folder import best_checkpoint
 from hdedge.train.trainer import Trainer
 from hdedge.workflows import train_chain
 from support.envs import spec

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.boards import board_named
+from hdedge.firmware_bridge.codegen.boards import board_named
+from hdedge.firmware_bridge.codegen.toolchain import build_firmware
 from hdedge.firmware_bridge.emulator import start_emulator
 from hdedge.firmware_bridge.project import write_sources
-from hdedge.firmware_bridge.toolchain import build_firmware
 from hdedge.runtime import load_policy
 from hdedge.runtime.features import FeatureStream
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
 from hdedge.sim.workers import Workers
-from hdedge.train.collector import Collector
-from hdedge.train.plan import plan_run
-from hdedge.train.ppo import PPO
+from hdedge.train.algorithms.ppo import PPO
+from hdedge.train.collection.collector import Collector
+from hdedge.train.runs.plan import plan_run
 from support.boards import require_board
 from support.commands import hdedge_json
 from support.models import random_policy

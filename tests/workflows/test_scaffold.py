@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from hdedge.runtime import InputError
-from hdedge.sim.spec import EnvSpec
-from hdedge.sim.task import Task
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
 from hdedge.train import train
 from hdedge.workflows import new_task
 from support.commands import hdedge, hdedge_json

@@ -17,7 +17,7 @@ from ray.cluster_utils import Cluster
 
 from hdedge.runtime import load_policy
 from hdedge.sim import evaluate
-from hdedge.train.checkpoint import Checkpoint
+from hdedge.train.runs.checkpoint import Checkpoint
 from hdedge.workflows import sweep
 from hdedge.workflows.sweeping import cluster as sweep_ray
 from support.commands import hdedge, start_hdedge, wait_for

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...common.outside_base import OutsideBase
+from ...common.trust import named_by_user, require_trust
+from ...common.user_code import load_callable
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
-from ...runtime.interface import Interface
-from ...runtime.outside_base import OutsideBase
+from ...runtime.interface.channels import Interface
 from ...runtime.policy import Policy, load_policy
-from ...runtime.trust import named_by_user, require_trust
-from ...runtime.user_code import load_callable
 from .setup import BASE_FILE, Setup
 from .task_file import code_digest
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...common.interrupts import deferred_interrupt
+from ...common.outside_base import OutsideBase
+from ...runtime.control.latency import LatencyHistogram
 from ...runtime.files import write_atomically
-from ...runtime.interrupts import deferred_interrupt
-from ...runtime.latency import LatencyHistogram
-from ...runtime.outside_base import OutsideBase
 from .controller import ResidualController
 from .journal import Episode, Journal
 from .learner_link import LearnerLink

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ...firmware_bridge.robot import SerialRobot
+from ...common.trust import named_by_user, require_trust
+from ...firmware_bridge.host.robot import SerialRobot
 from ...runtime.errors import InputError
-from ...runtime.trust import named_by_user, require_trust
 from .plants import Plant, RobotPlant, SimulatedPlant
 from .task_file import TaskFile, code_digest
 
@@ -25,8 +25,8 @@ class Connection:
 
 @contextmanager
 def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None, hz: float) -> Iterator[Connection]:
-    from ...sim.spec import resolve_env
-    from ...sim.task import Task
+    from ...sim.envs.spec import resolve_env
+    from ...sim.envs.task import Task
 
     with Task(spec := resolve_env(stored, env, env_args)) as task:
         yield Connection(SimulatedPlant(task, hz), spec.name, spec.to_json(), code_digest(spec.name), lambda: None)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.contract import Contract
+from ...common.float_block import FloatBlock
+from ...common.perceptron import Perceptron, actor_from_state
 from ...runtime.errors import CheckError, NotFiniteError
 from ...runtime.features import FeatureStream
-from ...runtime.float_block import FloatBlock
-from ...runtime.heads import Heads
-from ...runtime.interface import Channel, Interface
-from ...runtime.perceptron import Perceptron, actor_from_state
+from ...runtime.format.policy_file import encode
+from ...runtime.interface.channels import Channel, Interface
+from ...runtime.interface.contract import Contract
+from ...runtime.interface.heads import Heads
 from ...runtime.policy import Policy
-from ...runtime.policy_file import encode
 
 _LARGEST_WEIGHT = 1e6
 

@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...firmware_bridge.run import check_gate
+from ...common.folders import create_run_folder, locked
+from ...firmware_bridge.host.run import check_gate
+from ...runtime.control.latency import Latency
 from ...runtime.errors import CheckError, InputError, require_extra
 from ...runtime.files import StrPath, write_atomically
-from ...runtime.folders import create_run_folder, locked
-from ...runtime.latency import Latency
 from . import connect
 from .base import Base, BaseSource, load_base, stored_base
 from .collector import Collector, Status

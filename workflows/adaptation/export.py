@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from ...export.bundle import check_destination, write_bundle
-from ...export.gate import Gate, GateError, GateResult, explain_failure, with_record
-from ...export.onnx_writer import to_onnx
+from ...common.stats import ci95
 from ...export.options import Options
-from ...export.teacher import Teacher
-from ...export.verify import verify_backends
-from ...firmware_bridge.boards import board_named
-from ...firmware_bridge.c_source import c_identifier, check_c_name
+from ...export.publish.bundle import check_destination, write_bundle
+from ...export.publish.gate import Gate, GateError, GateResult, explain_failure, with_record
+from ...export.publish.onnx_writer import to_onnx
+from ...export.publish.verify import verify_backends
+from ...export.teachers.teacher import Teacher
+from ...firmware_bridge.codegen.boards import board_named
+from ...firmware_bridge.codegen.c_source import c_identifier, check_c_name
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath, numbered_path
-from ...runtime.model import PolicyModel, Residual
+from ...runtime.format.model import PolicyModel, Residual
+from ...runtime.format.policy_file import encode
 from ...runtime.policy import Policy, load_policy
-from ...runtime.policy_file import encode
-from ...runtime.stats import ci95
 from ...sim import seeds
-from ...sim.episodes import play
-from ...sim.spec import BASE_CONTROLLER, EnvSpec, resolve_env
-from ...sim.task import Task
+from ...sim.envs.spec import BASE_CONTROLLER, EnvSpec, resolve_env
+from ...sim.envs.task import Task
+from ...sim.rollouts.episodes import play
 from ...sim.workers import Workers, available_cores
-from ...train.settings import convert_settings
+from ...train.settings.parsing import convert_settings
 from .controller import ResidualController
 from .journal import Journal
 from .schedule import Schedule

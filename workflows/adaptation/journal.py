@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...common.newest import JOURNAL_FOLDER
 from ...runtime.errors import InputError
 from ...runtime.files import read_limited, write_atomically
-from ...runtime.newest import JOURNAL_FOLDER
 from .packet import MAX_PACKET_BYTES, pack, unpack
 
 

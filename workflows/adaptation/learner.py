@@ -10,15 +10,15 @@ from typing import IO, Any
 
 import numpy as np
 
+from ...common.folders import create_run_folder, locked
+from ...common.perceptron import actor_from_state
 from ...runtime.errors import HdedgeError, InputError, suggest
 from ...runtime.files import write_atomically
-from ...runtime.folders import create_run_folder, locked
-from ...runtime.perceptron import actor_from_state
-from ...train.checkpoint import load_tree, reading, save_tree
-from ...train.config import ResidualConfig
-from ...train.process import check_device, torch_settings
 from ...train.residual import ResidualTD3, episode_rollout
-from ...train.settings import convert_settings, settings_of
+from ...train.runs.checkpoint import load_tree, reading, save_tree
+from ...train.runs.process import check_device, torch_settings
+from ...train.settings.config import ResidualConfig
+from ...train.settings.parsing import convert_settings, settings_of
 from .journal import Episode
 from .packet import pack, receive, send
 from .schedule import BASELINE, CRITIC, EVALUATION, ONLINE, WARM_UP, Schedule, Tally

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from ...firmware_bridge.robot import SerialRobot
+from ...firmware_bridge.host.robot import SerialRobot
 from ...runtime.errors import InputError
-from ...runtime.interface import Interface
+from ...runtime.interface.channels import Interface
 from .task_file import TaskFile
 
 if TYPE_CHECKING:
-    from ...sim.task import Task
+    from ...sim.envs.task import Task
 
 
 class Start(NamedTuple):

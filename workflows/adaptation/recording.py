@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.latency import LatencyHistogram
-from ...runtime.loop import run_loop
-from ...runtime.outside_base import OutsideBase
+from ...common.outside_base import OutsideBase
+from ...runtime.control.latency import LatencyHistogram
+from ...runtime.control.loop import run_loop
 from .plants import Plant, Start
 
 Step = Callable[[np.ndarray, Any], tuple[np.ndarray, ...]]  # as ResidualController.step

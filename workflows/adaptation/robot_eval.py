@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...firmware_bridge.run import check_gate
+from ...common.outside_base import OutsideBase
+from ...common.stats import ci95
+from ...common.trust import named_by_user, require_trust
+from ...firmware_bridge.host.run import check_gate
+from ...runtime.control.latency import LatencyHistogram
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
-from ...runtime.latency import LatencyHistogram
-from ...runtime.outside_base import OutsideBase
 from ...runtime.policy import Policy, load_policy
-from ...runtime.stats import ci95
-from ...runtime.trust import named_by_user, require_trust
 from . import connect
 from .plants import Start
 from .recording import Recording

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.contract import Contract
+from ...common.quantities import parse_count
 from ...runtime.errors import InputError, suggest
-from ...runtime.heads import Heads
-from ...runtime.interface import Interface
-from ...runtime.quantities import parse_count
+from ...runtime.interface.channels import Interface
+from ...runtime.interface.contract import Contract
+from ...runtime.interface.heads import Heads
 
 MAX_STEPS = 10**8
 

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ...runtime.contract import Contract
+from ...common.newest import ADAPTATION_FILE
 from ...runtime.errors import InputError
 from ...runtime.files import read_limited, write_atomically
-from ...runtime.interface import Interface
-from ...runtime.newest import ADAPTATION_FILE
+from ...runtime.interface.channels import Interface
+from ...runtime.interface.contract import Contract
 from .settings import Settings
 
 FORMAT_VERSION = 1

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ...export.imitate import imitate, regression_targets
+from ...common.float_block import FloatBlock
+from ...common.perceptron import Perceptron
 from ...export.options import Options
-from ...export.prune import prune_greedily, random_block
-from ...export.quantise import quantise
-from ...runtime.contract import Contract
-from ...runtime.float_block import FloatBlock
-from ...runtime.heads import Heads
-from ...runtime.interface import ActionChannel
-from ...runtime.model import FULL_SCALE, IntegerBlock
-from ...runtime.perceptron import Perceptron
+from ...export.student.imitate import imitate, regression_targets
+from ...export.student.prune import prune_greedily, random_block
+from ...export.student.quantise import quantise
+from ...runtime.format.model import FULL_SCALE, IntegerBlock
+from ...runtime.interface.channels import ActionChannel
+from ...runtime.interface.contract import Contract
+from ...runtime.interface.heads import Heads
 from ...runtime.twin import BlockTwin
 
 CLOSE_ENOUGH = 0.05  # the root mean square error in r at which `auto` stops

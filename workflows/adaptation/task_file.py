@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ...common.user_code import import_source, split_reference
 from ...runtime.errors import InputError, NotFiniteError
 from ...runtime.files import read_limited
-from ...runtime.user_code import import_source, split_reference
 
 DEFAULT_EPISODE_STEPS = 1000
 MAX_EPISODE_STEPS = 10**6

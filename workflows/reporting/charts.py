@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from ...runtime.latency import LatencyHistogram
+from ...runtime.control.latency import LatencyHistogram
 from ..plots import BLUE, GREEN, GREY, ORANGE, RED, chart, level, use_log_x, use_short_numbers
 from .data import Gate, Size, Stress
 

@@ -13,18 +13,18 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from ...export.bundle import REPORT_FILE
+from ...common.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, newest_run
+from ...common.stress_file import STRESS_FILE
+from ...export.publish.bundle import REPORT_FILE
+from ...runtime.control.latency import LatencyHistogram
+from ...runtime.control.log import channel_columns
 from ...runtime.errors import InputError
 from ...runtime.files import check_readable, read_limited
-from ...runtime.interface import Interface
-from ...runtime.latency import LatencyHistogram
-from ...runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT, newest_bundle, newest_run
+from ...runtime.interface.channels import Interface
 from ...runtime.policy import POLICY_FILE, Policy
-from ...runtime.stress_file import STRESS_FILE
-from ...runtime.tick_log import channel_columns
-from ...train.checkpoint import load_tree, reading
-from ...train.curves import CURVES_FILE
-from ...train.run_folder import CONFIG_FILE
+from ...train.runs.checkpoint import load_tree, reading
+from ...train.runs.curves import CURVES_FILE
+from ...train.runs.folder import CONFIG_FILE
 from ..adaptation.setup import Setup
 from ..sweeping.plan import PLAN_FILE
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ...runtime.backends.timing import time_actions
+from ...runtime.control.latency import LatencyHistogram
 from ...runtime.errors import HdedgeError
-from ...runtime.interface import ActionChannel, Interface
-from ...runtime.latency import LatencyHistogram
+from ...runtime.interface.channels import ActionChannel, Interface
 from ...runtime.policy import Policy, load_policy
-from ...runtime.timing import time_actions
-from ...train.curves import CURVES_FILE
+from ...train.runs.curves import CURVES_FILE
 from ..plots import printable
 from . import charts, data
 from .data import ExportRecord, Size, Stress, Subject

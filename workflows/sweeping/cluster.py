@@ -16,8 +16,8 @@ import ray
 from ray._private import node, ray_constants
 from ray.exceptions import RayError, RayTaskError
 
+from ...common.interrupts import deferred_interrupt
 from ...runtime.errors import InputError
-from ...runtime.interrupts import deferred_interrupt
 from ...sim.workers import ONE_THREAD, available_cores
 from .files import TaskFiles
 from .plan import MAX_TRIALS, SweepPlan, Trial

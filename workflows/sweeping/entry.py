@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...common.folders import create_run_folder, locked
 from ...runtime.errors import InputError, require_extra
 from ...runtime.files import StrPath, write_atomically
-from ...runtime.folders import create_run_folder, locked
 from ...runtime.policy import POLICY_FILE
-from ...sim.spec import EnvSpec, resolve_env
+from ...sim.envs.spec import EnvSpec, resolve_env
 from . import results
 from .files import gather
 from .plan import SweepPlan, Trial, check_plan, describe_settings, new_plan, script_checksum, stored_plan

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ...common.newest import ADAPTATION_FILE, LAST_CHECKPOINT
+from ...common.user_code import split_reference
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import read_limited
-from ...runtime.newest import ADAPTATION_FILE, LAST_CHECKPOINT
 from ...runtime.policy import POLICY_FILE
-from ...runtime.user_code import split_reference
-from ...sim.model_files import MODEL_SUFFIXES, model_files
-from ...sim.spec import FEATURE_FUNCTION
+from ...sim.envs.spec import FEATURE_FUNCTION
+from ...sim.mjcf.files import MODEL_SUFFIXES, model_files
 from .plan import PLAN_FILE, SweepPlan
 
 MAX_FILES = 10_000

@@ -12,15 +12,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from ...common.user_code import split_reference
 from ...export.options import Options
-from ...firmware_bridge.boards import board_named
+from ...firmware_bridge.codegen.boards import board_named
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath, read_limited, write_atomically
-from ...runtime.user_code import split_reference
+from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
-from ...sim.spec import DEFAULT_ENV, EnvSpec, resolve_env
-from ...train.plan import plan_run
-from ...train.settings import convert_settings, read_settings_file
+from ...train.runs.plan import plan_run
+from ...train.settings.parsing import convert_settings, read_settings_file
 
 PLAN_FILE = "sweep.json"
 FORMAT_VERSION = 1

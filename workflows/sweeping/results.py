@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
+from ...common.stats import ci95
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import read_limited, staged_folder, write_atomically
 from ...runtime.policy import POLICY_FILE
-from ...runtime.stats import ci95
 from .files import unpack
 from .plan import MAX_JSON_BYTES, SweepPlan, Trial
 from .trial import Delivery, Outcome, bundle_name, crashed

@@ -15,19 +15,19 @@ import msgspec
 from msgspec import Struct
 
 from ...export import export
-from ...export.bundle import REPORT_FILE, write_bundle
-from ...export.onnx_writer import to_onnx
-from ...firmware_bridge.c_source import c_identifier
+from ...export.publish.bundle import REPORT_FILE, write_bundle
+from ...export.publish.onnx_writer import to_onnx
+from ...firmware_bridge.codegen.c_source import c_identifier
 from ...runtime.errors import HdedgeError
 from ...runtime.files import write_atomically
+from ...runtime.format.policy_file import encode
 from ...runtime.policy import Policy, load_policy, policy_path
-from ...runtime.policy_file import encode
 from ...sim import seeds
-from ...sim.episodes import play_episode
-from ...sim.evaluation import Evaluation, task_for
-from ...sim.spec import EnvSpec
-from ...train.checkpoint import load_tree, save_tree
-from ...train.run_folder import CONFIG_FILE
+from ...sim.envs.spec import EnvSpec
+from ...sim.evaluation.returns import Evaluation, task_for
+from ...sim.rollouts.episodes import play_episode
+from ...train.runs.checkpoint import load_tree, save_tree
+from ...train.runs.folder import CONFIG_FILE
 from ..chain import train_chain
 from .files import MAX_CARRIED_BYTES, TaskFiles, at_home, on_node, pack, unpack
 from .plan import SweepPlan, Trial

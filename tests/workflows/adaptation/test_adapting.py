@@ -12,7 +12,7 @@ import pytest
 from hdedge.firmware_bridge.hil import run_hil
 from hdedge.runtime import CheckError, InputError, load_policy
 from hdedge.sim import evaluate
-from hdedge.train.checkpoint import load_tree
+from hdedge.train.runs.checkpoint import load_tree
 from hdedge.workflows import adapt, export_adapted
 from hdedge.workflows.adaptation.journal import Journal
 from support import servo

@@ -11,9 +11,9 @@ import pytest
 import serial
 
 from hdedge.firmware_bridge.link import Link
-from hdedge.firmware_bridge.protocol import State
-from hdedge.firmware_bridge.terminal import pseudo_terminal
-from hdedge.train.checkpoint import load_tree
+from hdedge.firmware_bridge.virtual.terminal import pseudo_terminal
+from hdedge.firmware_bridge.wire.protocol import State
+from hdedge.train.runs.checkpoint import load_tree
 from hdedge.workflows.adaptation.journal import Journal
 from support import servo
 from support.adapting import CONTROLLER, PLAIN_HDEDGE, QUICK_FLAGS, servo_robot

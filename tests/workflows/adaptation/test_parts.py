@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from hdedge.export.options import Options
 from hdedge.runtime import ActionChannel, Channel, CheckError, FrontEnd, InputError, Interface, LastAction, Reading
-from hdedge.runtime.contract import Contract
-from hdedge.runtime.model import Residual
+from hdedge.runtime.format.model import Residual
+from hdedge.runtime.format.policy_file import encode
+from hdedge.runtime.interface.contract import Contract
 from hdedge.runtime.policy import Policy
-from hdedge.runtime.policy_file import encode
-from hdedge.train.config import ResidualConfig
-from hdedge.train.replay import n_step_transitions
+from hdedge.train.algorithms.replay import n_step_transitions
 from hdedge.train.residual import ResidualTD3, episode_rollout
+from hdedge.train.settings.config import ResidualConfig
 from hdedge.workflows.adaptation.controller import ResidualController
 from hdedge.workflows.adaptation.journal import Episode, Journal
 from hdedge.workflows.adaptation.packet import pack, receive, unpack

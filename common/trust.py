@@ -1,0 +1,39 @@
+"""The scripts and modules that this user has named. A file can make hdedge import only those."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from ..runtime.errors import InputError
+from .user_code import absolute_reference, split_reference
+
+
+def _marker(source: str) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state / "hdedge" / "trusted" / hashlib.sha256(os.fsencode(source)).hexdigest()
+
+
+def _remember(source: str) -> None:
+    marker = _marker(source)
+    try:
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.write_bytes(os.fsencode(source))
+    except OSError:
+        pass  # with a read-only home the user only has to name it again
+
+
+def named_by_user(reference: str) -> str:
+    """Naming a script or module is the user's consent to import it, now and when a file names it later."""
+    reference = absolute_reference(reference)
+    if source := split_reference(reference)[0]:
+        _remember(source)
+    return reference
+
+
+def require_trust(reference: str, flag: str) -> None:
+    source = split_reference(reference)[0]
+    if source and not os.path.exists(_marker(source)):
+        raise InputError(
+            f"The file names the code {source!r}, which you have not named before, so it was not imported.\n"
+            f"If you trust it, name it yourself: {flag}{reference!r}"
+        )

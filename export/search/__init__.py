@@ -1,0 +1,1 @@
+"""Choosing a student's size and bit width."""

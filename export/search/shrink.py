@@ -1,0 +1,122 @@
+"""Makes the integer student of one size: prune, distil, quantise, and choose on the selection seeds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...common.float_block import FloatBlock
+from ...runtime.format.model import PolicyModel
+from ...runtime.interface.heads import Heads
+from ..options import Options
+from ..student.distil import Distiller, meanwhile
+from ..student.quantise import quantise
+from ..teachers.teacher import Teacher
+from .selection import Selection, Trial
+
+NOTABLE_ROUNDING_SHARE = 0.05  # of the loss; below it, rounding is not why a student fails
+NOTABLE_ROUNDING_LOSS = 1e-4  # below it, rounding is not why a student that passes has no room to spare
+ROUGH_LOSS = 1e-4  # an error of 1% in each action
+GRID_STEPS = 2500
+
+
+class Stage(NamedTuple):
+    rounds: int
+    states: int  # visited in each round
+    steps: int  # of fitting in each round
+    reach: float  # a search gives up on a student that is then further than this below the share to keep
+    noisy: bool = False  # the student's actions are disturbed, so that it learns to recover
+
+
+# A student that starts from its teacher's own Φ needs little. One that is short of capacity does better to spend it on
+# its own path than on states that only noise leads to, so later stages add none of those.
+STAGES_FROM_HD = (Stage(2, 6000, 400, 1.0, noisy=True), Stage(2, 10_000, 2000, 0.3), Stage(3, 15_000, 5000, 0.0))
+STAGES_FROM_OTHER = (
+    Stage(2, 8000, 1500, 0.6, noisy=True),
+    Stage(3, 12_000, 4000, 0.15),
+    Stage(3, 25_000, 10_000, 0.03),
+    Stage(3, 50_000, 25_000, 0.0),
+)
+
+
+def first_states(teacher: Teacher) -> int:
+    return 10_000 if teacher.block else 15_000
+
+
+def closest(trials: Iterable[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.result.return_mean)
+
+
+class Shrinker:
+    def __init__(
+        self, teacher: Teacher, selection: Selection, distiller: Distiller, options: Options, say: Callable[[str], None]
+    ) -> None:
+        self._teacher, self._selection, self._options, self._say = teacher, selection, options, say
+        self.distiller = distiller
+
+    def _stages(self) -> list[list[Stage]]:
+        """The rounds before each trial."""
+        table, fixed = STAGES_FROM_HD if self._teacher.block else STAGES_FROM_OTHER, self._options.rounds
+        stages = [[stage] * stage.rounds for stage in table]
+        if fixed is not None:
+            return [([stage for rounds in stages for stage in rounds] + [table[-1]] * fixed)[:fixed]]
+        return stages[:1] if self._options.finetune else stages
+
+    def _first_student(self, dimensions: int, parent: FloatBlock | None) -> FloatBlock:
+        rounds = self._stages()[0]
+        student = self.distiller.first_student(dimensions, self._options.prune, parent)
+        return self.distiller.fit(student, rounds[0].steps) if rounds else student
+
+    def _is_too_rough(self, student: FloatBlock) -> bool:
+        """Such a student falls more often than its teacher, but too rarely for a few episodes to show."""
+        can_go_on = self._teacher.block is not None and self._options.D != "auto" and len(self._stages()) > 1
+        return can_go_on and self.distiller.loss(student) > ROUGH_LOSS
+
+    def _try(self, student: FloatBlock, bits: int, note: str = "") -> Trial:
+        interface, observations = self._teacher.interface, self.distiller.observations
+        block = quantise(student, Heads(interface.actions), bits, self.distiller.features)
+        ranges = np.stack([observations.min(0), observations.max(0)], 1)
+        trial = self._selection.test(
+            student, PolicyModel(interface, block, ranges, {"env": self._teacher.spec.to_json()})
+        )
+        outcome = f"{trial.result.return_mean:,.1f}, {'holds' if trial.holds else 'does not hold'}"
+        self._say(f"D={student.dimensions}, {bits} bits{note}: {outcome}")
+        return trial
+
+    def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[Trial]:
+        """Plain rounding; then, while rounding is to blame, training for it and wider weights."""
+        for bits in widths:
+            yield (trial := self._try(student, bits))
+            loss, added = self.distiller.rounding_cost(student, trial.block)
+            if added <= max(NOTABLE_ROUNDING_SHARE * loss, NOTABLE_ROUNDING_LOSS * trial.result.passed):
+                return
+            if bits == 8 and self._options.rounds != 0 and not self._options.finetune:
+                yield self._try(self.distiller.fit_on_grid(student, bits, GRID_STEPS), bits, ", trained for rounding")
+
+    def shrink(
+        self,
+        dimensions: int,
+        widths: list[int],
+        parent: FloatBlock | None = None,
+        play_meanwhile: Callable[[], object] = lambda: None,
+    ) -> Trial:
+        """The first student and bit width that hold, or else those that came closest."""
+        options, trials = self._options, []
+        student = meanwhile(lambda: self._first_student(dimensions, parent), play_meanwhile)
+        for number, rounds in enumerate(self._stages()):
+            for stage in rounds:
+                self.distiller.visit_with(student, stage.states, stage.noisy)
+                student = self.distiller.fit(student, stage.steps)
+            if number == 0 and self._is_too_rough(student):
+                continue
+            if options.finetune:
+                from ..student.finetune import finetune  # the only part of export that needs torch
+
+                student = finetune(student, self._teacher, options)
+            for trial in self._roundings(student, widths):
+                if trial.is_final:
+                    return trial
+                trials.append(trial)
+            if options.D == "auto" and rounds and (closest(trials).result.kept or 0) < options.keep - rounds[0].reach:
+                break
+        return closest(trials)

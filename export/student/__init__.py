@@ -1,0 +1,1 @@
+"""Fitting and rounding a student."""

@@ -1,0 +1,97 @@
+"""Distillation on the student's own states (DAgger, Ross et al. 2011)."""
+
+import copy
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Self, TypeVar
+
+import numpy as np
+
+from ...common.float_block import FloatBlock
+from ...runtime.format.model import IntegerBlock
+from ...runtime.interface.heads import Heads
+from ...sim.rollouts.episodes import Controller
+from ...sim.rollouts.visits import visit
+from ...sim.workers import Workers
+from ...train.models.moments import Moments
+from ...train.models.snapshots import Greedy
+from ..teachers.teacher import Teacher
+from .imitate import action_loss, imitate, regression_targets, spot_check_rows
+from .prune import prune_by_norm, prune_greedily, random_block
+from .rounding import imitate_on_grid, integer_outputs
+
+INPUT_CLIP = 8.0  # in standard deviations, for a teacher that has no scaler
+_LABEL_ROWS = 4096
+
+T = TypeVar("T")
+
+
+class Distiller:
+    """Keeps every state visited so far, with the teacher's outputs there."""
+
+    def __init__(self, teacher: Teacher, workers: Workers, seed: int, states: int) -> None:
+        self._teacher, self._workers = teacher, workers
+        self._heads = Heads(teacher.interface.actions)
+        self._rng = np.random.default_rng(seed)
+        self.observations, self.features, self._outputs = self._labelled_visit(teacher.controller, states)
+
+    def fork(self) -> Self:
+        """One whose later states stay its own, so that a poor student's do not burden the next."""
+        return copy.copy(self)
+
+    def _labelled_visit(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
+        observations, features = visit(
+            self._workers, controller, count, self._rng, noisy, self._teacher.episodes_at_once
+        )
+        inputs = observations if self._teacher.is_foreign else features
+        outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
+        return observations, features, np.concatenate(outputs).astype(np.float32)
+
+    def visit_with(self, student: FloatBlock, count: int, noisy: bool) -> None:
+        old = self.observations, self.features, self._outputs
+        new = self._labelled_visit(Greedy(student, self._teacher.interface), count, noisy)
+        self.observations, self.features, self._outputs = map(np.concatenate, zip(old, new, strict=True))
+
+    def _random_block(self, dimensions: int) -> FloatBlock:
+        if not (scaler := self._teacher.scaler):
+            statistics = Moments(self.features.shape[1])
+            statistics.add(self.features)
+            scaler = statistics.scaler(INPUT_CLIP)
+        return random_block(scaler, self._heads.outputs, self._teacher.squash, dimensions, self._rng)
+
+    def first_student(self, dimensions: int, method: str, parent: FloatBlock | None = None) -> FloatBlock:
+        """Pruned from `parent`, or else from the teacher's own dimensions, or else from random ones."""
+        block = parent or self._teacher.block or self._random_block(dimensions)
+        if method == "norm":
+            return prune_by_norm(block, dimensions)
+        targets = regression_targets(self._outputs, self._heads, block.squash)
+        return prune_greedily(block, dimensions, self.features, targets)
+
+    def fit(self, student: FloatBlock, steps: int) -> FloatBlock:
+        return imitate(student, self._heads, self.features, self._outputs, steps, self._rng)
+
+    def fit_on_grid(self, student: FloatBlock, bits: int, steps: int) -> FloatBlock:
+        return imitate_on_grid(student, self._heads, bits, self.features, self._outputs, steps, self._rng)
+
+    def _loss(self, outputs: Callable[[np.ndarray], np.ndarray], squash: bool) -> float:
+        rows = spot_check_rows(len(self.features))
+        loss = action_loss(outputs(self.features[rows]), self._outputs[rows], self._heads, squash)[0]
+        return loss / self._heads.channels
+
+    def loss(self, student: FloatBlock) -> float:
+        """For each action, on the states so far."""
+        return self._loss(student.outputs, student.squash)
+
+    def rounding_cost(self, student: FloatBlock, rounded: IntegerBlock) -> tuple[float, float]:
+        """The float student's loss, and what rounding adds to it."""
+        before = self.loss(student)
+        return before, self._loss(partial(integer_outputs, rounded), student.squash) - before
+
+
+def meanwhile(work: Callable[[], T], play: Callable[[], object]) -> T:
+    """Work in a thread while this one waits for the workers, and so still takes Ctrl-C."""
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(work)
+        play()
+        return done.result()

@@ -1,0 +1,1 @@
+"""The policies that export imitates: ours, and other programs'."""

@@ -1,0 +1,56 @@
+"""The policy that export imitates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...common.float_block import FloatBlock, InputScaler
+from ...common.newest import ADAPTATION_FILE
+from ...runtime.errors import InputError
+from ...runtime.interface.channels import Interface
+from ...runtime.policy import POLICY_FILE
+from ...sim.envs.spec import EnvSpec, resolve_env
+from ...sim.envs.task import Task
+from ...sim.rollouts.episodes import Controller
+from ...train.collection.greedy_evaluation import episodes_at_once
+from ...train.models.snapshots import Greedy, hd_block_of
+from ...train.runs.checkpoint import Checkpoint, reading
+from ...train.runs.folder import best_checkpoint
+from ...train.settings.parsing import make_config
+
+
+@dataclass(frozen=True)
+class Teacher:
+    spec: EnvSpec
+    interface: Interface
+    controller: Controller
+    outputs: Callable[[np.ndarray], np.ndarray]  # for rows of its inputs, laid out as Heads describes
+    squash: bool
+    scaler: InputScaler | None = None  # of features; without one, the student takes the statistics of its visits
+    block: FloatBlock | None = None  # its own HD weights, which the student is pruned from
+    checkpoint: Checkpoint | None = None
+    is_foreign: bool = False  # it reads raw observations, where our own read features
+    is_portable: bool = True  # its controller can be sent to worker processes
+    episodes_at_once: int = 1  # in each worker, for it and its students
+    doubt: str = ""  # what to check if it plays badly
+
+
+def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] | None) -> Teacher:
+    if source.suffix == ".hde" or (source / POLICY_FILE).exists():
+        raise InputError(f"{source} is an exported policy already. Export takes a training run or a checkpoint.")
+    if (source / ADAPTATION_FILE).exists():
+        raise InputError(f"{source} is a run of adapt. Export it with hdedge.workflows.export_adapted.")
+    checkpoint = Checkpoint.load(best_checkpoint(source))
+    spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
+    with Task(spec) as task:
+        checkpoint.require_fit(task.interface, spec.name)
+    with reading(checkpoint.path):
+        config = make_config(checkpoint.tree["config"])
+    return Teacher(
+        *(spec, task.interface, Greedy(actor, task.interface), actor.outputs, actor.squash),
+        *(actor.scaler, hd_block_of(actor), checkpoint),
+        episodes_at_once=episodes_at_once(config.envs, max(config.workers, 1), task.interface),
+    )

@@ -1,0 +1,1 @@
+"""The C that is written for a policy, and the tools that build it."""

@@ -1,0 +1,118 @@
+"""The C that is written for one policy: its sizes, its bytes, and a first robot file."""
+
+import zlib
+from dataclasses import replace
+from string import Template
+
+from ...runtime.format.policy_file import split_sections
+from ...runtime.interface.channels import ActionChannel, Channel, Interface
+from ...runtime.policy import Policy
+from ..wire.protocol import SAFE_MODES, choose_baud
+from .boards import Board
+from .c_source import c_array_body, comment_text, kernel_options
+from .toolchain import FIRMWARE
+
+_SHORTEST_TIMEOUT_US = 100_000
+_TIMEOUT_PERIODS = 3
+_OTHER_ARDUINO_UPLOAD_BYTES = 4096
+_SAFE_MODE_NAMES = ("HDE_SAFE_UNDECLARED", "HDE_SAFE_VALUE", "HDE_SAFE_HOLD", "HDE_SAFE_OFF")
+
+
+def default_timeout_us(interface: Interface) -> int:
+    return max(_SHORTEST_TIMEOUT_US, _TIMEOUT_PERIODS * interface.period_us)
+
+
+def safe_mode(channel: ActionChannel) -> int:
+    """The channel's hde_safe_mode."""
+    return SAFE_MODES.index("value" if isinstance(channel.safe, float) else channel.safe)
+
+
+def interface_id(interface: Interface) -> str:
+    """Changes when a robot file that was written for one interface would be wrong for the other."""
+    actions = tuple(replace(channel, safe=None) for channel in interface.actions)
+    return f"0x{zlib.crc32(replace(interface, actions=actions).to_bytes()):08X}UL"
+
+
+def baud_for(interface: Interface, board: Board) -> int:
+    return choose_baud(interface, board.baud_rates) if board.baud_rates else 0
+
+
+def policy_ram_bytes(policy: Policy, board: Board) -> int:
+    return max(2 * policy.model.work_size, board.upload_bytes)
+
+
+def _label(channel: Channel) -> str:
+    unit = f" in {comment_text(channel.unit)}" if channel.unit else ""
+    bounds = f", {channel.low:g} to {channel.high:g}" if isinstance(channel, ActionChannel) else ""
+    return comment_text(channel.name) + unit + bounds
+
+
+def _array(name: str, data: bytes) -> str:
+    return f"static const uint8_t {name}[{len(data)}] HDE_FLASH = {{\n{c_array_body(data)}\n}};\n"
+
+
+def _policy_ram_settings(policy: Policy, board: Board) -> str:
+    if not board.is_arduino:
+        return f"#define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}"
+    return f"""#ifdef __AVR__ /* it has no RAM to spare, so the code for uploads is left out */
+#define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
+#define HDE_ONLY_POLICY 0x{policy.checksum:08X}UL
+{kernel_options(policy.model)}
+#else
+#define HDE_POLICY_RAM_BYTES {max(policy_ram_bytes(policy, board), _OTHER_ARDUINO_UPLOAD_BYTES)}
+#endif"""
+
+
+def config_header(policy: Policy, board: Board) -> str:
+    interface = policy.interface
+    channels = [f" *   observation {index}: {_label(each)}" for index, each in enumerate(interface.observations)]
+    channels += [f" *   motor {index}: {_label(each)}" for index, each in enumerate(interface.actions)]
+    listing = "\n".join(channels)
+    return f"""/* Written by hdedge export for the policy {policy.checksum:08x}.
+{listing}
+ */
+#ifndef HDE_CONFIG_H
+#define HDE_CONFIG_H
+
+#define HDE_INTERFACE_ID {interface_id(interface)}
+#define HDE_OBSERVATIONS {len(interface.observations)}
+#define HDE_ACTIONS {len(interface.actions)}
+#define HDE_PERIOD_US {interface.period_us}UL
+
+#ifndef HDE_BAUD
+#define HDE_BAUD {baud_for(interface, board)}UL
+#endif
+
+/* The policy's work area, which takes {2 * policy.model.work_size} bytes, and the room for an uploaded policy. */
+#ifndef HDE_POLICY_RAM_BYTES
+{_policy_ram_settings(policy, board)}
+#endif
+
+#endif
+"""
+
+
+def data_header(policy: Policy) -> str:
+    section = split_sections(policy.data)[b"IFCE"]
+    return (
+        "/* Written by hdedge export: policy.hde, and its interface alone for a board that runs no policy. */\n"
+        f"#define HDE_INTERFACE_AT {policy.data.index(section)}\n\n"
+        f"{_array('hde_policy_file', policy.data)}\n{_array('hde_interface_section', section)}"
+    )
+
+
+def robot_file(interface: Interface, board: Board) -> str:
+    templates = FIRMWARE / "project"
+    observations = [f"/* {_label(channel)} */" for channel in interface.observations]
+    return Template((templates / "robot.c.in").read_text()).substitute(
+        includes="#include <Arduino.h>\n\n" if board.is_arduino else "",
+        interface_id=interface_id(interface),
+        timeout_us=default_timeout_us(interface),
+        limits="\n".join(f"    HDE_NO_LIMITS, {label}" for label in observations),
+        motors="\n".join(
+            f"    {{{_SAFE_MODE_NAMES[safe_mode(each)]}, {float(each.neutral)!r}f, 0}}, /* {_label(each)} */"
+            for each in interface.actions
+        ),
+        inputs=(templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text(),
+        readings="\n".join(f"    observation[{index}] = 0; {label}" for index, label in enumerate(observations)),
+    )

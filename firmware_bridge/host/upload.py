@@ -1,0 +1,45 @@
+"""Replace a board's policy until its next reset, without flashing."""
+
+from ...runtime.errors import CheckError, InputError
+from ...runtime.files import StrPath
+from ...runtime.policy import Policy, load_policy
+from ..link import Link
+from ..wire.protocol import NUMBER, Message
+from .run import check_gate
+
+_MAX_PIECE_BYTES = 44  # its frame then fits in the 64 bytes that most Arduino cores buffer
+
+
+def require_own_policy(link: Link) -> None:
+    if not link.greeting.runs_policy:
+        raise InputError(f"The board on {link.port} has no policy. Flash the policy_on_board firmware.")
+
+
+def send_policy(link: Link, data: bytes) -> None:
+    """The board checks the file and runs its known-answer test. If either fails, it uses its flashed policy."""
+    size = max(min(link.greeting.largest_payload - NUMBER.size, _MAX_PIECE_BYTES), 1)
+    for at in range(0, len(data), size):
+        link.request(Message.UPLOAD, NUMBER.pack(at) + data[at : at + size])
+    link.request(Message.ACTIVATE, NUMBER.pack(len(data)))
+    link.refresh_greeting()
+
+
+def upload_over(link: Link, policy: Policy) -> None:
+    require_own_policy(link)
+    needed, available = len(policy.data) + 2 * policy.model.work_size, link.greeting.policy_ram_bytes
+    if needed > available:
+        raise CheckError(
+            f"The policy needs {needed:,} bytes of RAM, and the board on {link.port} keeps {available:,} for it. "
+            "Flash it instead, or build the firmware with a larger HDE_POLICY_RAM_BYTES."
+        )
+    send_policy(link, policy.data)
+    if link.greeting.policy_checksum != policy.checksum:
+        raise CheckError(f"The board on {link.port} reports another policy than was uploaded. Upload it again.")
+
+
+def upload_policy(policy: Policy | StrPath, port: str, *, baud: int | None = None, force: bool = False) -> None:
+    """Put `policy` in the RAM of the board on `port`, which must not be armed. `force` accepts a failed gate."""
+    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    check_gate(policy, force)
+    with Link(port, policy.interface, baud=baud) as link:
+        upload_over(link, policy)

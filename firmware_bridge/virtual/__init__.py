@@ -1,0 +1,1 @@
+"""The firmware library in this process, behind a pseudo-terminal."""

@@ -1,0 +1,131 @@
+"""The firmware library in this process, with Python as its clock, its line, its sensors and its motors."""
+
+import ctypes
+import functools
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.interface.channels import Interface
+from ..codegen.c_source import KERNEL_FOLDER
+from ..codegen.project_sources import default_timeout_us, safe_mode
+from ..codegen.toolchain import FIRMWARE, compile_for_host
+from ..wire.protocol import MOTOR, STATUS, Status, check_fits_link
+
+ARM_INPUT, STOP_INPUT = 1, 2
+
+_OnSample = ctypes.CFUNCTYPE(None)
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def library_arguments() -> list[str | Path]:
+    """What a compiler needs to build the virtual board."""
+    link = FIRMWARE / "link"
+    return [
+        f"-I{KERNEL_FOLDER}",
+        f"-I{link}",
+        *KERNEL_FOLDER.glob("*.c"),
+        *link.glob("*.c"),
+        FIRMWARE / "hosts" / "virtual_board.c",
+    ]
+
+
+@functools.cache
+def _library_bytes() -> bytes:
+    with tempfile.TemporaryDirectory(prefix="hdedge-") as folder:
+        compile_for_host(["-shared", "-fPIC", "-O1", *library_arguments()], Path(folder, "board.so"))
+        return Path(folder, "board.so").read_bytes()
+
+
+def _load_fresh_copy() -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory(prefix="hdedge-") as folder:
+        Path(folder, "board.so").write_bytes(_library_bytes())
+        return ctypes.CDLL(str(Path(folder, "board.so")))
+
+
+class VirtualBoard:
+    """Set `time_us`, `inputs` and `readings`, call `poll`, and read `motors`, `powered` and `status`.
+
+    `on_sample` runs just before the board takes the readings. With a `policy`, the board runs it.
+    """
+
+    def __init__(
+        self,
+        interface: Interface,
+        *,
+        policy: bytes | None = None,
+        policy_ram_bytes: int = 0,
+        timeout_us: int | None = None,
+        limits: Sequence[tuple[float, float]] | None = None,
+        slew: float = 0.0,
+        baud: int = 0,
+        lockstep: bool = False,
+        time_us: int = 0,
+        on_sample: Callable[[], None] = lambda: None,
+    ) -> None:
+        check_fits_link(interface)
+        observations, actions = len(interface.observations), len(interface.actions)
+        self._library = library = _load_fresh_copy()
+        self.readings = np.ctypeslib.as_array((ctypes.c_float * observations).in_dll(library, "virtual_readings"))
+        self.motors = np.ctypeslib.as_array((ctypes.c_float * actions).in_dll(library, "virtual_motors"))
+        self.powered = np.ctypeslib.as_array((ctypes.c_bool * actions).in_dll(library, "virtual_powered"))
+        self.time_us = ctypes.c_uint32.in_dll(library, "virtual_time_us")
+        self.inputs = ctypes.c_uint8.in_dll(library, "virtual_inputs")
+        self.drive_calls = ctypes.c_uint32.in_dll(library, "virtual_drive_calls")
+        self.send_limit = ctypes.c_uint32.in_dll(library, "virtual_send_limit")  # bytes in each poll
+        self.idle_us = 0
+        self._sent = ctypes.addressof(ctypes.c_uint8.in_dll(library, "virtual_sent"))
+        self._sent_size = ctypes.c_uint32.in_dll(library, "virtual_sent_size")
+        self._on_sample, self._error = on_sample, None
+        self._status_at = 0
+        self.time_us.value = time_us
+
+        pointer, size, number = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint32
+        library.virtual_boot.argtypes = [
+            *(pointer, size, pointer, pointer, pointer, size, size, number, number, ctypes.c_uint8, _OnSample)
+        ]
+        library.virtual_boot.restype = ctypes.c_void_p
+        library.virtual_poll.argtypes, library.virtual_poll.restype = [pointer, size], ctypes.c_uint16
+        section = interface.to_bytes()
+        self._boot_arguments = (
+            section,
+            len(section),
+            b"".join(MOTOR.pack(safe_mode(channel), channel.neutral, slew) for channel in interface.actions),
+            np.array(limits or [(-_LARGEST, _LARGEST)] * observations, np.float32).reshape(observations, 2).tobytes(),
+            policy,
+            len(policy or b""),
+            policy_ram_bytes,
+            timeout_us or default_timeout_us(interface),
+            baud,
+            lockstep,
+            _OnSample(self._sample),
+        )
+        self.boot()
+
+    def boot(self) -> None:
+        """Start afresh, as after a reset."""
+        self._status_at = self._library.virtual_boot(*self._boot_arguments)
+        if not self._status_at:
+            raise InputError("There is not enough memory for the virtual board.")
+
+    @property
+    def status(self) -> Status:
+        return Status._make(STATUS.unpack(ctypes.string_at(self._status_at, STATUS.size)))
+
+    def poll(self, arrived: bytes = b"") -> bytes:
+        """Give the board these bytes, and return what it sends."""
+        self._sent_size.value = 0
+        self.idle_us = self._library.virtual_poll(arrived, len(arrived))
+        if error := self._error:
+            self._error = None
+            raise error
+        return ctypes.string_at(self._sent, self._sent_size.value)
+
+    def _sample(self) -> None:
+        try:
+            self._on_sample()
+        except BaseException as error:  # it cannot pass through C, so `poll` raises it
+            self._error = error

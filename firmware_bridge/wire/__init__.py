@@ -1,0 +1,1 @@
+"""Bytes, frames and messages on a serial line."""

@@ -1,0 +1,202 @@
+"""The messages of the link. docs/protocol.md is the specification, and firmware/link/ is the board's side."""
+
+import struct
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ...runtime.errors import CheckError, InputError
+from ...runtime.interface.channels import Interface
+from .frames import MAX_CHANNELS, frame_size
+
+PROTOCOL_VERSION = 1
+BAUD_RATES = (115_200, 250_000, 500_000, 1_000_000)
+MAX_PERIOD_US = 60_000_000
+MAX_INTERFACE_BYTES = 8 + MAX_CHANNELS * (14 + 2 * 64)
+
+HEADER = struct.Struct("<BHI")  # type, number, connection
+STATUS = struct.Struct("<IIHHHHBBBB")
+GREETING = struct.Struct("<BBHIIIII")
+MOTOR = struct.Struct("<Iff")  # safe mode, safe value, slew
+NUMBER = struct.Struct("<I")
+BODY_AT = HEADER.size + STATUS.size
+SAFE_MODES = (None, "value", "hold", "off")
+POLICY_REFUSED = 0x40
+
+_BITS_PER_BYTE = 10  # with the start and stop bits
+
+
+class Message(IntEnum):
+    HELLO = 1
+    DESCRIBE = 2
+    PING = 3
+    WATCH = 4
+    ARM = 5
+    PAUSE = 6
+    RESUME = 7
+    DISARM = 8
+    BEGIN_HIL = 9
+    STEP = 10
+    UPLOAD = 11
+    ACTIVATE = 12
+    COMMAND = 13
+    REPLY = 0x80
+    SAMPLE = 0x81
+    STRANGER = 0x82
+
+
+class State(IntEnum):
+    DISARMED = 0
+    ARMED = 1
+    PAUSED = 2
+    TRIPPED = 3
+
+
+class Trip(IntEnum):
+    NONE = 0
+    SILENCE = 1
+    READING_NOT_FINITE = 2
+    READING_OUT_OF_LIMITS = 3
+    STOP_INPUT = 4
+    ACTION_NOT_FINITE = 5
+    NEW_HOST = 6
+    BAD_POLICY = 7
+
+
+class Outcome(IntEnum):
+    DONE = 0
+    BAD_REQUEST = 1
+    WRONG_STATE = 2
+    WRONG_WIRING = 3
+    NO_SAFE_ACTION = 4
+    STOP_IS_ON = 5
+    NO_PERIOD = 6
+    DOES_NOT_FIT = 7
+    OTHER_INTERFACE = 8
+
+
+class Status(NamedTuple):
+    """What each frame from the board begins with. `missed` and `rejected` wrap at 65536, `episode` at 256."""
+
+    time_us: int
+    latency_us: int
+    lateness_us: int
+    missed: int
+    rejected: int
+    channel: int
+    state: int
+    trip: int
+    episode: int
+    result: int
+
+    @property
+    def state_name(self) -> str:
+        return State(self.state).name.lower() if self.state <= State.TRIPPED else f"in state {self.state}"
+
+
+class Greeting(NamedTuple):
+    version: int
+    flags: int
+    largest_payload: int
+    interface_size: int
+    policy_checksum: int
+    policy_ram_bytes: int
+    timeout_us: int
+    baud: int
+
+    @property
+    def runs_policy(self) -> bool:
+        return bool(self.flags & 1)
+
+    @property
+    def lockstep(self) -> bool:
+        return bool(self.flags & 2)
+
+
+class Sample(NamedTuple):
+    number: int
+    status: Status
+    observation: np.ndarray
+    action: np.ndarray  # what the motors were last given, after the board's bounds and slew limit
+
+
+class LinkError(CheckError):
+    """The board does not answer, has rebooted, or the port has gone."""
+
+
+class TripError(CheckError):
+    """The board has tripped, and has applied the safe action. `reason` is a Trip."""
+
+    def __init__(self, message: str, reason: int = Trip.NONE) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def describe_trip(status: Status, interface: Interface) -> str:
+    """The cause and the remedy."""
+    channels = interface.actions if status.trip == Trip.ACTION_NOT_FINITE else interface.observations
+    name = channels[status.channel].name if status.channel < len(channels) else status.channel
+    causes: dict[int, str] = {
+        Trip.SILENCE: "no fresh command came within its timeout. Check the host and the line with: hdedge doctor",
+        Trip.READING_NOT_FINITE: f"the reading '{name}' is not finite. Check that sensor",
+        Trip.READING_OUT_OF_LIMITS: f"the reading '{name}' left its limits. Check the robot, or robot_limits",
+        Trip.STOP_INPUT: "the stop input came on. Release it, and arm again",
+        Trip.ACTION_NOT_FINITE: f"the action '{name}' is not finite. Check what computes it",
+        Trip.NEW_HOST: "a new host connected while it was armed. Use one program at a time",
+        Trip.BAD_POLICY: "its flashed policy failed its checks. Export and flash it again",
+    }
+    return causes.get(status.trip, f"for reason {status.trip}, which this hdedge does not know. Upgrade it")
+
+
+def describe_refusal(result: int, state_name: str) -> str:
+    if result >= POLICY_REFUSED:
+        return f"its policy loader gave hde_status {result - POLICY_REFUSED}. Upload again, or export and flash it"
+    causes: dict[int, str] = {
+        Outcome.WRONG_STATE: f"it is {state_name}. Disarm it, and start again",
+        Outcome.WRONG_WIRING: "its firmware is for the other way of wiring. Flash the other sketch or image",
+        Outcome.NO_SAFE_ACTION: "a motor has no safe action within its bounds. Declare one in robot_motors",
+        Outcome.STOP_IS_ON: "its stop input is on. Release it",
+        Outcome.NO_PERIOD: "its policy has no control period. Give the environment a `dt`, and export again",
+        Outcome.DOES_NOT_FIT: "the policy does not fit in its RAM. Flash it, or export it with a smaller --D",
+        Outcome.OTHER_INTERFACE: "the policy has another interface or safe action than its firmware. Flash it",
+    }
+    return causes.get(result, "it does not understand the request. Export and flash its firmware again")
+
+
+def check_fits_link(interface: Interface) -> None:
+    channels = len(interface.observations) + len(interface.actions)
+    if channels > MAX_CHANNELS:
+        raise InputError(f"The link carries up to {MAX_CHANNELS} channels, and this has {channels}. Observe less.")
+    if interface.period_us > MAX_PERIOD_US:
+        raise InputError(f"A board's control period is at most {MAX_PERIOD_US // 10**6} s. Shorten the task's `dt`.")
+
+
+def line_us(size: int, baud: int) -> float:
+    """How long this many bytes take on a line of this speed."""
+    return size * _BITS_PER_BYTE * 1e6 / baud
+
+
+def exchange_us(interface: Interface, baud: int) -> float:
+    """How long a sample and its command take on a line of this speed."""
+    actions = 4 * len(interface.actions)
+    size = frame_size(BODY_AT + 4 * len(interface.observations) + actions) + frame_size(HEADER.size + actions)
+    return line_us(size, baud)
+
+
+def choose_baud(interface: Interface, rates: Sequence[int] = BAUD_RATES) -> int:
+    """The slowest rate that leaves half of the period free, or else the fastest."""
+    fitting = (rate for rate in rates if exchange_us(interface, rate) <= interface.period_us / 2)
+    return next(fitting, rates[-1])
+
+
+def baud_problem(interface: Interface, baud: int) -> str | None:
+    if not baud or not interface.period_us or exchange_us(interface, baud) < interface.period_us:
+        return None
+    better = choose_baud(interface)
+    remedy = f"Build the firmware with HDE_BAUD={better}" if better > baud else "Use a longer period or fewer channels"
+    return (
+        f"At {baud:,} baud a sample and its command take {exchange_us(interface, baud) / 1e3:.1f} ms, and the "
+        f"control period is {interface.period_us / 1e3:g} ms. {remedy}."
+    )

@@ -1,0 +1,1 @@
+"""What computes a policy's actions on this computer."""

@@ -1,0 +1,196 @@
+/* The Python binding of the C kernel. Whatever is unusual about an input is left to Python. */
+#define PY_SSIZE_T_CLEAN
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <Python.h>
+#include <numpy/arrayobject.h>
+
+#include "_batch_avx2.h"
+#include "hde_front_end.h"
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *file;    /* the bytes that `policy` points into */
+    PyObject *prepare; /* any observation -> finite float32 vector, or an exception that says why not */
+    PyObject *prepare_action; /* likewise */
+    hde_policy policy;
+    int16_t *work;
+    float *narrowed; /* a float64 observation or action, as float32 */
+} Kernel;
+
+static void kernel_dealloc(Kernel *self) {
+    Py_XDECREF(self->file);
+    Py_XDECREF(self->prepare);
+    Py_XDECREF(self->prepare_action);
+    PyMem_Free(self->work);
+    PyMem_Free(self->narrowed);
+    Py_TYPE(self)->tp_free((PyObject *)self);
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    PyObject *file, *prepare, *prepare_action;
+    Kernel *self;
+    hde_status status = HDE_WRONG_SIZE;
+    (void)keywords;
+    if (!PyArg_ParseTuple(args, "SOO", &file, &prepare, &prepare_action)) return NULL;
+    if (!(self = (Kernel *)type->tp_alloc(type, 0))) return NULL;
+    self->file = Py_NewRef(file);
+    self->prepare = Py_NewRef(prepare);
+    self->prepare_action = Py_NewRef(prepare_action);
+    if ((size_t)PyBytes_GET_SIZE(file) <= HDE_MAX_FILE_BYTES) {
+        status = hde_load(&self->policy, (const uint8_t *)PyBytes_AS_STRING(file), (uint32_t)PyBytes_GET_SIZE(file),
+                          HDE_IN_RAM);
+    }
+    if (status != HDE_OK) {
+        Py_DECREF(self);
+        return PyErr_Format(PyExc_ValueError, "the C kernel refused the policy with status %d", (int)status);
+    }
+    self->work = PyMem_Calloc(self->policy.work_size, sizeof *self->work);
+    self->narrowed = PyMem_Calloc((size_t)self->policy.observations + self->policy.actions, sizeof *self->narrowed);
+    if (!self->work || !self->narrowed) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    hde_reset(&self->policy, self->work);
+    return (PyObject *)self;
+}
+
+static int has_rows(PyObject *object, int dimensions, int width) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_CheckExact(object) && PyArray_NDIM(array) == dimensions && PyArray_ISCARRAY_RO(array) &&
+           PyArray_DIM(array, dimensions - 1) == width;
+}
+
+/* NULL if the object is not a plain, finite float vector. */
+static const float *finite_vector(Kernel *self, PyObject *object, int size, int may_narrow) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    const float *values = self->narrowed;
+    int i;
+    if (!has_rows(object, 1, size)) return NULL;
+    if (PyArray_TYPE(array) == NPY_FLOAT32) {
+        values = PyArray_DATA(array);
+    } else if (may_narrow && PyArray_TYPE(array) == NPY_FLOAT64) {
+        for (i = 0; i < size; i++) self->narrowed[i] = (float)((const double *)PyArray_DATA(array))[i];
+    } else {
+        return NULL;
+    }
+    return hde_all_finite(values, (size_t)size) ? values : NULL;
+}
+
+/* Any spelling of a vector as finite floats, which last until the next call. NULL with an exception if it is none. */
+static const float *read_vector(Kernel *self, PyObject *object, int size, PyObject *prepare) {
+    const float *values = finite_vector(self, object, size, 1);
+    PyObject *prepared;
+    if (values || !(prepared = PyObject_CallOneArg(prepare, object))) return values;
+    if ((values = finite_vector(self, prepared, size, 0))) {
+        values = memcpy(self->narrowed, values, (size_t)size * sizeof *values);
+    } else {
+        PyErr_SetString(PyExc_ValueError, "expected a finite float32 vector");
+    }
+    Py_DECREF(prepared);
+    return values;
+}
+
+static PyObject *start_of_state(const Kernel *self, npy_intp count) {
+    PyObject *vector = PyArray_SimpleNew(1, &count, NPY_FLOAT32);
+    npy_intp i;
+    for (i = 0; vector && i < count; i++) {
+        ((float *)PyArray_DATA((PyArrayObject *)vector))[i] = hde_recall(self->work, (size_t)i);
+    }
+    return vector;
+}
+
+static PyObject *kernel_act(Kernel *self, PyObject *observation) {
+    npy_intp count = self->policy.actions;
+    const float *readings = read_vector(self, observation, self->policy.observations, self->prepare);
+    PyObject *action = readings ? PyArray_SimpleNew(1, &count, NPY_FLOAT32) : NULL;
+    if (action) hde_act(&self->policy, self->work, readings, PyArray_DATA((PyArrayObject *)action));
+    return action;
+}
+
+static PyObject *kernel_features(Kernel *self, PyObject *observation) {
+    const float *readings;
+    if (!self->policy.front_end) return PyErr_Format(PyExc_ValueError, "the policy has no front end");
+    if (!(readings = read_vector(self, observation, self->policy.observations, self->prepare))) return NULL;
+    hde_observe(&self->policy, self->work, readings);
+    return start_of_state(self, self->policy.features);
+}
+
+static PyObject *kernel_acted(Kernel *self, PyObject *action) {
+    const float *values = read_vector(self, action, self->policy.actions, self->prepare_action);
+    if (!values) return NULL;
+    hde_acted(&self->policy, self->work, values);
+    Py_RETURN_NONE;
+}
+
+/* None, with no step taken, unless the rows are contiguous, float32 and finite. */
+static PyObject *kernel_act_batch(Kernel *self, PyObject *observations) {
+    PyArrayObject *rows = (PyArrayObject *)observations, *actions;
+    npy_intp row, shape[2];
+    if (!has_rows(observations, 2, self->policy.observations) || PyArray_TYPE(rows) != NPY_FLOAT32) Py_RETURN_NONE;
+    shape[0] = PyArray_DIM(rows, 0);
+    shape[1] = self->policy.actions;
+    if (!all_finite(PyArray_DATA(rows), (size_t)PyArray_SIZE(rows))) Py_RETURN_NONE;
+    if (!(actions = (PyArrayObject *)PyArray_SimpleNew(2, shape, NPY_FLOAT32))) return NULL;
+    row = (npy_intp)act_together(&self->policy, PyArray_DATA(rows), (size_t)shape[0], PyArray_DATA(actions));
+    for (; row < shape[0]; row++) {
+        hde_act(&self->policy, self->work, PyArray_GETPTR1(rows, row), PyArray_GETPTR1(actions, row));
+    }
+    return (PyObject *)actions;
+}
+
+static PyObject *kernel_reset(Kernel *self, PyObject *unused) {
+    (void)unused;
+    hde_reset(&self->policy, self->work);
+    Py_RETURN_NONE;
+}
+
+static PyObject *kernel_get_state(Kernel *self, void *unused) {
+    (void)unused;
+    return start_of_state(self, self->policy.state_size);
+}
+
+static int kernel_set_state(Kernel *self, PyObject *state, void *unused) {
+    const float *values = state ? finite_vector(self, state, self->policy.state_size, 0) : NULL;
+    size_t i;
+    (void)unused;
+    if (!values) {
+        PyErr_SetString(PyExc_ValueError, "expected the state as a finite float32 vector");
+        return -1;
+    }
+    for (i = 0; i < self->policy.state_size; i++) hde_keep(self->work, i, values[i]);
+    return 0;
+}
+
+static PyGetSetDef kernel_attributes[] = {
+    {"state", (getter)kernel_get_state, (setter)kernel_set_state, "A copy of the front end's state.", NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyMethodDef kernel_methods[] = {
+    {"act", (PyCFunction)kernel_act, METH_O, "The action for one observation, as a fresh float32 vector."},
+    {"act_batch", (PyCFunction)kernel_act_batch, METH_O, "The actions for float32 rows, taken as consecutive steps."},
+    {"features", (PyCFunction)kernel_features, METH_O, "One step of the front end alone, as a fresh float32 vector."},
+    {"acted", (PyCFunction)kernel_acted, METH_O, "Tell the front end which action was sent."},
+    {"reset", (PyCFunction)kernel_reset, METH_NOARGS, "Forget all earlier steps."},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyTypeObject kernel_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "hdedge.runtime.backends._kernel.Kernel",
+    .tp_basicsize = sizeof(Kernel),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = kernel_new,
+    .tp_dealloc = (destructor)kernel_dealloc,
+    .tp_methods = kernel_methods,
+    .tp_getset = kernel_attributes,
+};
+
+static PyModuleDef kernel_module = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    PyObject *module;
+    import_array();
+    module = PyModule_Create(&kernel_module);
+    if (module && PyModule_AddType(module, &kernel_type) < 0) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,55 @@
+"""Runs a bundle's policy.onnx on onnxruntime."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, require_extra
+from ..interface.channels import Interface
+from ..interface.front_end_twin import FrontEndTwin
+
+MAX_ONNX_BYTES = 2**26
+CHECKSUM_KEY = "hdedge.checksum"
+
+
+def open_session(graph: bytes) -> Any:
+    """A session on one thread, which is the fastest for models this small."""
+    require_extra("train", "The onnx backend", ["onnxruntime"])
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it contacts its maker, and stores a device id
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # errors arrive as exceptions
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's exceptions share no other base
+        raise InputError(f"onnxruntime cannot open the ONNX file: {error}") from None
+
+
+class OnnxEngine:
+    def __init__(self, graph: bytes, policy_checksum: int, interface: Interface) -> None:
+        self._session = open_session(graph)
+        if self._session.get_modelmeta().custom_metadata_map.get(CHECKSUM_KEY) != f"{policy_checksum:08x}":
+            raise InputError("policy.onnx and policy.hde come from different exports. Copy the whole bundle again.")
+        self._actions = len(interface.actions)
+        # It holds the state. The graph does the arithmetic.
+        self._front_end = FrontEndTwin(interface) if interface.front_end and interface.front_end.has_state else None
+
+    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+        if not self._front_end:
+            return self._session.run(["actions"], {"obs": observations})[0]
+        actions = np.empty((len(observations), self._actions), np.float32)
+        for row, observation in enumerate(observations):
+            inputs = {"obs": observation[None], "state": self._front_end.state[None]}
+            (actions[row],), (self._front_end.state,) = self._session.run(["actions", "next_state"], inputs)
+        return actions
+
+    def acted(self, action: np.ndarray) -> None:
+        if self._front_end:
+            self._front_end.acted(action)
+
+    def reset(self) -> None:
+        if self._front_end:
+            self._front_end.reset()

@@ -1,0 +1,1 @@
+"""Robots, the control loop and its log."""

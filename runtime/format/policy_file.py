@@ -1,0 +1,179 @@
+"""Reads and writes policy.hde. docs/policy-format.md is the specification."""
+
+import json
+import math
+import struct
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..interface.channels import Interface
+from ..interface.contract import Contract
+from ..interface.front_end import FrontEnd
+from ..twin import Twin, checksum_of_actions, known_answer_observations
+from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
+
+FORMAT_VERSION = 1
+MAGIC = b"HDE\x1a"
+MAX_FILE_BYTES = 2**24
+MAX_META_BYTES = 2**16
+KNOWN_ANSWER_SEED = 1
+
+_HEADER = struct.Struct("<4sII")
+_SECTION = struct.Struct("<4sI")
+_BLOCK = struct.Struct("<HHHBBB3x")
+_KNOWN_ANSWER = struct.Struct("<II")
+_REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
+_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"meta")
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    model: PolicyModel
+    version: int
+    checksum: int
+    test_seed: int
+    test_checksum: int
+
+
+def _block_arrays(inputs: int, dimensions: int, outputs: int, bits: int) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
+    """Each array's type and shape, in the order of the file."""
+    return {
+        "phi": (WEIGHT_TYPES[bits], (dimensions, inputs)),
+        "readout": (WEIGHT_TYPES[bits], (outputs, dimensions, 2)),
+        "center": (np.dtype("<f4"), (inputs,)),
+        "inv_scale": (np.dtype("<f4"), (inputs,)),
+        "limit": (np.dtype("<i2"), (inputs,)),
+        "bias": (np.dtype("<i4"), (outputs,)),
+        "multiplier": (np.dtype("<i2"), (outputs,)),
+        "shift": (np.dtype("u1"), (outputs,)),
+    }
+
+
+def _encode_block(block: IntegerBlock) -> bytes:
+    sizes = (block.inputs, block.dimensions, block.outputs)
+    return _BLOCK.pack(*sizes, block.bits // 8, block.phase_shift, block.squash) + b"".join(
+        getattr(block, name).astype(dtype, casting="equiv").tobytes()
+        for name, (dtype, _) in _block_arrays(*sizes, block.bits).items()
+    )
+
+
+def _decode_block(payload: bytes) -> IntegerBlock:
+    if len(payload) < _BLOCK.size:
+        raise InputError("a block has no header")
+    inputs, dimensions, outputs, weight_bytes, phase_shift, squash = _BLOCK.unpack_from(payload)
+    if 8 * weight_bytes not in WEIGHT_TYPES or squash > 1:
+        raise InputError("it has a kind of weights or squashing that this version does not know. Upgrade hdedge")
+    layout = _block_arrays(inputs, dimensions, outputs, 8 * weight_bytes)
+    if _BLOCK.size + sum(dtype.itemsize * math.prod(shape) for dtype, shape in layout.values()) != len(payload):
+        raise InputError(f"its sizes ({inputs} inputs, D={dimensions}, {outputs} outputs) do not match its length")
+    arrays, at = {}, _BLOCK.size
+    for name, (dtype, shape) in layout.items():
+        arrays[name] = np.frombuffer(payload, dtype, math.prod(shape), at).reshape(shape).copy()
+        at += arrays[name].nbytes
+    return IntegerBlock(**arrays, phase_shift=phase_shift, squash=bool(squash))
+
+
+def join_sections(sections: dict[bytes, bytes]) -> bytes:
+    body = b"".join(_SECTION.pack(tag, len(data)) + data + bytes(-len(data) % 4) for tag, data in sections.items())
+    size = _HEADER.size + len(body) + 4
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"The policy would take {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}. Lower D.")
+    content = _HEADER.pack(MAGIC, FORMAT_VERSION, size) + body
+    return content + zlib.crc32(content).to_bytes(4, "little")
+
+
+def _check_envelope(data: bytes) -> int:
+    if not MAGIC.startswith(data[:4]):
+        raise InputError("it is not an hdedge policy file. Pass a bundle or its policy.hde")
+    if len(data) < _HEADER.size + 4:
+        raise InputError(f"it is cut short, at {len(data)} bytes. Copy it again")
+    _, version, size = _HEADER.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise InputError(f"its format version, {version}, is newer than {FORMAT_VERSION}. Upgrade hdedge")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"it claims a size of {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}. Copy it again")
+    if size != len(data):
+        fault = "cut short" if len(data) < size else "too long"
+        raise InputError(f"it is {fault}: {len(data)} bytes where its header says {size}. Copy it again")
+    if zlib.crc32(data[:-4]) != int.from_bytes(data[-4:], "little"):
+        raise InputError("its checksum is wrong, so it is damaged. Copy it again")
+    if version == 0 or size % 4:
+        raise InputError("its header is malformed")
+    return version
+
+
+def locate_sections(data: bytes) -> dict[bytes, slice]:
+    """Where the payloads lie of the sections that this version knows."""
+    sections, at, end = {}, _HEADER.size, len(data) - 4
+    while at < end:
+        tag, size = _SECTION.unpack_from(data, at)
+        at += _SECTION.size
+        if size > end - at or tag in sections:
+            raise InputError(f"its section {tag.decode('latin-1')!r} is repeated or runs past the end")
+        if tag in _KNOWN_TAGS:
+            sections[tag] = slice(at, at + size)
+        elif not tag[0] & 0x20:
+            raise InputError(f"it needs the section {tag.decode('latin-1')!r}, unknown to this version. Upgrade hdedge")
+        at += size + -size % 4
+    return sections
+
+
+def split_sections(data: bytes) -> dict[bytes, bytes]:
+    return {tag: data[span] for tag, span in locate_sections(data).items()}
+
+
+def _decode_meta(payload: bytes) -> dict:
+    try:
+        meta = json.loads(payload) if len(payload) <= MAX_META_BYTES else None
+    except (ValueError, RecursionError):
+        meta = None
+    if not isinstance(meta, dict) or not all(isinstance(meta.get(key, {}), dict) for key in ("env", "gate")):
+        raise InputError(f"its metadata is not a JSON object of up to {MAX_META_BYTES:,} bytes")
+    return meta
+
+
+def encode(model: PolicyModel) -> bytes:
+    answer = checksum_of_actions(Twin(model).act_batch(known_answer_observations(model, KNOWN_ANSWER_SEED)))
+    meta = json.dumps(model.meta | model.interface.layouts_to_json(), separators=(",", ":"), allow_nan=False).encode()
+    if len(meta) > MAX_META_BYTES:
+        raise InputError(
+            f"The policy's metadata is over {MAX_META_BYTES:,} bytes. Shorten the environment's arguments."
+        )
+    interface = model.interface
+    sections = {b"IFCE": interface.to_bytes(), b"RNGE": model.ranges.astype("<f4").tobytes()}
+    if interface.front_end:
+        sections[b"FRNT"] = interface.front_end.to_bytes(*interface.names)
+    if model.base:
+        sections[b"BASE"] = _encode_block(model.base)
+    if model.residual:
+        sections |= {b"RESI": _encode_block(model.residual.block), b"CNTR": model.residual.contract.to_bytes()}
+    return join_sections(sections | {b"TEST": _KNOWN_ANSWER.pack(KNOWN_ANSWER_SEED, answer), b"meta": meta})
+
+
+def decode(data: bytes) -> PolicyFile:
+    """Raises InputError with a clause that says what is wrong with the file."""
+    version = _check_envelope(data)
+    sections = split_sections(data)
+    if missing := [tag for tag in _REQUIRED_TAGS if tag not in sections]:
+        raise InputError(f"it has no {missing[0].decode()} section")
+    if len(sections[b"TEST"]) != _KNOWN_ANSWER.size or len(sections[b"RNGE"]) % 8:
+        raise InputError("its known-answer test or its ranges are malformed")
+    meta = _decode_meta(sections.get(b"meta", b"{}"))
+    layouts = Interface.layouts_from_json(meta)
+    interface, residual = Interface.from_bytes(sections[b"IFCE"]), None
+    front_end = FrontEnd.from_bytes(sections[b"FRNT"], *interface.names) if b"FRNT" in sections else None
+    if b"RESI" in sections or b"CNTR" in sections:
+        residual = Residual(_decode_block(sections.get(b"RESI", b"")), Contract.from_bytes(sections.get(b"CNTR", b"")))
+    elif b"BASE" not in sections:
+        raise InputError("it has no BASE section")
+    model = PolicyModel(
+        replace(interface, **layouts, front_end=front_end, base_action_inputs=b"BASE" not in sections),
+        _decode_block(sections[b"BASE"]) if b"BASE" in sections else None,
+        np.frombuffer(sections[b"RNGE"], "<f4").reshape(-1, 2),
+        {key: value for key, value in meta.items() if key not in layouts},
+        residual,
+    )
+    return PolicyFile(model, version, int.from_bytes(data[-4:], "little"), *_KNOWN_ANSWER.unpack(sections[b"TEST"]))

@@ -1,0 +1,1 @@
+"""What a policy reads and drives: channels, heads and the front end."""

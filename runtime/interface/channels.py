@@ -1,0 +1,277 @@
+"""What a policy reads and drives. Everything that acts on a policy's behalf checks this first."""
+
+import struct
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ..errors import InputError, NotFiniteError
+from .front_end import FrontEnd
+from .layout import ArrayLayout, Layout, layout_from_json
+
+MAX_OBSERVATIONS = 4096
+MAX_ACTIONS = 256
+MAX_CHOICES = 256
+MAX_TEXT_BYTES = 63
+MAX_MAGNITUDE = 2.0**125  # no difference of two such numbers overflows float32
+
+_HEADER = struct.Struct("<HHI")
+_ACTION = struct.Struct("<fffBB")
+_SAFE_MODES = (None, "value", "hold", "off")
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    unit: str = ""
+
+    def __post_init__(self) -> None:
+        for text in (self.name, self.unit):
+            if not isinstance(text, str) or not text.isprintable() or len(text.encode()) > MAX_TEXT_BYTES:
+                raise InputError(f"A channel's name or unit must be printable text of up to 63 bytes, not {text!r}.")
+
+
+@dataclass(frozen=True)
+class ActionChannel(Channel):
+    """A discrete channel takes the whole numbers from `low` to `high`. Numbers are kept as float32."""
+
+    low: float = -1.0
+    high: float = 1.0
+    discrete: bool = False
+    safe: float | Literal["hold", "off"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        about = f"Action '{self.name}' has the bounds [{self.low:g}, {self.high:g}]"
+        if not (abs(self.low) < MAX_MAGNITUDE and abs(self.high) < MAX_MAGNITUDE):
+            raise InputError(f"{about}. Give it finite bounds: the actuator's real limits.")
+        object.__setattr__(self, "low", float(np.float32(self.low)))
+        object.__setattr__(self, "high", float(np.float32(self.high)))
+        if self.low >= self.high:
+            raise InputError(f"{about}, which leave nothing to choose. Widen them or remove the channel.")
+        whole = all(bound.is_integer() and abs(bound) < 2**24 for bound in (self.low, self.high))
+        if self.discrete and not (whole and self.outputs <= MAX_CHOICES):
+            raise InputError(f"{about}. A discrete action takes up to {MAX_CHOICES} whole numbers; use a float Box.")
+        if self.safe not in (None, "hold", "off"):
+            if isinstance(self.safe, str) or not self.low <= np.float32(self.safe) <= self.high:
+                raise InputError(f"{about}. Its safe action must be within them, 'hold' or 'off', not {self.safe!r}.")
+            object.__setattr__(self, "safe", float(np.float32(self.safe)))
+
+    @property
+    def outputs(self) -> int:
+        """The readout outputs that this channel takes: one, or one for each choice."""
+        return int(self.high - self.low) + 1 if self.discrete else 1
+
+    @property
+    def neutral(self) -> float:
+        """The action of doing nothing: the safe value if there is one, else zero, else the middle."""
+        if isinstance(self.safe, float):
+            return self.safe
+        if self.discrete:
+            return min(max(0.0, self.low), self.high)
+        return 0.0 if self.low <= 0 <= self.high else (self.low + self.high) / 2
+
+
+@dataclass(frozen=True)
+class Interface:
+    """Channels in order, and the control period (0 if the task has none). A layout of None is a flat vector.
+
+    The front end makes features of the observations. With `base_action_inputs`, the last observations carry the action
+    of a base controller outside the policy. Both are the policy's own affair: a robot or a task need not have them.
+    """
+
+    observations: tuple[Channel, ...]
+    actions: tuple[ActionChannel, ...]
+    period_us: int = 0
+    observation_layout: Layout | None = field(default=None, repr=False)
+    action_layout: Layout | None = field(default=None, repr=False)
+    front_end: FrontEnd | None = None
+    base_action_inputs: bool = False
+
+    def __post_init__(self) -> None:
+        for kind, channels, limit, layout in (
+            ("observation", self.observations, MAX_OBSERVATIONS, self.observation_layout),
+            ("action", self.actions, MAX_ACTIONS, self.action_layout),
+        ):
+            if not 1 <= len(channels) <= limit:
+                raise InputError(f"A policy takes 1 to {limit} {kind} channels, not {len(channels)}.")
+            if layout is not None and layout.size != len(channels):
+                raise InputError(f"The {kind} space has {layout.size} values, but {len(channels)} channels are named.")
+        if not 0 <= self.period_us < 2**32:
+            raise InputError(f"The control period must be from 0 to 4294 s, not {self.period_us / 1e6:g} s.")
+        if self.base_action_inputs and len(self.observations) <= len(self.actions):
+            raise InputError("The observation channels must be the readings, and then one for each base action.")
+        if self.front_end is not None:
+            self._check_front_end(self.front_end)
+
+    def _check_front_end(self, front_end: FrontEnd) -> None:
+        if not isinstance(front_end, FrontEnd):
+            raise InputError(f"A front end must be a FrontEnd([...]), not {front_end!r}.")
+        front_end.locate(*self.names)
+        for feature in front_end.features:
+            if feature.needs_period and not self.period_us:
+                raise InputError(f"{feature!r} needs a control period, and there is none. Give the environment a dt.")
+
+    @property
+    def names(self) -> tuple[list[str], list[str]]:
+        """Of the observation channels, and of the action channels."""
+        return [channel.name for channel in self.observations], [channel.name for channel in self.actions]
+
+    @property
+    def feature_count(self) -> int:
+        """The number of inputs that an actor reads."""
+        if self.front_end:
+            return self.front_end.size
+        return len(self.observations) - self.base_action_inputs * len(self.actions)
+
+    def with_base_action_inputs(self) -> Self:
+        """The interface of a residual whose base is outside the policy file. Its observation is a flat vector."""
+        if self.base_action_inputs:
+            return self
+        added = tuple(Channel(f"base.{action.name}", action.unit) for action in self.actions)
+        return replace(self, observations=self.observations + added, observation_layout=None, base_action_inputs=True)
+
+    @property
+    def hz(self) -> float:
+        return 1e6 / self.period_us if self.period_us else 0.0
+
+    @cached_property
+    def _reading(self) -> Layout:
+        return self.observation_layout or ArrayLayout((len(self.observations),))
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        """The observation as a fresh float32 vector. Refuses one that is malformed or not finite."""
+        flat = np.empty(len(self.observations), np.float32)
+        self.write_observation(observation, flat)
+        self.check_finite(flat)
+        return flat
+
+    def write_observation(self, observation: Any, out: np.ndarray) -> None:
+        try:
+            with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite, and is refused as such
+                self._reading.write(observation, out)
+        except ValueError as error:
+            raise InputError(f"The observation does not fit the interface. {error}") from None
+
+    def check_finite(self, observations: np.ndarray) -> None:
+        finite = np.isfinite(observations)
+        if not finite.all():
+            where = tuple(np.argwhere(~finite)[0])
+            name = self.observations[where[-1]].name
+            raise NotFiniteError(
+                f"Observation '{name}' is {observations[where]}, which is not finite. Check its source."
+            )
+
+    def build_action(self, flat: np.ndarray) -> Any:
+        """A flat action in the form that the environment takes."""
+        return self.action_layout.build(flat) if self.action_layout else flat.astype(np.float32)
+
+    def flatten_action(self, action: Any) -> np.ndarray:
+        flat = np.empty(len(self.actions), np.float32)
+        (self.action_layout or ArrayLayout(flat.shape)).write(action, flat)
+        return flat
+
+    def checked_action(self, flat: Any) -> np.ndarray:
+        """A flat action as a fresh float32 vector. Refuses one that is malformed or not finite."""
+        with np.errstate(over="ignore"):
+            action = np.array(flat, np.float32).reshape(-1)
+        if len(action) != len(self.actions):
+            raise InputError(f"Expected an action of {len(self.actions)} numbers, got {len(action)}.")
+        if not np.isfinite(action).all():
+            raise NotFiniteError(f"The action {action.tolist()} is not finite. Check its source.")
+        return action
+
+    def differences(self, other: "Interface") -> list[str]:
+        """How `other` departs from this in channel order, names, units, bounds or period. Empty if they match."""
+        found = []
+        for kind, ours, theirs in (
+            ("observation", self.observations, other.observations),
+            ("action", self.actions, other.actions),
+        ):
+            if len(ours) != len(theirs):
+                found.append(f"{kind} channels: expected {len(ours)}, found {len(theirs)}")
+                continue
+            for index, (expected, actual) in enumerate(
+                zip(map(_signature, ours), map(_signature, theirs), strict=True)
+            ):
+                if expected != actual:
+                    found.append(f"{kind} {index}: expected {expected}, found {actual}")
+        if self.period_us != other.period_us:
+            found.append(f"control period: expected {self.period_us} µs, found {other.period_us} µs")
+        return found
+
+    def require_match(self, other: "Interface", other_name: str) -> None:
+        if found := self.differences(other):
+            more = f"; and {len(found) - 4} more" if len(found) > 4 else ""
+            raise InputError(
+                f"{other_name} does not match the policy's interface: {'; '.join(found[:4])}{more}.\n"
+                "Use the task that the policy was trained on, or train one for this."
+            )
+
+    def to_bytes(self) -> bytes:
+        """The IFCE section of a policy file. It holds only the channels and the period."""
+        records = b""
+        for action in self.actions:
+            value, mode = (action.safe, "value") if isinstance(action.safe, float) else (0.0, action.safe)
+            records += _ACTION.pack(action.low, action.high, value, _SAFE_MODES.index(mode), action.discrete)
+        texts = "".join(f"{channel.name}\0{channel.unit}\0" for channel in self.observations + self.actions)
+        return _HEADER.pack(len(self.observations), len(self.actions), self.period_us) + records + texts.encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        try:
+            observation_count, action_count, period_us = _HEADER.unpack_from(data)
+            texts_at = _HEADER.size + action_count * _ACTION.size
+            records = list(_ACTION.iter_unpack(data[_HEADER.size : texts_at]))
+            *texts, rest = data[texts_at:].decode().split("\0")
+        except (struct.error, UnicodeDecodeError):
+            raise InputError("its interface is malformed") from None
+        if rest or len(texts) != 2 * (observation_count + action_count):
+            raise InputError("its interface does not name each channel once")
+        labels = list(zip(texts[::2], texts[1::2], strict=True))
+        actions = []
+        for (name, unit), (low, high, value, mode, discrete) in zip(labels[observation_count:], records, strict=True):
+            if mode >= len(_SAFE_MODES) or discrete > 1 or not np.isfinite(value):
+                raise InputError(f"its action '{name}' is malformed")
+            safe = _SAFE_MODES[mode]
+            actions.append(ActionChannel(name, unit, low, high, bool(discrete), value if safe == "value" else safe))
+        return cls(tuple(Channel(*label) for label in labels[:observation_count]), tuple(actions), period_us)
+
+    def layouts_to_json(self) -> dict[str, Any]:
+        layouts = {"observation_layout": self.observation_layout, "action_layout": self.action_layout}
+        return {key: layout.to_json() for key, layout in layouts.items() if layout}
+
+    @staticmethod
+    def layouts_from_json(data: dict[str, Any]) -> dict[str, Any]:
+        return {key: layout_from_json(data[key]) for key in ("observation_layout", "action_layout") if key in data}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observations": [asdict(channel) for channel in self.observations],
+            "actions": [asdict(channel) for channel in self.actions],
+            "period_us": self.period_us,
+            **self.layouts_to_json(),
+            **({"front_end": self.front_end.to_json()} if self.front_end else {}),
+            **({"base_action_inputs": True} if self.base_action_inputs else {}),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            tuple(Channel(**channel) for channel in data["observations"]),
+            tuple(ActionChannel(**channel) for channel in data["actions"]),
+            data["period_us"],
+            **cls.layouts_from_json(data),
+            front_end=FrontEnd.from_json(data["front_end"]) if data.get("front_end") else None,
+            base_action_inputs=data.get("base_action_inputs") is True,
+        )
+
+
+def _signature(channel: Channel) -> str:
+    text = repr(channel.name) + (f" [{channel.unit}]" if channel.unit else "")
+    if isinstance(channel, ActionChannel):
+        low, high = np.float32(channel.low + 0), np.float32(channel.high + 0)  # + 0 makes -0.0 equal 0.0
+        text += f" from {low!s} to {high!s}" + (" in steps of 1" if channel.discrete else "")
+    return text

@@ -1,0 +1,228 @@
+"""The front end: which features a policy makes of its raw readings. docs/front-end.md is the guide."""
+
+import math
+import numbers
+import struct
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..errors import InputError, suggest
+
+MAX_FEATURES = 4096
+MAX_HISTORY = 64
+LARGEST = 2.0**40  # of a reading, a setting or a feature, so that no product of them overflows float32
+SHORTEST_TURN = 2.0**-20
+
+_HEADER = struct.Struct("<HH")
+_RECORD = struct.Struct("<4H3f")
+
+
+class _Feature:
+    width: ClassVar[int] = 1  # its values in a frame
+    memory: ClassVar[int] = 0  # the numbers that it keeps between steps
+    needs_period: ClassVar[bool] = False
+    settings: ClassVar[tuple[str, ...]] = ()  # its numeric fields, in the order of the file
+
+    def __post_init__(self) -> None:
+        for channel in self.channels:
+            self._require(isinstance(channel, str), "a channel is given by its name")
+        for name in self.settings:
+            value = getattr(self, name)
+            is_valid = isinstance(value, numbers.Real) and abs(float(value)) <= LARGEST
+            self._require(is_valid, f"{name} must be a finite number within ±2^40")
+            # The shortest decimal of its float32, so that it equals what a policy file gives back.
+            object.__setattr__(self, name, float(str(np.float32(value))))
+        self._require(0 <= getattr(self, "smoothing", 0) < 1, "smoothing must be at least 0 and below 1")
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return (vars(self)["channel"],)
+
+    def _require(self, condition: bool, rule: str) -> None:
+        if not condition:
+            raise InputError(f"In {self!r}, {rule}.")
+
+
+@dataclass(frozen=True)
+class Reading(_Feature):
+    """(reading - offset) × scale. A negative scale flips the sign."""
+
+    channel: str
+    offset: float = 0.0
+    scale: float = 1.0
+
+    settings = ("offset", "scale")
+
+
+@dataclass(frozen=True)
+class Angle(_Feature):
+    """Two features: the sine and the cosine of an angle or an encoder count that has `per_turn` units in a turn."""
+
+    channel: str
+    per_turn: float = 2 * math.pi
+    offset: float = 0.0
+    sign: float = 1
+
+    width = 2
+    settings = ("per_turn", "offset", "sign")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(
+            float(np.float32(self.per_turn)) >= SHORTEST_TURN, "per_turn must be at least 2^-20; to reverse, use sign"
+        )
+        self._require(abs(self.sign) == 1, "sign must be 1 or -1")
+
+
+@dataclass(frozen=True)
+class Velocity(_Feature):
+    """scale × the change in a second, and 0 on an episode's first step.
+
+    If the reading wraps at the count `wrap`, a change takes the shortest way round. `smoothing` is the share of the
+    old value that each step keeps.
+    """
+
+    channel: str
+    scale: float = 1.0
+    wrap: float = 0.0
+    smoothing: float = 0.0
+
+    memory = 2
+    needs_period = True
+    settings = ("scale", "wrap", "smoothing")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(
+            self.wrap == 0 or float(np.float32(self.wrap)) >= SHORTEST_TURN, "wrap must be 0 or at least 2^-20"
+        )
+
+
+@dataclass(frozen=True)
+class Tilt(_Feature):
+    """An angle from -π to π: the integral of gyro × scale (rad/s), drawn toward atan2 of the two `accel` channels.
+
+    `smoothing` is the gyro's share in each step.
+    """
+
+    gyro: str
+    accel: tuple[str, str]
+    scale: float = 1.0
+    smoothing: float = 0.98
+
+    memory = 1
+    needs_period = True
+    settings = ("scale", "smoothing")
+
+    def __post_init__(self) -> None:
+        self._require(isinstance(self.accel, tuple | list) and len(self.accel) == 2, "accel must name two channels")
+        object.__setattr__(self, "accel", tuple(self.accel))
+        super().__post_init__()
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return (self.gyro, *self.accel)
+
+
+@dataclass(frozen=True)
+class LastAction(_Feature):
+    """The action of the step before, from -1 (low) to 1 (high). An episode starts with the neutral action."""
+
+    channel: str
+
+    memory = 1
+
+
+Feature = Reading | Angle | Velocity | Tilt | LastAction
+KINDS = (Reading, Angle, Velocity, Tilt, LastAction)  # a kind's index is its number in a policy file
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """The features of one step make a frame. A policy reads the last `history` frames, the newest first."""
+
+    features: Sequence[Feature]
+    history: int = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.features, Sequence) or not all(type(each) in KINDS for each in self.features):
+            kinds = ", ".join(kind.__name__ for kind in KINDS)
+            raise InputError(f"A front end takes a list of features ({kinds}), not {self.features!r}.")
+        object.__setattr__(self, "features", tuple(self.features))
+        if not isinstance(self.history, numbers.Integral) or not 1 <= self.history <= MAX_HISTORY:
+            raise InputError(f"A front end's history is a whole number from 1 to {MAX_HISTORY}, not {self.history!r}.")
+        object.__setattr__(self, "history", int(self.history))
+        if not 1 <= self.size <= MAX_FEATURES:
+            raise InputError(f"A front end makes 1 to {MAX_FEATURES} features with its history, not {self.size}.")
+
+    @property
+    def size(self) -> int:
+        return self.history * sum(feature.width for feature in self.features)
+
+    @property
+    def state_size(self) -> int:
+        """The frames, a flag that the episode has started, and each feature's memory."""
+        return self.size + 1 + sum(feature.memory for feature in self.features)
+
+    @property
+    def has_state(self) -> bool:
+        """Whether the features depend on earlier steps."""
+        return self.history > 1 or any(feature.memory for feature in self.features)
+
+    def locate(self, observations: Sequence[str], actions: Sequence[str]) -> list[list[int]]:
+        """The indices of each feature's channels among these names."""
+        located = []
+        for feature in self.features:
+            kind, names = ("action", actions) if isinstance(feature, LastAction) else ("observation", observations)
+            for name in feature.channels:
+                if name not in names:
+                    raise InputError(f"{feature!r} needs an {kind} channel '{name}'. {suggest(name, names)}")
+                if names.count(name) > 1:
+                    raise InputError(f"{feature!r} needs '{name}', but several {kind} channels have that name.")
+            located.append([names.index(name) for name in feature.channels])
+        return located
+
+    def to_bytes(self, observations: Sequence[str], actions: Sequence[str]) -> bytes:
+        """The FRNT section of a policy file."""
+        data = _HEADER.pack(len(self.features), self.history)
+        for feature, indices in zip(self.features, self.locate(observations, actions), strict=True):
+            settings = [getattr(feature, name) for name in feature.settings]
+            data += _RECORD.pack(KINDS.index(type(feature)), *[*indices, 0, 0][:3], *[*settings, 0, 0, 0][:3])
+        return data
+
+    @classmethod
+    def from_bytes(cls, data: bytes, observations: Sequence[str], actions: Sequence[str]) -> Self:
+        count, history = _HEADER.unpack_from(data.ljust(_HEADER.size))
+        if len(data) != _HEADER.size + count * _RECORD.size:
+            raise InputError("its front end is malformed")
+        features = []
+        for number, first, second, third, *settings in _RECORD.iter_unpack(data[_HEADER.size :]):
+            if number >= len(KINDS):
+                raise InputError("it has a kind of feature that this version does not know. Upgrade hdedge")
+            kind: Any = KINDS[number]
+            names = actions if kind is LastAction else observations
+            if max((first, second, third) if kind is Tilt else (first,)) >= len(names):
+                raise InputError("its front end reads a channel that does not exist")
+            channels: list[Any] = [names[first], (names[second], names[third])] if kind is Tilt else [names[first]]
+            features.append(kind(*channels, *settings[: len(kind.settings)]))
+        return cls(features, history)
+
+    def to_json(self) -> dict[str, Any]:
+        features = [{"kind": type(feature).__name__, **asdict(feature)} for feature in self.features]
+        listed = [each | {"accel": list(each["accel"])} if "accel" in each else each for each in features]
+        return {"features": listed, "history": self.history}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        kinds: dict[str, Any] = {kind.__name__: kind for kind in KINDS}
+        try:
+            features = [
+                kinds[each["kind"]](**{key: value for key, value in each.items() if key != "kind"})
+                for each in data["features"]
+            ]
+            return cls(features, data["history"])
+        except (KeyError, TypeError):
+            raise InputError("The description of the front end is malformed, or from a newer hdedge.") from None

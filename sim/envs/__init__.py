@@ -1,0 +1,1 @@
+"""Environments, and the batched seam that every simulation goes through."""

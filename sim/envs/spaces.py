@@ -1,0 +1,150 @@
+"""Turns an environment's spaces into an Interface.
+
+An environment may describe itself with the attributes `observation_names`, `observation_units`, `action_names`,
+`action_units`, `safe_action`, `dt` and `front_end`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ...runtime.errors import InputError
+from ...runtime.interface.channels import MAX_OBSERVATIONS, ActionChannel, Channel, Interface
+from ...runtime.interface.layout import ArrayLayout, Layout, NestedLayout
+from ..mjcf.names import actuator_channels, joint_channels
+
+_Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+
+def _children(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, spaces.Space]]:
+    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
+def _leaves(space: spaces.Space, kind: str, path: str = "") -> Iterator[tuple[str, _Leaf]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, child in _children(space):
+            named = isinstance(key, str) and not path
+            yield from _leaves(child, kind, key if named else f"{path or kind}.{key}")
+    elif isinstance(space, _Leaf):
+        yield path or kind, space
+    else:
+        raise InputError(
+            f"'{path or kind}' is a {type(space).__name__} space, which has no fixed list of numbers. "
+            "Wrap the environment so that it is a Box, a discrete space, or a Dict or Tuple of them."
+        )
+
+
+def _layout(space: spaces.Space) -> Layout:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys, children = zip(*_children(space), strict=True)
+        if isinstance(space, spaces.Dict) and not all(isinstance(key, str) for key in keys):
+            raise InputError(f"The keys of a Dict space must be text, not {keys}.")
+        return NestedLayout(tuple(map(_layout, children)), keys if isinstance(space, spaces.Dict) else None)
+    return ArrayLayout(tuple(map(int, space.shape or ())), np.dtype(space.dtype).name)
+
+
+def _element_names(path: str, leaf: _Leaf) -> list[str]:
+    count = _layout(leaf).size
+    return [path] if count == 1 else [f"{path}[{index}]" for index in range(count)]
+
+
+def _observation_channels(space: spaces.Space) -> list[Channel]:
+    channels = []
+    for path, leaf in _leaves(space, "obs"):
+        shape = leaf.shape or ()
+        is_image = (len(shape) >= 2 and leaf.dtype == np.uint8) or (
+            len(shape) == 3 and min(shape[1], max(shape[::2])) >= 16
+        )
+        if is_image or _layout(leaf).size > MAX_OBSERVATIONS:
+            raise InputError(
+                f"The observation space '{path}', {shape} of {leaf.dtype}, is an image or too large. hdedge takes "
+                f"vectors of up to {MAX_OBSERVATIONS} numbers: wrap the environment to give measured features."
+            )
+        channels += map(Channel, _element_names(path, leaf))
+    return channels
+
+
+def _inward_float32(bound: np.ndarray, direction: int) -> np.ndarray:
+    """The nearest float32 that is not outside the bound."""
+    with np.errstate(over="ignore"):
+        rounded = bound.astype(np.float32)
+    outside = np.isfinite(rounded) & (rounded < bound if direction > 0 else rounded > bound)
+    return np.where(outside, np.nextafter(rounded, np.float32(direction * np.inf)), rounded)
+
+
+def _action_bounds(leaf: _Leaf) -> tuple[Any, Any]:
+    if isinstance(leaf, spaces.Discrete):
+        return leaf.start, leaf.start + leaf.n - 1
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.start, leaf.start + leaf.nvec - 1
+    if isinstance(leaf, spaces.MultiBinary):
+        return np.zeros(leaf.shape), np.ones(leaf.shape)
+    return _inward_float32(leaf.low, 1), _inward_float32(leaf.high, -1)
+
+
+def _declared(env: gym.Env, attribute: str, count: int) -> list[Any] | None:
+    """An attribute with one entry for each channel, from the environment or any of its wrappers."""
+    try:
+        value = env.get_wrapper_attr(attribute)
+    except AttributeError:
+        return None
+    if value is None:
+        return None
+    values = [value] * count if np.ndim(value) == 0 else list(value)
+    if len(values) != count:
+        raise InputError(f"The environment's {attribute} has {len(values)} entries for {count} channels.")
+    return values
+
+
+def _labelled(env: gym.Env, kind: str, channels: list[Channel]) -> list[Channel]:
+    for attribute in ("name", "unit"):
+        if texts := _declared(env, f"{kind}_{attribute}s", len(channels)):
+            channels = [replace(channel, **{attribute: text}) for channel, text in zip(channels, texts, strict=True)]
+    return channels
+
+
+def _action_channels(env: gym.Env) -> list[ActionChannel]:
+    labels, limits = [], []
+    for path, leaf in _leaves(env.action_space, "action"):
+        labels += map(Channel, _element_names(path, leaf))
+        discrete = np.dtype(leaf.dtype).kind != "f"
+        lows, highs = map(np.ravel, _action_bounds(leaf))
+        limits += [(float(low), float(high), discrete) for low, high in zip(lows, highs, strict=True)]
+    labels = _labelled(env, "action", actuator_channels(env) or labels)
+    safe = _declared(env, "safe_action", len(labels)) or [None] * len(labels)
+    return [
+        ActionChannel(label.name, label.unit, *limit, safe=value)
+        for label, limit, value in zip(labels, limits, safe, strict=True)
+    ]
+
+
+def _period_us(env: gym.Env) -> int:
+    for attribute in ("dt", "tau"):  # CartPole calls it tau
+        if env.has_wrapper_attr(attribute) and isinstance(
+            seconds := env.get_wrapper_attr(attribute), int | float | np.floating
+        ):
+            return round(float(seconds) * 1e6)
+    return 0
+
+
+def interface_of(env: gym.Env) -> Interface:
+    observations = _observation_channels(env.observation_space)
+    if env.observation_space is env.unwrapped.observation_space:
+        observations = joint_channels(env) or observations
+    if not isinstance(env, gym.wrappers.TransformObservation):
+        observations = _labelled(env, "observation", observations)
+    actions = _action_channels(env)
+    observation_layout, action_layout = _layout(env.observation_space), _layout(env.action_space)
+    is_vector = isinstance(observation_layout, ArrayLayout) and len(observation_layout.shape) == 1
+    return Interface(
+        tuple(observations),
+        tuple(actions),
+        _period_us(env),
+        None if is_vector else observation_layout,
+        None if action_layout == ArrayLayout((len(actions),)) else action_layout,
+        env.get_wrapper_attr("front_end") if env.has_wrapper_attr("front_end") else None,
+    )

@@ -1,0 +1,68 @@
+"""Which environment to make, in a form that files can store and workers can receive."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...common.trust import named_by_user, require_trust
+from ...common.user_code import absolute_reference, split_reference
+from ...runtime.errors import InputError
+
+DEFAULT_ENV = "InvertedPendulum-v5"
+FEATURE_FUNCTION = "feature_function"  # the argument that names code to turn an observation into the policy's inputs
+BASE_CONTROLLER = "base_controller"  # the argument that names a controller whose action joins the observation
+_CODE_ARGUMENTS = (FEATURE_FUNCTION, BASE_CONTROLLER)
+
+
+def _with_absolute_paths(args: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: absolute_reference(str(value)) if key in _CODE_ARGUMENTS else value for key, value in args.items()}
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    name: str  # a Gymnasium id, module:id or file.py:callable
+    args: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def named_by_user(name: str, args: Mapping[str, Any] | None = None) -> "EnvSpec":
+        return resolve_env(None, name, args)
+
+    @property
+    def label(self) -> str:
+        """A short name for folders."""
+        source, name = split_reference(self.name)
+        stem = Path(source).stem if source.endswith(".py") else name
+        return "".join(character if character.isalnum() else "-" for character in stem)
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value}
+
+
+def resolve_env(stored: Any, env: str | None = None, env_args: Mapping[str, Any] | None = None) -> EnvSpec:
+    """The environment that the user names, or else the one that a file stores, with the user's arguments on top.
+
+    The stored arguments stay in force unless the file is for another environment than the user names.
+    """
+    stored = stored if isinstance(stored, dict) else {}
+    stored_name, stored_args = stored.get("name"), stored.get("args", {})
+    stored_name = absolute_reference(stored_name) if isinstance(stored_name, str) else None
+    name, own_args = named_by_user(env) if env else stored_name, _with_absolute_paths(env_args or {})
+    if name is None:
+        raise InputError("The file does not say which environment it is for. Pass --env.")
+    if not isinstance(stored_args, dict):
+        raise InputError("The file's arguments for its environment must be a table of names and values.")
+    args = (_with_absolute_paths(stored_args) if stored_name in (name, None) else {}) | own_args
+    try:
+        json.dumps(args, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Environment arguments must be finite numbers, text, lists or dicts: {error}.") from None
+    if not env:
+        require_trust(name, "--env ")
+    for key in _CODE_ARGUMENTS:
+        if key in own_args:
+            named_by_user(args[key])
+        elif key in args:
+            require_trust(args[key], f"--env-arg {key}=")
+    return EnvSpec(name, args)

@@ -1,0 +1,1 @@
+"""Measuring and watching an exported policy in simulation."""

@@ -1,0 +1,1 @@
+"""How a real robot differs from its simulation."""

@@ -1,0 +1,1 @@
+"""Controllers that play episodes on batched environments."""

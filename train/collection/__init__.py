@@ -1,0 +1,1 @@
+"""Gathering experience in worker processes."""

@@ -1,0 +1,1 @@
+"""Actors, critics and what trains them."""

@@ -1,0 +1,1 @@
+"""What only the reference HD-PPO needs: its weights file and its adaptive β."""

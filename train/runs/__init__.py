@@ -1,0 +1,1 @@
+"""A training run: its plan, folder, checkpoints and curves."""

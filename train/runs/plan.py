@@ -1,0 +1,168 @@
+"""Everything about a run that is settled, and checked, before any work starts."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from dataclasses import replace as replace_fields
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...common.float_block import FloatBlock
+from ...runtime.errors import InputError
+from ...runtime.files import StrPath
+from ...runtime.format.model import MAX_OUTPUTS
+from ...runtime.interface.channels import Interface
+from ...runtime.interface.heads import Heads
+from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
+from ...sim.envs.task import Task
+from ...sim.seeds import eval_seeds
+from ...sim.workers import available_cores
+from ..reference.file import SUFFIX, ReferenceWeights
+from ..settings.config import Config, OffPolicyConfig, PPOConfig
+from ..settings.parsing import make_config, read_settings_file, settings_of
+from .checkpoint import Checkpoint, reading
+from .folder import best_checkpoint, last_checkpoint
+
+_FREE_ON_RESUME = ("steps", "workers", "threads", "device")
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    spec: EnvSpec
+    interface: Interface
+    folder: Path | None  # None: a new one under runs/
+    resume: bool = False
+    init: Checkpoint | None = None  # the weights to start from
+    init_actor: FloatBlock | None = None  # takes the place of that checkpoint's actor
+    replay: dict[str, Any] | None = None  # another run's replay buffer, to start with
+
+
+def settle(config: Config) -> Config:
+    """Replace each *auto* by its value, so that a resumed run keeps it."""
+    workers = config.workers or min(available_cores(), config.max_workers)
+    eval_every = config.eval_every or max(config.steps // 10, 1)
+    if isinstance(config, PPOConfig):
+        by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
+        config = replace(config, rollout_steps=config.rollout_steps or by_steps)
+    envs = config.envs or min(config.rollout_steps // 128, 64) if isinstance(config, PPOConfig) else config.envs
+    config = replace(config, workers=workers, envs=max(envs, workers), eval_every=eval_every)
+    if isinstance(config, OffPolicyConfig) and not config.learning_starts:
+        config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
+    return config
+
+
+def _check_off_policy(config: OffPolicyConfig, interface: Interface) -> None:
+    if discrete := [channel.name for channel in interface.actions if channel.discrete]:
+        raise InputError(
+            f"{config.algo} needs continuous actions, and '{discrete[0]}' is discrete. Use --algo ppo or gpro."
+        )
+    if config.encoder == "adaptive":
+        raise InputError(f"An adaptive β belongs to its rollout, which {config.algo} replays long after. Use ppo.")
+    if config.learning_starts > config.replay_size:
+        raise InputError("learning_starts is above replay_size, so learning would never start.")
+
+
+def _replay_source(config: Config, interface: Interface) -> dict[str, Any] | None:
+    if not (isinstance(config, OffPolicyConfig) and config.replay_from):
+        return None
+    path = Path(config.replay_from)
+    source = Checkpoint.load(last_checkpoint(path) if path.is_dir() else path, to_resume=True)
+    source.interface.require_match(interface, "This run's environment")
+    with reading(source.path):
+        replay = source.tree["learner"]["parts"].get("replay")
+        if not replay or not len(replay["rows"]):
+            raise InputError(f"{source.path} holds no replay buffer. Name an off-policy run that saved one.")
+        if (source.tree["config"]["gamma"], source.tree["config"]["n_step"]) != (config.gamma, config.n_step):
+            raise InputError(f"The replay buffer in {source.path} was made with another gamma or n_step. Use the same.")
+    return replay
+
+
+def _check(config: Config, interface: Interface) -> None:
+    if interface.base_action_inputs:
+        raise InputError("To improve on a base controller, use: hdedge adapt file.py:function --env ENV")
+    if isinstance(config, OffPolicyConfig):
+        _check_off_policy(config, interface)
+    if Heads(interface.actions).outputs > MAX_OUTPUTS:
+        raise InputError(f"The actions have over {MAX_OUTPUTS} choices in all. Use fewer, or a float Box.")
+    if config.eval_seed is not None:
+        eval_seeds(config.eval_seed, config.eval_episodes)
+    if config.actor == "mlp" and (config.encoder != "learned" or config.prune_to):
+        raise InputError("An MLP actor has no encoder to fix, adapt or prune. Use actor=hd, or drop those settings.")
+    if any(later >= earlier for earlier, later in itertools.pairwise((config.D, *config.prune_to))):
+        raise InputError(f"Each of prune_to={list(config.prune_to)} must be below the D before it, from D={config.D}.")
+    if isinstance(config, PPOConfig) and not config.log_std_min <= config.log_std <= config.log_std_max:
+        raise InputError("log_std must lie between log_std_min and log_std_max.")
+
+
+def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **rest: Any) -> Plan:
+    with Task(spec) as task:
+        task.reset(seed=0)
+    if earlier:
+        earlier.require_fit(task.interface, spec.name)
+    _check(config, task.interface)
+    replay = None if rest.get("resume") else _replay_source(config, task.interface)
+    return Plan(settle(config), spec, task.interface, replay=replay, **rest)
+
+
+def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any] | None, settings: dict[str, Any]) -> Plan:
+    last = Checkpoint.load(last_checkpoint(folder))
+    stored = settings_of(make_config(last.tree["config"]))
+    config = make_config(stored | settings)
+    spec = resolve_env(last.tree["env"], env, env_args)
+    changed = [name for name, value in settings_of(config).items() if value != stored.get(name)]
+    if spec.args != last.tree["env"].get("args", {}):
+        changed.append("the environment's arguments")
+    if refused := [name for name in changed if name not in _FREE_ON_RESUME]:
+        raise InputError(
+            f"A resumed run keeps its settings, so {refused[0]} cannot change; only {', '.join(_FREE_ON_RESUME)} can.\n"
+            f"To start a new run from its weights, use --init {folder}"
+        )
+    return _checked_plan(config, spec, last, folder=folder, resume=True)
+
+
+def _plan_from_reference(path: Path, spec: EnvSpec, settings: dict[str, Any], folder: Path | None) -> Plan:
+    weights = ReferenceWeights.load(path)
+    config = make_config(weights.settings() | settings)
+    if config.encoder == "adaptive" and "encoder" not in settings:  # a preset's; the file has no adaptive state
+        config = replace(config, encoder="fixed")
+    changed = any(getattr(config, name) != value for name, value in weights.settings().items())
+    if changed or config.encoder == "adaptive" or not isinstance(config, PPOConfig):
+        needed = ", ".join(f"{name}={value}" for name, value in weights.settings().items())
+        raise InputError(f"A run from {path} needs ppo or gpro, a fixed or learned encoder, and {needed}.")
+    plan = _checked_plan(config, spec, None, folder=folder)
+    init, actor = weights.as_start(plan.interface, plan.config)
+    return replace_fields(plan, init=init, init_actor=actor)
+
+
+def plan_run(
+    env: str | None = None,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
+    resume: StrPath | None = None,
+    init: StrPath | None = None,
+    **settings: Any,
+) -> Plan:
+    """The arguments are those of `train`."""
+    from_file = read_settings_file(Path(config)) if config else {}
+    stored_env = {"name": from_file.pop("env", None), "args": from_file.pop("env_args", {})}
+    settings = from_file | settings
+    if resume:
+        if init or (out and Path(out).resolve() != Path(resume).resolve()):
+            raise InputError("--resume goes on in the run's own folder, from its own weights. Drop --out and --init.")
+        return _plan_resume(Path(resume), env, env_args, settings)
+
+    is_reference = init is not None and Path(init).suffix.lower() == SUFFIX
+    earlier = Checkpoint.load(best_checkpoint(Path(init))) if init and not is_reference else None
+    if earlier and not any(stored_env.values()):
+        stored_env = earlier.tree["env"]
+    elif not (env or stored_env["name"]):
+        stored_env["name"] = DEFAULT_ENV
+    spec = resolve_env(stored_env, env, env_args)
+    if init and is_reference:
+        return _plan_from_reference(Path(init), spec, settings, Path(out) if out else None)
+    return _checked_plan(make_config(settings), spec, earlier, folder=Path(out) if out else None, init=earlier)

@@ -1,0 +1,88 @@
+"""Turns a preset, a file and the user's settings into one checked Config."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from ...common.quantities import parse_count
+from ...runtime.errors import InputError, suggest
+from ...runtime.files import read_limited
+from ..presets import PRESETS
+from .config import CONFIG_TYPES, Config
+
+MAX_CONFIG_BYTES = 2**20
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    """TOML, or the config.json of a run."""
+    content = read_limited(path, MAX_CONFIG_BYTES)
+    try:
+        text = content.decode("utf-8-sig")
+        settings = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f'Cannot read {path}: {error}. Text needs quotes, as in steps = "200k".') from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} must hold settings by name.")
+    return settings
+
+
+def _as_typed(value: Any, kind: inspect.Type) -> Any:
+    """The value that a person means by `200k` for a count, or by `64,64` for a list."""
+    if isinstance(kind, inspect.VarTupleType):
+        items = re.findall(r"[^,\s()\[\]]+", str(value)) if isinstance(value, str | int) else value
+        return [_as_typed(item, kind.item_type) for item in items] if isinstance(items, list | tuple) else value
+    if isinstance(kind, inspect.IntType) and isinstance(value, str) and (count := parse_count(value)) is not None:
+        return count
+    return value
+
+
+def convert_settings(settings: Mapping[str, Any], kind: type[S], owner: str) -> S:
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    types = {field.name: field.type for field in info.fields}
+    for name in settings.keys() - types.keys():
+        raise InputError(f"{owner} has no setting '{name}'. {suggest(name, types)}")
+    try:
+        typed = {name: _as_typed(value, types[name]) for name, value in settings.items()}
+        return msgspec.convert(typed, kind, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at `$.")
+        name = re.split(r"[`\[.]", place)[0]
+        if isinstance(choices := types.get(name), inspect.LiteralType):
+            reason = suggest(str(settings[name]), map(str, choices.values))
+        subject = f"The setting {name} cannot be {settings[name]!r}. " if name in settings else ""
+        raise InputError(
+            f"{subject}{reason.replace('`', '').rstrip('.')}{'' if reason.endswith('?') else '.'}"
+        ) from None
+
+
+def make_config(settings: Mapping[str, Any]) -> Config:
+    """`settings` may name a preset, whose values the others override."""
+    settings = dict(settings)
+    algo = str(settings.get("algo", "ppo"))
+    if algo not in CONFIG_TYPES:
+        raise InputError(f"There is no algorithm '{algo}'. {suggest(algo, CONFIG_TYPES)}")
+    if (preset := settings.pop("preset", None)) is not None:
+        if str(preset) not in PRESETS:
+            raise InputError(f"There is no preset '{preset}'. {suggest(str(preset), PRESETS)}")
+        if algo not in PRESETS[preset]:
+            raise InputError(f"The preset {preset} is for {', '.join(PRESETS[preset])}, not {algo}. Drop one of them.")
+    from_preset = PRESETS[preset][algo] if preset else {}
+    config = convert_settings(from_preset | settings, CONFIG_TYPES[algo], f"The algorithm {algo}")
+    if "prune_to" not in settings:  # a preset's chain goes on from whatever D the user starts at
+        config = msgspec.structs.replace(config, prune_to=tuple(size for size in config.prune_to if size < config.D))
+    return config
+
+
+def settings_of(config: Config) -> dict[str, Any]:
+    return msgspec.to_builtins(config)

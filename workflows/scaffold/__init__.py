@@ -1,0 +1,1 @@
+"""From a robot's model to a task file."""
