@@ -63,9 +63,11 @@ class Trip(IntEnum):
     ACTION_NOT_FINITE = 5
     NEW_HOST = 6
     BAD_POLICY = 7
+    READING_STUCK = 8
+    FEATURE_OUT_OF_RANGE = 9
 
 
-class Outcome(IntEnum):
+class RequestResult(IntEnum):
     DONE = 0
     BAD_REQUEST = 1
     WRONG_STATE = 2
@@ -75,6 +77,9 @@ class Outcome(IntEnum):
     NO_PERIOD = 6
     DOES_NOT_FIT = 7
     OTHER_INTERFACE = 8
+
+
+Outcome = RequestResult
 
 
 class Status(NamedTuple):
@@ -134,6 +139,14 @@ class TripError(CheckError):
         self.reason = reason
 
 
+def periods_between(earlier: Status, later: Status, period_us: int) -> int:
+    """The whole periods between two samples, by the board's clock, since their numbers leave out skipped ticks."""
+    if not period_us:
+        return 1
+    time_us = (later.time_us - earlier.time_us) % 2**32
+    return max(1, (time_us + period_us // 2) // period_us)
+
+
 def describe_trip(status: Status, interface: Interface) -> str:
     """The cause and the remedy."""
     channels = interface.actions if status.trip == Trip.ACTION_NOT_FINITE else interface.observations
@@ -154,13 +167,13 @@ def describe_refusal(result: int, state_name: str) -> str:
     if result >= POLICY_REFUSED:
         return f"its policy loader gave hde_status {result - POLICY_REFUSED}. Upload again, or export and flash it"
     causes: dict[int, str] = {
-        Outcome.WRONG_STATE: f"it is {state_name}. Disarm it, and start again",
-        Outcome.WRONG_WIRING: "its firmware is for the other way of wiring. Flash the other sketch or image",
-        Outcome.NO_SAFE_ACTION: "a motor has no safe action within its bounds. Declare one in robot_motors",
-        Outcome.STOP_IS_ON: "its stop input is on. Release it",
-        Outcome.NO_PERIOD: "its policy has no control period. Give the environment a `dt`, and export again",
-        Outcome.DOES_NOT_FIT: "the policy does not fit in its RAM. Flash it, or export it with a smaller --D",
-        Outcome.OTHER_INTERFACE: "the policy has another interface or safe action than its firmware. Flash it",
+        RequestResult.WRONG_STATE: f"it is {state_name}. Disarm it, and start again",
+        RequestResult.WRONG_WIRING: "its firmware is for the other way of wiring. Flash the other sketch or image",
+        RequestResult.NO_SAFE_ACTION: "a motor has no safe action within its bounds. Declare one in robot_motors",
+        RequestResult.STOP_IS_ON: "its stop input is on. Release it",
+        RequestResult.NO_PERIOD: "its policy has no control period. Give the environment a `dt`, and export again",
+        RequestResult.DOES_NOT_FIT: "the policy does not fit in its RAM. Flash it, or export it with a smaller --D",
+        RequestResult.OTHER_INTERFACE: "the policy has another interface or safe action than its firmware. Flash it",
     }
     return causes.get(result, "it does not understand the request. Export and flash its firmware again")
 
