@@ -1,22 +1,35 @@
 """A front end by itself, for training: the features that the exported policy will compute, to the bit."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .errors import InputError, NotFiniteError
 from .format.model import IntegerBlock, PolicyModel
 from .format.policy_file import encode
 from .interface.channels import Interface
-from .interface.front_end_twin import FrontEndTwin
+from .interface.front_end import MAX_ELAPSED, checked_elapsed
+from .interface.front_end_twin import FrontEndBatchTwin, FrontEndTwin
 from .policy import Kernel
 
 
-def _idle_policy(interface: Interface) -> bytes:
-    """The smallest policy file with this front end, since the kernel runs nothing but policy files."""
-    block = IntegerBlock.blank(interface.feature_count, sum(channel.outputs for channel in interface.actions))
-    return encode(PolicyModel(interface, block, np.zeros((len(interface.observations), 2), np.float32)))
+def _flat(interface: Interface) -> Interface:
+    """The part of an interface that its front end needs."""
+    return Interface(interface.observations, interface.actions, interface.period_us, front_end=interface.front_end)
+
+
+def _kernel_for(flat: Interface) -> Any:
+    """The C kernel on the smallest policy with this front end, since it runs nothing but policy files."""
+    assert Kernel
+    block = IntegerBlock.blank(flat.feature_count, sum(channel.outputs for channel in flat.actions))
+    model = PolicyModel(flat, block, ranges=np.zeros((len(flat.observations), 2), np.float32))
+    return Kernel(encode(model), flat.flatten, flat.checked_action, checked_elapsed)
+
+
+def _without_base_action(interface: Interface, observations: np.ndarray) -> np.ndarray:
+    """The features where there is no front end."""
+    return observations[..., : interface.feature_count] if interface.base_action_inputs else observations
 
 
 def _ignore(*_: Any) -> None:
@@ -24,32 +37,36 @@ def _ignore(*_: Any) -> None:
 
 
 class FeatureStream:
-    """In each step call `step`, and then `acted`. A pickled stream goes on from where it was."""
+    """The front end of one robot. In each step call `step`, and then `acted`. A pickled stream keeps its state."""
 
-    step: Callable[[np.ndarray], np.ndarray]
-    """Fresh float32 features for a flat observation. With no front end, the observation itself is the features."""
+    step: Callable[..., np.ndarray]
+    """`step(observation, elapsed=1)` gives fresh float32 features for a flat observation, which comes `elapsed` periods
+    after the last. With no front end, the observation itself is the features."""
 
     acted: Callable[[np.ndarray], None]
-    """Takes the flat action that was sent, in the task's own units."""
+    """Takes the flat action that was applied, in the task's own units."""
 
     reset: Callable[[], None]
     """Starts an episode."""
 
     def __init__(self, interface: Interface) -> None:
-        self.interface, self._engine = interface, None
+        self.interface = interface
+        self._engine = None
         if interface.front_end is None:
-            kept = slice(interface.feature_count)
-            self.step = (lambda row: row[kept]) if interface.base_action_inputs else (lambda row: row)
-            self.acted = self.reset = _ignore
+            self.step = lambda observation, elapsed=1: _without_base_action(interface, observation)
+            self.acted = _ignore
+            self.reset = _ignore
             return
-        flat = replace(interface, observation_layout=None, action_layout=None, base_action_inputs=False)
+        flat = _flat(interface)
         if Kernel is None:
-            self._engine = twin = FrontEndTwin(flat)
-            self.step = lambda observation: twin.features(flat.flatten(observation))
+            twin = FrontEndTwin(flat)
+            self._engine = twin
+            self.step = lambda row, elapsed=1: twin.features(flat.flatten(row), checked_elapsed(elapsed))
             self.acted = lambda action: twin.acted(flat.checked_action(action))
         else:
-            self._engine = kernel = Kernel(_idle_policy(flat), flat.flatten, flat.checked_action)
-            self.step, self.acted = kernel.features, kernel.acted
+            self._engine = _kernel_for(flat)
+            self.step = self._engine.features
+            self.acted = self._engine.acted
         self.reset = self._engine.reset
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,3 +75,68 @@ class FeatureStream:
     def __setstate__(self, state: np.ndarray) -> None:
         assert self._engine
         self._engine.state = state
+
+
+class FeatureBatch:
+    """A `FeatureStream` for each of many copies, all stepped in one call. A pickled batch keeps its state.
+
+    The methods' `copies` are the indices of the copies that the rows belong to, none of them twice.
+    """
+
+    def __init__(self, interface: Interface, copies: int) -> None:
+        self.interface = interface
+        front_end = interface.front_end
+        self._states = np.zeros((copies, front_end.state_size if front_end else 0), np.float32)
+        self._kernel = None
+        self._engine: Any = None
+        if front_end and Kernel is not None:
+            self._kernel = _kernel_for(_flat(interface))
+            self._engine = self._kernel
+        elif front_end:
+            self._engine = FrontEndBatchTwin(interface)
+
+    def reset(self, copies: np.ndarray) -> None:
+        """Starts an episode in these copies."""
+        self._states[copies] = 0
+
+    def step(self, copies: np.ndarray, observations: np.ndarray, elapsed: np.ndarray | None = None) -> np.ndarray:
+        """Float32 rows of features, which are fresh if there is a front end. `elapsed` has each row's periods."""
+        rows = np.ascontiguousarray(observations, np.float32)
+        if self._engine is None:
+            return _without_base_action(self.interface, rows)
+        if self._kernel and (features := self._kernel.observe_copies(self._states, copies, rows, elapsed)) is not None:
+            return features
+        copies = self._checked_copies(copies, rows, len(self.interface.observations))
+        self.interface.check_finite(rows)
+        if elapsed is not None:
+            elapsed = np.asarray(elapsed)
+            if elapsed.shape != copies.shape or elapsed.dtype.kind not in "iu" or (elapsed < 1).any():
+                raise InputError("elapsed must have a whole number of periods, at least 1, for each row.")
+            elapsed = np.minimum(elapsed.astype(np.uint64), MAX_ELAPSED).astype(np.intp)
+        return self._engine.observe_copies(self._states, copies, rows, elapsed)
+
+    def acted(self, copies: np.ndarray, actions: np.ndarray) -> None:
+        """Takes the flat actions that were applied, in the task's own units."""
+        if self._engine is None:
+            return
+        rows = np.ascontiguousarray(actions, np.float32)
+        if self._kernel and self._kernel.copies_acted(self._states, copies, rows):
+            return
+        copies = self._checked_copies(copies, rows, len(self.interface.actions))
+        if not np.isfinite(rows).all():
+            raise NotFiniteError("An action is not finite. Check its source.")
+        self._engine.copies_acted(self._states, copies, rows)
+
+    def _checked_copies(self, copies: Any, rows: np.ndarray, width: int) -> np.ndarray:
+        indices = np.array(copies, np.intp)
+        if indices.ndim != 1 or ((indices < 0) | (indices >= len(self._states))).any():
+            raise InputError(f"Expected indices of copies from 0 to {len(self._states) - 1}, got {indices.tolist()}.")
+        if rows.shape != (len(indices), width):
+            raise InputError(f"Expected {len(indices)} rows of {width} numbers, got shape {rows.shape}.")
+        return indices
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FeatureBatch, (self.interface, len(self._states)), {"states": self._states}
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        self._states[:] = state["states"]

@@ -12,6 +12,7 @@ from .errors import CheckError, InputError, suggest
 from .files import StrPath, read_limited
 from .format import policy_file
 from .interface.channels import Interface
+from .interface.front_end import checked_elapsed
 from .twin import Twin, checksum_of_actions, known_answer_observations
 
 try:
@@ -45,18 +46,14 @@ class Policy:
         self.backend = installed_backends()[0] if backend == "auto" else backend
         self._onnx_graph = onnx_graph
 
-        if self.backend == "c":
-            if Kernel is None:
-                raise InputError("the C extension is not built. Reinstall with a C compiler, or use the numpy backend")
-            self._engine = Kernel(data, self.interface.flatten, self.interface.checked_action)
-            act_flat = self._engine.act  # bound directly: a Python frame would cost as much as the kernel
-        else:
-            is_twin = self.backend == "numpy"
-            self._engine = Twin(self.model) if is_twin else OnnxEngine(onnx_graph, self.checksum, self.interface)
-            act_flat = self._act_as_batch
-        layout = self.interface.action_layout
-        self.act: Callable[[Any], Any] = (lambda reading: layout.build(act_flat(reading))) if layout else act_flat
-        """Takes what the environment gives, and returns a fresh action that it accepts."""
+        self._engine: Any = self._make_engine()
+        # Bound directly: a Python frame would cost as much as the kernel.
+        self._act_flat = self._engine.act if self.backend == "c" else self._act_as_batch
+        self.act: Callable[..., Any] = self._act_in_layout if self.interface.action_layout else self._act_flat
+        """`act(observation, elapsed=1)` takes what the environment gives, and returns a fresh action that it accepts.
+
+        `elapsed` is the whole number of control periods since the last observation: 2 if one sample was lost.
+        """
         if self.backend != "onnx":
             self._self_test()
 
@@ -111,8 +108,20 @@ class Policy:
             "ranges": self.model.ranges.tolist(),
         }
 
-    def _act_as_batch(self, observation: Any) -> np.ndarray:
-        return self._engine.act_batch(self.interface.flatten(observation)[None])[0]
+    def _make_engine(self) -> Any:
+        if self.backend == "numpy":
+            return Twin(self.model)
+        if self.backend == "onnx":
+            return OnnxEngine(self._onnx_graph, self.checksum, self.interface)
+        if Kernel is None:
+            raise InputError("the C extension is not built. Reinstall with a C compiler, or use the numpy backend")
+        return Kernel(self.data, self.interface.flatten, self.interface.checked_action, checked_elapsed)
+
+    def _act_as_batch(self, observation: Any, elapsed: int = 1) -> np.ndarray:
+        return self._engine.act_batch(self.interface.flatten(observation)[None], checked_elapsed(elapsed))[0]
+
+    def _act_in_layout(self, observation: Any, elapsed: int = 1) -> Any:
+        return self.interface.build_action(self._act_flat(observation, elapsed))
 
     def _self_test(self) -> None:
         actions = self.act_batch(known_answer_observations(self.model, self.file.test_seed))

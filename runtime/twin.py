@@ -137,10 +137,11 @@ class Twin:
         actions[:, at] = _within(actions[:, at] + span[at] * fractions, low[at], high[at])
         return np.where(discrete, actions_from_levels(heads, levels), actions)
 
-    def _act(self, observations: np.ndarray) -> np.ndarray:
+    def _act(self, observations: np.ndarray, elapsed: int) -> np.ndarray:
         features = observations[:, : self._features]
         if self.front_end:
-            features = np.array([*map(self.front_end.features, observations)], np.float32).reshape(-1, self._features)
+            rows = [self.front_end.features(observation, elapsed) for observation in observations]
+            features = np.array(rows, np.float32).reshape(-1, self._features)
         if not self.base:
             return self._correct_outside_base(features, observations[:, -self.heads.channels :])
         inputs = self.base.scale(features)
@@ -148,12 +149,13 @@ class Twin:
             inputs = np.hstack([inputs, self._residual[0].scale(features)])
         return actions_from_levels(self.heads, self.levels(inputs))
 
-    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+    def act_batch(self, observations: np.ndarray, elapsed: int = 1) -> np.ndarray:
+        """The actions for consecutive steps, each `elapsed` periods after the last."""
         if not self._reads_own_actions:
-            return self._act(observations)
+            return self._act(observations, elapsed)
         actions = np.empty((len(observations), self.heads.channels), np.float32)
         for observation, action in zip(observations, actions, strict=True):
-            action[:] = self._act(observation[None])[0]
+            action[:] = self._act(observation[None], elapsed)[0]
             self.acted(action)
         return actions
 

@@ -110,7 +110,7 @@ def robot_file(interface: Interface, board: Board) -> str:
         timeout_us=default_timeout_us(interface),
         limits="\n".join(f"    HDE_NO_LIMITS, {label}" for label in observations),
         motors="\n".join(
-            f"    {{{_SAFE_MODE_NAMES[safe_mode(each)]}, {float(each.neutral)!r}f, 0}}, /* {_label(each)} */"
+            f"    {{{_SAFE_MODE_NAMES[safe_mode(each)]}, {float(each.safe_value)!r}f, 0}}, /* {_label(each)} */"
             for each in interface.actions
         ),
         inputs=(templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text(),

@@ -93,7 +93,7 @@ class VirtualBoard:
         self._boot_arguments = (
             section,
             len(section),
-            b"".join(MOTOR.pack(safe_mode(channel), channel.neutral, slew) for channel in interface.actions),
+            b"".join(MOTOR.pack(safe_mode(channel), channel.safe_value, slew) for channel in interface.actions),
             np.array(limits or [(-_LARGEST, _LARGEST)] * observations, np.float32).reshape(observations, 2).tobytes(),
             policy,
             len(policy or b""),

@@ -12,6 +12,7 @@ typedef struct {
     PyObject *file;    /* the bytes that `policy` points into */
     PyObject *prepare; /* any observation -> finite float32 vector, or an exception that says why not */
     PyObject *prepare_action; /* likewise */
+    PyObject *prepare_elapsed; /* any count of periods -> an int from 1 to 65535, or an exception */
     hde_policy policy;
     int16_t *work;
     float *narrowed; /* a float64 observation or action, as float32 */
@@ -21,21 +22,23 @@ static void kernel_dealloc(Kernel *self) {
     Py_XDECREF(self->file);
     Py_XDECREF(self->prepare);
     Py_XDECREF(self->prepare_action);
+    Py_XDECREF(self->prepare_elapsed);
     PyMem_Free(self->work);
     PyMem_Free(self->narrowed);
     Py_TYPE(self)->tp_free((PyObject *)self);
 }
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    PyObject *file, *prepare, *prepare_action;
+    PyObject *file, *prepare, *prepare_action, *prepare_elapsed;
     Kernel *self;
     hde_status status = HDE_WRONG_SIZE;
     (void)keywords;
-    if (!PyArg_ParseTuple(args, "SOO", &file, &prepare, &prepare_action)) return NULL;
+    if (!PyArg_ParseTuple(args, "SOOO", &file, &prepare, &prepare_action, &prepare_elapsed)) return NULL;
     if (!(self = (Kernel *)type->tp_alloc(type, 0))) return NULL;
     self->file = Py_NewRef(file);
     self->prepare = Py_NewRef(prepare);
     self->prepare_action = Py_NewRef(prepare_action);
+    self->prepare_elapsed = Py_NewRef(prepare_elapsed);
     if ((size_t)PyBytes_GET_SIZE(file) <= HDE_MAX_FILE_BYTES) {
         status = hde_load(&self->policy, (const uint8_t *)PyBytes_AS_STRING(file), (uint32_t)PyBytes_GET_SIZE(file),
                           HDE_IN_RAM);
@@ -54,7 +57,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     return (PyObject *)self;
 }
 
-static int has_rows(PyObject *object, int dimensions, int width) {
+static int has_rows(PyObject *object, int dimensions, npy_intp width) {
     PyArrayObject *array = (PyArrayObject *)object;
     return PyArray_CheckExact(object) && PyArray_NDIM(array) == dimensions && PyArray_ISCARRAY_RO(array) &&
            PyArray_DIM(array, dimensions - 1) == width;
@@ -99,20 +102,105 @@ static PyObject *start_of_state(const Kernel *self, npy_intp count) {
     return vector;
 }
 
-static PyObject *kernel_act(Kernel *self, PyObject *observation) {
-    npy_intp count = self->policy.actions;
-    const float *readings = read_vector(self, observation, self->policy.observations, self->prepare);
-    PyObject *action = readings ? PyArray_SimpleNew(1, &count, NPY_FLOAT32) : NULL;
-    if (action) hde_act(&self->policy, self->work, readings, PyArray_DATA((PyArrayObject *)action));
+/* 0 unless the object is a plain int that the kernel can take. */
+static uint16_t plain_elapsed(PyObject *object) {
+    int overflow;
+    const long count = PyLong_CheckExact(object) ? PyLong_AsLongAndOverflow(object, &overflow) : 0;
+    return count > 0 && count <= UINT16_MAX ? (uint16_t)count : 0;
+}
+
+/* The second of the arguments (observation, /, elapsed=1). 0 with an exception if they are anything else. */
+static uint16_t read_elapsed(Kernel *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    const Py_ssize_t named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
+    PyObject *prepared;
+    uint16_t elapsed;
+    if (count == 1 && !named) return 1;
+    if (!count || count + named != 2 ||
+        (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "elapsed"))) {
+        PyErr_SetString(PyExc_TypeError, "expected the arguments (observation, /, elapsed=1)");
+        return 0;
+    }
+    if ((elapsed = plain_elapsed(args[1]))) return elapsed;
+    if (!(prepared = PyObject_CallOneArg(self->prepare_elapsed, args[1]))) return 0;
+    if (!(elapsed = plain_elapsed(prepared))) PyErr_SetString(PyExc_ValueError, "expected 1 to 65535 periods");
+    Py_DECREF(prepared);
+    return elapsed;
+}
+
+static PyObject *kernel_act(Kernel *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    npy_intp size = self->policy.actions;
+    const uint16_t elapsed = read_elapsed(self, args, count, keywords);
+    const float *readings = elapsed ? read_vector(self, args[0], self->policy.observations, self->prepare) : NULL;
+    PyObject *action = readings ? PyArray_SimpleNew(1, &size, NPY_FLOAT32) : NULL;
+    if (action) hde_act_after(&self->policy, self->work, readings, PyArray_DATA((PyArrayObject *)action), elapsed);
     return action;
 }
 
-static PyObject *kernel_features(Kernel *self, PyObject *observation) {
+static PyObject *kernel_features(Kernel *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     const float *readings;
+    uint16_t elapsed;
     if (!self->policy.front_end) return PyErr_Format(PyExc_ValueError, "the policy has no front end");
-    if (!(readings = read_vector(self, observation, self->policy.observations, self->prepare))) return NULL;
-    hde_observe(&self->policy, self->work, readings);
+    if (!(elapsed = read_elapsed(self, args, count, keywords))) return NULL;
+    if (!(readings = read_vector(self, args[0], self->policy.observations, self->prepare))) return NULL;
+    hde_observe_after(&self->policy, self->work, readings, elapsed);
     return start_of_state(self, self->policy.features);
+}
+
+/* NULL unless the object is a plain vector of `count` indices, each from `lowest` to `highest`. */
+static const npy_intp *indices_within(PyObject *object, npy_intp count, npy_intp lowest, npy_intp highest) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    const npy_intp *values;
+    npy_intp i;
+    if (!has_rows(object, 1, count) || PyArray_TYPE(array) != NPY_INTP) return NULL;
+    values = PyArray_DATA(array);
+    for (i = 0; i < count; i++) {
+        if (values[i] < lowest || values[i] > highest) return NULL;
+    }
+    return values;
+}
+
+/* The copy that each row belongs to. NULL unless `states` has a state in each row, and `rows` are finite float32. */
+static const npy_intp *copies_of_rows(Kernel *self, PyArrayObject *states, PyObject *copies, PyArrayObject *rows,
+                                      int width) {
+    if (!self->policy.front_end || !has_rows((PyObject *)states, 2, self->policy.state_size)) return NULL;
+    if (PyArray_TYPE(states) != NPY_FLOAT32 || !PyArray_ISWRITEABLE(states)) return NULL;
+    if (!has_rows((PyObject *)rows, 2, width) || PyArray_TYPE(rows) != NPY_FLOAT32) return NULL;
+    if (!all_finite(PyArray_DATA(rows), (size_t)PyArray_SIZE(rows))) return NULL;
+    return indices_within(copies, PyArray_DIM(rows, 0), 0, PyArray_DIM(states, 0) - 1);
+}
+
+/* A row of `states` serves as the start of a work area, which is all that the front end touches. */
+static PyObject *kernel_observe_copies(Kernel *self, PyObject *args) {
+    PyArrayObject *states, *rows, *features;
+    PyObject *copy_array, *elapsed_array;
+    const npy_intp *copies, *elapsed = NULL;
+    npy_intp row, i, shape[2];
+    if (!PyArg_ParseTuple(args, "OOOO", &states, &copy_array, &rows, &elapsed_array)) return NULL;
+    if (!(copies = copies_of_rows(self, states, copy_array, rows, self->policy.observations))) Py_RETURN_NONE;
+    shape[0] = PyArray_DIM(rows, 0);
+    shape[1] = self->policy.features;
+    if (elapsed_array != Py_None && !(elapsed = indices_within(elapsed_array, shape[0], 1, UINT16_MAX))) Py_RETURN_NONE;
+    if (!(features = (PyArrayObject *)PyArray_SimpleNew(2, shape, NPY_FLOAT32))) return NULL;
+    for (row = 0; row < shape[0]; row++) {
+        int16_t *state = PyArray_GETPTR1(states, copies[row]);
+        float *out = PyArray_GETPTR1(features, row);
+        hde_observe_after(&self->policy, state, PyArray_GETPTR1(rows, row), elapsed ? (uint16_t)elapsed[row] : 1);
+        for (i = 0; i < shape[1]; i++) out[i] = hde_recall(state, (size_t)i);
+    }
+    return (PyObject *)features;
+}
+
+static PyObject *kernel_copies_acted(Kernel *self, PyObject *args) {
+    PyArrayObject *states, *rows;
+    PyObject *copy_array;
+    const npy_intp *copies;
+    npy_intp row;
+    if (!PyArg_ParseTuple(args, "OOO", &states, &copy_array, &rows)) return NULL;
+    if (!(copies = copies_of_rows(self, states, copy_array, rows, self->policy.actions))) Py_RETURN_FALSE;
+    for (row = 0; row < PyArray_DIM(rows, 0); row++) {
+        hde_acted(&self->policy, PyArray_GETPTR1(states, copies[row]), PyArray_GETPTR1(rows, row));
+    }
+    Py_RETURN_TRUE;
 }
 
 static PyObject *kernel_acted(Kernel *self, PyObject *action) {
@@ -167,9 +255,15 @@ static PyGetSetDef kernel_attributes[] = {
 };
 
 static PyMethodDef kernel_methods[] = {
-    {"act", (PyCFunction)kernel_act, METH_O, "The action for one observation, as a fresh float32 vector."},
+    {"act", (PyCFunction)(void (*)(void))kernel_act, METH_FASTCALL | METH_KEYWORDS,
+     "act($self, observation, /, elapsed=1)\n--\n\nThe action for one observation, as a fresh float32 vector."},
     {"act_batch", (PyCFunction)kernel_act_batch, METH_O, "The actions for float32 rows, taken as consecutive steps."},
-    {"features", (PyCFunction)kernel_features, METH_O, "One step of the front end alone, as a fresh float32 vector."},
+    {"features", (PyCFunction)(void (*)(void))kernel_features, METH_FASTCALL | METH_KEYWORDS,
+     "features($self, observation, /, elapsed=1)\n--\n\nOne step of the front end alone, as a fresh float32 vector."},
+    {"observe_copies", (PyCFunction)kernel_observe_copies, METH_VARARGS,
+     "One step of the front end for each row. None, with no step taken, if an argument is unusual."},
+    {"copies_acted", (PyCFunction)kernel_copies_acted, METH_VARARGS,
+     "Tell each row's front end which action was sent. False, with nothing done, if an argument is unusual."},
     {"acted", (PyCFunction)kernel_acted, METH_O, "Tell the front end which action was sent."},
     {"reset", (PyCFunction)kernel_reset, METH_NOARGS, "Forget all earlier steps."},
     {NULL, NULL, 0, NULL},

@@ -34,15 +34,20 @@ class OnnxEngine:
         if self._session.get_modelmeta().custom_metadata_map.get(CHECKSUM_KEY) != f"{policy_checksum:08x}":
             raise InputError("policy.onnx and policy.hde come from different exports. Copy the whole bundle again.")
         self._actions = len(interface.actions)
+        self._takes_elapsed = any(each.name == "elapsed" for each in self._session.get_overridable_initializers())
         # It holds the state. The graph does the arithmetic.
         self._front_end = FrontEndTwin(interface) if interface.front_end and interface.front_end.has_state else None
 
-    def act_batch(self, observations: np.ndarray) -> np.ndarray:
+    def act_batch(self, observations: np.ndarray, elapsed: int = 1) -> np.ndarray:
         if not self._front_end:
             return self._session.run(["actions"], {"obs": observations})[0]
+        if elapsed > 1 and not self._takes_elapsed:
+            raise InputError("This policy.onnx cannot take a lost sample. Export it again, or use another backend.")
         actions = np.empty((len(observations), self._actions), np.float32)
         for row, observation in enumerate(observations):
             inputs = {"obs": observation[None], "state": self._front_end.state[None]}
+            if elapsed > 1:
+                inputs["elapsed"] = np.array([[elapsed]], np.int64)
             (actions[row],), (self._front_end.state,) = self._session.run(["actions", "next_state"], inputs)
         return actions
 

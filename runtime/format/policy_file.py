@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..interface.channels import Interface
 from ..interface.contract import Contract
-from ..interface.front_end import FrontEnd
+from ..interface.front_end import FrontEnd, LastAction
 from ..twin import Twin, checksum_of_actions, known_answer_observations
 from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
 
@@ -26,7 +26,7 @@ _SECTION = struct.Struct("<4sI")
 _BLOCK = struct.Struct("<HHHBBB3x")
 _KNOWN_ANSWER = struct.Struct("<II")
 _REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
-_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"meta")
+_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"meta")
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,33 @@ def _decode_meta(payload: bytes) -> dict:
     return meta
 
 
+def _rest_sections(interface: Interface) -> dict[bytes, bytes]:
+    """The rest poses, under a tag that an earlier reader may skip only if it then computes the same actions."""
+    if all(action.rest is None for action in interface.actions):
+        return {}
+    features = interface.front_end.features if interface.front_end else ()
+    remembered = {feature.channel for feature in features if isinstance(feature, LastAction)}
+    changes_arithmetic = any(
+        action.name in remembered and action.neutral != replace(action, rest=None).neutral
+        for action in interface.actions
+    )
+    rests = np.array([np.nan if action.rest is None else action.rest for action in interface.actions], "<f4")
+    return {b"REST" if changes_arithmetic else b"rest": rests.tobytes()}
+
+
+def _with_rests(interface: Interface, sections: dict[bytes, bytes]) -> Interface:
+    payload = sections.get(b"REST", sections.get(b"rest"))
+    if payload is None:
+        return interface
+    if len(payload) != 4 * len(interface.actions):
+        raise InputError("its rest poses are malformed")
+    actions = [
+        action if math.isnan(rest) else replace(action, rest=rest)
+        for action, (rest,) in zip(interface.actions, struct.iter_unpack("<f", payload), strict=True)
+    ]
+    return replace(interface, actions=tuple(actions))
+
+
 def encode(model: PolicyModel) -> bytes:
     answer = checksum_of_actions(Twin(model).act_batch(known_answer_observations(model, KNOWN_ANSWER_SEED)))
     meta = json.dumps(model.meta | model.interface.layouts_to_json(), separators=(",", ":"), allow_nan=False).encode()
@@ -146,6 +173,7 @@ def encode(model: PolicyModel) -> bytes:
     sections = {b"IFCE": interface.to_bytes(), b"RNGE": model.ranges.astype("<f4").tobytes()}
     if interface.front_end:
         sections[b"FRNT"] = interface.front_end.to_bytes(*interface.names)
+    sections |= _rest_sections(interface)
     if model.base:
         sections[b"BASE"] = _encode_block(model.base)
     if model.residual:
@@ -163,7 +191,8 @@ def decode(data: bytes) -> PolicyFile:
         raise InputError("its known-answer test or its ranges are malformed")
     meta = _decode_meta(sections.get(b"meta", b"{}"))
     layouts = Interface.layouts_from_json(meta)
-    interface, residual = Interface.from_bytes(sections[b"IFCE"]), None
+    interface = _with_rests(Interface.from_bytes(sections[b"IFCE"]), sections)
+    residual = None
     front_end = FrontEnd.from_bytes(sections[b"FRNT"], *interface.names) if b"FRNT" in sections else None
     if b"RESI" in sections or b"CNTR" in sections:
         residual = Residual(_decode_block(sections.get(b"RESI", b"")), Contract.from_bytes(sections.get(b"CNTR", b"")))

@@ -1,5 +1,6 @@
 """What a policy reads and drives. Everything that acts on a policy's behalf checks this first."""
 
+import numbers
 import struct
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -35,12 +36,13 @@ class Channel:
 
 @dataclass(frozen=True)
 class ActionChannel(Channel):
-    """A discrete channel takes the whole numbers from `low` to `high`. Numbers are kept as float32."""
+    """One motor or other output of a policy. Numbers are kept as float32."""
 
     low: float = -1.0
     high: float = 1.0
-    discrete: bool = False
-    safe: float | Literal["hold", "off"] | None = None
+    discrete: bool = False  # if set, it takes the whole numbers from `low` to `high`
+    safe: float | Literal["hold", "off"] | None = None  # what the motor gets while the robot is not armed
+    rest: float | None = None  # a position servo's rest pose. None for any other motor
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +60,13 @@ class ActionChannel(Channel):
             if isinstance(self.safe, str) or not self.low <= np.float32(self.safe) <= self.high:
                 raise InputError(f"{about}. Its safe action must be within them, 'hold' or 'off', not {self.safe!r}.")
             object.__setattr__(self, "safe", float(np.float32(self.safe)))
+        if self.rest is not None:
+            if self.discrete:
+                raise InputError(f"Action '{self.name}' is discrete, so it cannot have a position servo's rest pose.")
+            is_moderate = isinstance(self.rest, numbers.Real) and abs(float(self.rest)) < MAX_MAGNITUDE
+            if not (is_moderate and self.low <= np.float32(self.rest) <= self.high):
+                raise InputError(f"{about}. Its rest pose must be a number within them, not {self.rest!r}.")
+            object.__setattr__(self, "rest", float(np.float32(self.rest)))
 
     @property
     def outputs(self) -> int:
@@ -66,12 +75,25 @@ class ActionChannel(Channel):
 
     @property
     def neutral(self) -> float:
-        """The action of doing nothing: the safe value if there is one, else zero, else the middle."""
+        """The action of doing nothing: the rest pose, else the safe value, else zero, else the middle."""
+        if self.rest is not None:
+            return self.rest
         if isinstance(self.safe, float):
             return self.safe
         if self.discrete:
             return min(max(0.0, self.low), self.high)
         return 0.0 if self.low <= 0 <= self.high else (self.low + self.high) / 2
+
+    @property
+    def safe_value(self) -> float:
+        """The number that a board is given with its safe mode: a numeric safe action, or else the neutral one."""
+        return self.safe if isinstance(self.safe, float) else self.neutral
+
+    def to_json(self) -> dict[str, Any]:
+        data = asdict(self)
+        if self.rest is None:
+            del data["rest"]  # earlier versions do not know the key
+        return data
 
 
 @dataclass(frozen=True)
@@ -118,6 +140,20 @@ class Interface:
     def names(self) -> tuple[list[str], list[str]]:
         """Of the observation channels, and of the action channels."""
         return [channel.name for channel in self.observations], [channel.name for channel in self.actions]
+
+    def require_distinct_names(self) -> None:
+        """Refuses an empty or a repeated name. It is for a new task: stored files that have such names still open."""
+        for kind, names in zip(("observation", "action"), self.names, strict=True):
+            first_with: dict[str, int] = {}
+            for index, name in enumerate(names):
+                if not name.strip():
+                    raise InputError(f"The {kind} channel {index} has an empty name. Give each channel its own name.")
+                if name in first_with:
+                    raise InputError(
+                        f"The {kind} channels {first_with[name]} and {index} are both named '{name}'. "
+                        "Give each channel its own name."
+                    )
+                first_with[name] = index
 
     @property
     def feature_count(self) -> int:
@@ -250,7 +286,7 @@ class Interface:
     def to_json(self) -> dict[str, Any]:
         return {
             "observations": [asdict(channel) for channel in self.observations],
-            "actions": [asdict(channel) for channel in self.actions],
+            "actions": [channel.to_json() for channel in self.actions],
             "period_us": self.period_us,
             **self.layouts_to_json(),
             **({"front_end": self.front_end.to_json()} if self.front_end else {}),

@@ -13,11 +13,19 @@ from ..errors import InputError, suggest
 
 MAX_FEATURES = 4096
 MAX_HISTORY = 64
+MAX_ELAPSED = 65535  # periods between two samples. A longer gap counts as this
 LARGEST = 2.0**40  # of a reading, a setting or a feature, so that no product of them overflows float32
 SHORTEST_TURN = 2.0**-20
 
 _HEADER = struct.Struct("<HH")
 _RECORD = struct.Struct("<4H3f")
+
+
+def checked_elapsed(elapsed: Any) -> int:
+    """The periods since the last sample, as the kernel takes them."""
+    if not (isinstance(elapsed, numbers.Real) and 1 <= float(elapsed) < math.inf and elapsed % 1 == 0):
+        raise InputError(f"elapsed is the whole number of periods since the last sample, at least 1, not {elapsed!r}.")
+    return int(min(float(elapsed), MAX_ELAPSED))
 
 
 class _Feature:

@@ -1,16 +1,17 @@
 """The front end's arithmetic, bit for bit as kernel/hde_front_end.c has it.
 
-It is written for any values with float32 operators, so the same lines run on NumPy scalars and build the ONNX graph.
+It is written for any values with float32 operators, so the same lines run on NumPy scalars, on a column of
+values for many copies, and build the ONNX graph.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .channels import ActionChannel, Interface
-from .front_end import LARGEST, Angle, LastAction, Reading, Tilt, Velocity
+from .front_end import LARGEST, MAX_ELAPSED, Angle, Feature, LastAction, Reading, Tilt, Velocity
 
 _ZERO, _QUARTER, _HALF, _ONE, _TWO = np.array([0, 0.25, 0.5, 1, 2], np.float32)
 _LARGEST, _SMALLEST, _PI = np.array([LARGEST, 1 / LARGEST, math.pi], np.float32)
@@ -26,24 +27,44 @@ def _odd_polynomial(coefficients: np.ndarray, value: Any) -> Any:
     return total * value
 
 
+class _Placed(NamedTuple):
+    """A feature, with what it reads and where it keeps its memory."""
+
+    feature: Feature
+    channels: list[int]
+    settings: list[np.float32]
+    memory_at: int
+
+
 class FrontEndArithmetic:
-    """A state is a list of values: the frames, whether the episode has started, then each feature's memory."""
+    """One step of a front end, on NumPy scalars. Override `where`, `remainder` and `take` for other values.
+
+    A state is a list of values: the frames, whether the episode has started, then each feature's memory.
+    `elapsed` is the periods since the last sample, as a float32 value. None is one period, and spares the work.
+    """
 
     def __init__(self, interface: Interface) -> None:
         assert interface.front_end
-        self.front_end, self._actions = interface.front_end, interface.actions
-        self._rate = np.float32(1e6) / np.float32(interface.period_us or 1)
-        self._steps, memory_at = [], self.front_end.size + 1
-        for feature, indices in zip(self.front_end.features, self.front_end.locate(*interface.names), strict=True):
+        self.front_end = interface.front_end
+        self._actions = interface.actions
+        self._steps_per_second = np.float32(1e6) / np.float32(interface.period_us or 1)
+        self._placed: list[_Placed] = []
+        memory_at = self.front_end.size + 1
+        for feature, channels in zip(self.front_end.features, self.front_end.locate(*interface.names), strict=True):
             settings = [np.float32(getattr(feature, name)) for name in feature.settings]
-            self._steps.append((feature, indices, settings, memory_at))
+            self._placed.append(_Placed(feature, channels, settings, memory_at))
             memory_at += feature.memory
+        self._frame_features = [feature for feature in self.front_end.features for _ in range(feature.width)]
 
     def where(self, condition: Any, chosen: Any, otherwise: Any) -> Any:
         return chosen if condition else otherwise
 
     def remainder(self, value: Any, modulus: np.float32) -> Any:
         return np.float32(math.fmod(value, modulus))
+
+    def take(self, state: Sequence[Any], index: Any) -> Any:
+        """The value of the state at an index that was computed, and so is a float."""
+        return state[int(index)]
 
     def _within(self, value: Any, low: np.float32, high: np.float32) -> Any:
         return self.where(value < low, low, self.where(value > high, high, value))
@@ -71,17 +92,76 @@ class FrontEndArithmetic:
         low, high = np.float32(channel.low), np.float32(channel.high)
         return (self._within(action, low, high) - low) / (high - low) * _TWO - _ONE
 
-    def observe(self, state: Sequence[Any], observation: Sequence[Any]) -> list[Any]:
+    def _rate(self, elapsed: Any) -> Any:
+        return self._steps_per_second if elapsed is None else self._steps_per_second / elapsed
+
+    def _share_kept(self, smoothing: np.float32, elapsed: Any) -> Any:
+        """`smoothing` to the power `elapsed`, by squaring."""
+        if elapsed is None or not smoothing:
+            return smoothing
+        kept = _ONE
+        for _ in range(MAX_ELAPSED.bit_length()):
+            lowest_bit = self.remainder(elapsed, _TWO)
+            kept = self.where(lowest_bit > _ZERO, kept * smoothing, kept)
+            elapsed = (elapsed - lowest_bit) * _HALF
+            smoothing = smoothing * smoothing
+        return kept
+
+    def _velocity(self, settings: list[np.float32], change: Any, before: Any, elapsed: Any) -> Any:
+        scale, wrap, smoothing = settings
+        rate = self._rate(elapsed)
+        if wrap:
+            change = self._wrapped(change, wrap)
+        if wrap and scale and elapsed is not None:
+            # A gap can hide whole turns. Add those that bring the change nearest to what the last speed predicts.
+            with np.errstate(over="ignore"):
+                shortfall = self._limited(self._limited(before / scale) / rate) - change
+            change = self.where(elapsed > _ONE, change + (shortfall - self._wrapped(shortfall, wrap)), change)
+        raw = self._limited(change * scale * rate)
+        return raw + (before - raw) * self._share_kept(smoothing, elapsed)
+
+    def _tilt(self, settings: list[np.float32], gyro: Any, measured: Any, before: Any, elapsed: Any) -> Any:
+        scale, smoothing = settings
+        lead = self._wrapped(before + gyro * scale / self._rate(elapsed) - measured, _PI * _TWO)
+        return self._wrapped(measured + lead * self._share_kept(smoothing, elapsed), _PI * _TWO)
+
+    def _in_gap(self, feature: Feature, now: Any, before: Any, back: Any) -> Any:
+        """A value at the share `back` of the way from this sample to the last. An action was held in between."""
+        if isinstance(feature, LastAction):
+            return now
+        if isinstance(feature, Tilt):
+            return self._wrapped(now + self._wrapped(before - now, _PI * _TWO) * back, _PI * _TWO)
+        return now + (before - now) * back
+
+    def _older_frames(self, state: Sequence[Any], frame: list[Any], elapsed: Any) -> list[Any]:
+        """The frames behind the new one, which stay one period apart."""
+        width = len(frame)
+        if elapsed is None:
+            return list(state[: self.front_end.size - width])
+        older = []
+        for age in np.arange(1, self.front_end.history, dtype=np.float32):
+            is_in_gap = elapsed > age
+            back = self.where(is_in_gap, age / elapsed, _ZERO)
+            start = self.where(is_in_gap, _ZERO, (age - elapsed) * np.float32(width))
+            for at, feature in enumerate(self._frame_features):
+                stored = self.take(state, start + np.float32(at))
+                older.append(self.where(is_in_gap, self._in_gap(feature, frame[at], stored, back), stored))
+        return older
+
+    def observe(self, state: Sequence[Any], observation: Sequence[Any], elapsed: Any = None) -> list[Any]:
         """The next state. The features are at its start."""
-        size, state, frame = self.front_end.size, list(state), []
+        size = self.front_end.size
         started = state[size] > _ZERO
-        for feature, indices, settings, at in self._steps:
+        frame = []
+        memory = []
+        for feature, channels, settings, at in self._placed:
             if isinstance(feature, LastAction):
-                channel = self._actions[indices[0]]
-                state[at] = self.where(started, state[at], np.float32(channel.neutral))
-                frame.append(self._unit(state[at], channel))
+                channel = self._actions[channels[0]]
+                action = self.where(started, state[at], np.float32(channel.neutral))
+                memory.append(action)
+                frame.append(self._unit(action, channel))
                 continue
-            reading, *accel = (self._limited(observation[index]) for index in indices)
+            reading, *accel = (self._limited(observation[index]) for index in channels)
             if isinstance(feature, Reading):
                 offset, scale = settings
                 frame.append(self._limited((reading - offset) * scale))
@@ -90,25 +170,23 @@ class FrontEndArithmetic:
                 angle = self._wrapped(self._wrapped(reading, per_turn) - offset, per_turn)
                 frame += self._sine_and_cosine(angle / per_turn * sign)
             elif isinstance(feature, Velocity):
-                scale, wrap, smoothing = settings
-                change = self._wrapped(reading - state[at], wrap) if wrap else reading - state[at]
-                raw = self._limited(change * scale * self._rate)
-                state[at : at + 2] = reading, self.where(started, raw + (state[at + 1] - raw) * smoothing, _ZERO)
-                frame.append(state[at + 1])
+                velocity = self._velocity(settings, reading - state[at], state[at + 1], elapsed)
+                frame.append(self.where(started, velocity, _ZERO))
+                memory += [reading, frame[-1]]
             elif isinstance(feature, Tilt):
-                (scale, smoothing), measured = settings, self._arctangent(*accel)
-                lead = self._wrapped(state[at] + reading * scale / self._rate - measured, _PI * _TWO)
-                state[at] = self.where(started, self._wrapped(measured + lead * smoothing, _PI * _TWO), measured)
-                frame.append(state[at])
-        older = [self.where(started, state[at], frame[at % len(frame)]) for at in range(size - len(frame))]
-        return [*frame, *older, _ONE, *state[size + 1 :]]
+                measured = self._arctangent(*accel)
+                frame.append(self.where(started, self._tilt(settings, reading, measured, state[at], elapsed), measured))
+                memory.append(frame[-1])
+        older = self._older_frames(state, frame, elapsed)
+        older = [self.where(started, value, frame[at % len(frame)]) for at, value in enumerate(older)]
+        return [*frame, *older, _ONE, *memory]
 
     def remember(self, state: Sequence[Any], action: Sequence[Any]) -> list[Any]:
         """The state once `action` has been sent."""
         state = list(state)
-        for feature, indices, _, at in self._steps:
+        for feature, channels, _, at in self._placed:
             if isinstance(feature, LastAction):
-                state[at] = action[indices[0]]
+                state[at] = action[channels[0]]
         return state
 
 
@@ -122,9 +200,35 @@ class FrontEndTwin:
     def reset(self) -> None:
         self.state = np.zeros(self._arithmetic.front_end.state_size, np.float32)
 
-    def features(self, observation: np.ndarray) -> np.ndarray:
-        self.state = np.array(self._arithmetic.observe(list(self.state), list(observation)), np.float32)
+    def features(self, observation: np.ndarray, elapsed: int = 1) -> np.ndarray:
+        periods = None if elapsed == 1 else np.float32(elapsed)
+        self.state = np.array(self._arithmetic.observe(list(self.state), list(observation), periods), np.float32)
         return self.state[: self._arithmetic.front_end.size].copy()
 
     def acted(self, action: np.ndarray) -> None:
         self.state = np.array(self._arithmetic.remember(list(self.state), list(action)), np.float32)
+
+
+class FrontEndBatchTwin(FrontEndArithmetic):
+    """The front end for many copies, with a row of `states` for each. It takes finite float32 rows."""
+
+    def where(self, condition: Any, chosen: Any, otherwise: Any) -> Any:
+        return np.where(condition, chosen, otherwise)
+
+    def remainder(self, value: Any, modulus: np.float32) -> Any:
+        return np.fmod(value, modulus)
+
+    def take(self, state: Any, index: Any) -> Any:
+        return state[index.astype(np.intp), np.arange(len(index))]
+
+    def observe_copies(
+        self, states: np.ndarray, copies: np.ndarray, rows: np.ndarray, elapsed: np.ndarray | None
+    ) -> np.ndarray:
+        periods = None if elapsed is None else elapsed.astype(np.float32)
+        columns: Any = states[copies].T
+        after = np.stack(np.broadcast_arrays(*self.observe(columns, list(rows.T), periods)), axis=1)
+        states[copies] = after
+        return after[:, : self.front_end.size].copy()
+
+    def copies_acted(self, states: np.ndarray, copies: np.ndarray, rows: np.ndarray) -> None:
+        states[copies] = np.stack(self.remember(list(states[copies].T), list(rows.T)), axis=1)

@@ -14,7 +14,8 @@
  *     HDE_API              linkage of the functions below, e.g. `static inline`
  *     HDE_FLOAT_WEIGHTS=0  leave out float32 weights, to save flash; such a policy is then HDE_UNSUPPORTED
  *     HDE_FEATURE_KINDS=N  keep only the kinds of feature whose bits are set in N. 0 leaves out the front end
- *     HDE_RESIDUALS=0      leave out the residual. This and the last change hde_policy: define them for every file
+ *     HDE_HISTORY=0        leave out the history; a front end with more than one frame is then HDE_UNSUPPORTED
+ *     HDE_RESIDUALS=0      leave out the residual. It and HDE_FEATURE_KINDS change hde_policy: define them everywhere
  *     HDE_ONLY_POLICY=CRC  accept only the file with this checksum, from flash, and leave out the checks of its content
  *     HDE_DETECT_VECTORS   ask the processor at run time for AVX2 on x86-64, or for NEON on 32-bit Arm Linux
  *     HDE_PLAIN_C          leave out the tuned paths, which GCC and Clang otherwise choose by the target
@@ -44,6 +45,9 @@
 #endif
 #ifndef HDE_FEATURE_KINDS
 #define HDE_FEATURE_KINDS 31
+#endif
+#ifndef HDE_HISTORY
+#define HDE_HISTORY 1
 #endif
 #ifndef HDE_RESIDUALS
 #define HDE_RESIDUALS 1
@@ -111,6 +115,7 @@ typedef struct {
     hde_block base; /* with 0 dimensions if the base is outside the file */
 #if HDE_FEATURE_KINDS
     const uint8_t *front_end; /* NULL if there is none */
+    const uint8_t *rests;     /* NULL if no rest pose is a first last-action */
     uint16_t state_size;      /* the floats at the start of `work` */
 #endif
 #if HDE_RESIDUALS
@@ -128,6 +133,10 @@ HDE_API void hde_reset(const hde_policy *policy, int16_t *work);
 /* One step. If a reading is NaN or infinite it returns HDE_NOT_FINITE, and `action` and `work` stay as they were. */
 HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action);
 
+/* hde_act for a sample that comes `elapsed` control periods after the last one: 2 if one was lost. 0 counts as 1. */
+HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const float *observation, float *action,
+                                 uint16_t elapsed);
+
 /* One step from integers, past the front end. `inputs` are the features scaled as (feature - center) * inv_scale for
  * the base, then likewise for the residual, then the levels of a base that is outside the file. A continuous channel's
  * level runs from -HDE_FULL_SCALE (low) to HDE_FULL_SCALE (high); a discrete channel's counts up from 0 (low).
@@ -137,6 +146,7 @@ HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t 
 #if HDE_FEATURE_KINDS
 /* The front end's part of hde_act, for a policy that has one. The readings must be finite. */
 HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *observation);
+HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const float *observation, uint16_t elapsed);
 
 /* Call it after hde_act if another action was sent than the policy's own. The action must be finite. */
 HDE_API void hde_acted(const hde_policy *policy, int16_t *work, const float *action);

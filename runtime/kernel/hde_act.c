@@ -182,14 +182,20 @@ static void hde_decide(const hde_policy *policy, int16_t *work, const float *obs
     }
 }
 
-HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action) {
+HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const float *observation, float *action,
+                                 uint16_t elapsed) {
+    (void)elapsed;
     if (!hde_all_finite(observation, policy->observations)) return HDE_NOT_FINITE;
 #if HDE_FEATURE_KINDS
-    if (policy->front_end) hde_observe(policy, work, observation);
+    if (policy->front_end) hde_observe_after(policy, work, observation, elapsed);
 #endif
     hde_decide(policy, work, observation, action);
 #if HDE_FEATURE_KINDS
     if (policy->front_end) hde_acted(policy, work, action);
 #endif
     return HDE_OK;
+}
+
+HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action) {
+    return hde_act_after(policy, work, observation, action, 1);
 }

@@ -72,20 +72,24 @@ static inline float hde_arctangent(float rise, float run) {
     return hde_bits(rise) > 0x80000000UL ? hde_signed_like(rise, hde_bits(angle)) : angle;
 }
 
-/* Where one feature reads and writes. */
-typedef struct {
-    const hde_policy *policy;
-    const float *observation;
-    int16_t *frame, *memory;
-    uint8_t started;
-} hde_place;
-
 static inline float hde_reading(const hde_place *place, uint16_t channel) {
     return hde_limited(place->observation[channel]);
 }
 
-static inline float hde_steps_per_second(const hde_place *place) {
-    return hde_quotient(1e6f, hde_rounded((float)place->policy->period_us));
+/* One over the time since the last sample. */
+static inline float hde_rate(const hde_place *place) {
+    const float rate = hde_quotient(1e6f, hde_rounded((float)place->period_us));
+    return place->elapsed > 1 ? hde_quotient(rate, (float)place->elapsed) : rate;
+}
+
+/* What is left of an old value after `elapsed` periods that each keep the share `smoothing`. */
+static inline float hde_share_kept(float smoothing, uint16_t elapsed) {
+    float kept = 1;
+    if (elapsed == 1) return smoothing;
+    for (; elapsed; elapsed >>= 1, smoothing = hde_product(smoothing, smoothing)) {
+        if (elapsed & 1) kept = hde_product(kept, smoothing);
+    }
+    return kept;
 }
 
 /* Returns the sine, and puts the cosine after its place. */
@@ -103,10 +107,17 @@ static inline float hde_velocity(const hde_place *place, const hde_feature *feat
     const float reading = hde_reading(place, feature->channels[0]);
     float velocity = 0;
     if (place->started) {
+        const float rate = hde_rate(place), before = hde_recall(place->memory, 1);
         float change = hde_difference(reading, hde_recall(place->memory, 0));
         if (hde_size_bits(wrap)) change = hde_wrapped(change, wrap);
-        velocity = hde_limited(hde_product(hde_product(change, scale), hde_steps_per_second(place)));
-        velocity = hde_between(velocity, hde_recall(place->memory, 1), smoothing);
+        if (hde_size_bits(wrap) && hde_size_bits(scale) && place->elapsed > 1) {
+            /* A gap can hide whole turns. Add those that bring the change nearest to what the last speed predicts. */
+            const float predicted = hde_limited(hde_quotient(hde_limited(hde_quotient(before, scale)), rate));
+            const float shortfall = hde_difference(predicted, change);
+            change = hde_sum(change, hde_difference(shortfall, hde_wrapped(shortfall, wrap)));
+        }
+        velocity = hde_limited(hde_product(hde_product(change, scale), rate));
+        velocity = hde_between(velocity, before, hde_share_kept(smoothing, place->elapsed));
     }
     hde_keep(place->memory, 0, reading);
     hde_keep(place->memory, 1, velocity);
@@ -118,15 +129,27 @@ static inline float hde_tilt(const hde_place *place, const hde_feature *feature)
     float tilt = hde_arctangent(hde_reading(place, feature->channels[1]), hde_reading(place, feature->channels[2]));
     if (place->started) {
         const float speed = hde_product(hde_reading(place, feature->channels[0]), scale);
-        const float predicted = hde_sum(hde_recall(place->memory, 0), hde_quotient(speed, hde_steps_per_second(place)));
+        const float predicted = hde_sum(hde_recall(place->memory, 0), hde_quotient(speed, hde_rate(place)));
         const float lead = hde_wrapped(hde_difference(predicted, tilt), 2 * HDE_PI);
-        tilt = hde_wrapped(hde_sum(tilt, hde_product(lead, smoothing)), 2 * HDE_PI);
+        tilt = hde_wrapped(hde_sum(tilt, hde_product(lead, hde_share_kept(smoothing, place->elapsed))), 2 * HDE_PI);
     }
     hde_keep(place->memory, 0, tilt);
     return tilt;
 }
 
-static inline float hde_neutral(const hde_action_channel *channel) {
+HDE_API float hde_sensed_feature(const hde_place *place, const hde_feature *feature) {
+    if (HDE_HAS_KIND(HDE_ANGLE) && feature->kind == HDE_ANGLE) return hde_angle(place, feature);
+    if (HDE_HAS_KIND(HDE_VELOCITY) && feature->kind == HDE_VELOCITY) return hde_velocity(place, feature);
+    if (HDE_HAS_KIND(HDE_TILT) && feature->kind == HDE_TILT) return hde_tilt(place, feature);
+    return hde_limited(hde_product(hde_difference(hde_reading(place, feature->channels[0]), feature->settings[0]),
+                                   feature->settings[1]));
+}
+
+static inline float hde_neutral(const hde_policy *policy, uint16_t index, const hde_action_channel *channel) {
+    if (policy->rests) {
+        const float rest = hde_f32(policy->memory, policy->rests + 4 * index);
+        if (hde_is_finite(rest)) return rest;
+    }
     if (channel->safe_mode == HDE_SAFE_VALUE) return channel->safe_value;
     if (channel->discrete || (channel->low <= 0 && 0 <= channel->high)) {
         return hde_within(0, channel->low, channel->high);
@@ -134,42 +157,74 @@ static inline float hde_neutral(const hde_action_channel *channel) {
     return hde_product(hde_sum(channel->low, channel->high), 0.5f);
 }
 
-static inline float hde_last_action(const hde_place *place, const hde_feature *feature) {
-    const hde_action_channel channel = hde_action_at(place->policy, feature->channels[0]);
+static inline float hde_last_action(const hde_policy *policy, const hde_place *place, uint16_t index) {
+    const hde_action_channel channel = hde_action_at(policy, index);
     float above_low;
-    if (!place->started) hde_keep(place->memory, 0, hde_neutral(&channel));
+    if (!place->started) hde_keep(place->memory, 0, hde_neutral(policy, index, &channel));
     above_low = hde_difference(hde_within(hde_recall(place->memory, 0), channel.low, channel.high), channel.low);
     return hde_difference(hde_product(hde_quotient(above_low, hde_difference(channel.high, channel.low)), 2), 1);
 }
 
-static inline float hde_feature_value(const hde_place *place, const hde_feature *feature) {
-    if (HDE_HAS_KIND(HDE_ANGLE) && feature->kind == HDE_ANGLE) return hde_angle(place, feature);
-    if (HDE_HAS_KIND(HDE_VELOCITY) && feature->kind == HDE_VELOCITY) return hde_velocity(place, feature);
-    if (HDE_HAS_KIND(HDE_TILT) && feature->kind == HDE_TILT) return hde_tilt(place, feature);
-    if (HDE_HAS_KIND(HDE_LAST_ACTION) && feature->kind == HDE_LAST_ACTION) return hde_last_action(place, feature);
-    return hde_limited(hde_product(hde_difference(hde_reading(place, feature->channels[0]), feature->settings[0]),
-                                   feature->settings[1]));
+/* A feature's value at the share `back` of the way from this sample to the last. An action was held in between. */
+static inline float hde_in_gap(uint16_t kind, float now, float before, float back) {
+    if (HDE_HAS_KIND(HDE_LAST_ACTION) && kind == HDE_LAST_ACTION) return now;
+    if (HDE_HAS_KIND(HDE_TILT) && kind == HDE_TILT) {
+        const float change = hde_wrapped(hde_difference(before, now), 2 * HDE_PI);
+        return hde_wrapped(hde_sum(now, hde_product(change, back)), 2 * HDE_PI);
+    }
+    return hde_between(now, before, back);
 }
 
-HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *observation) {
-    const uint16_t frames = (uint16_t)(2 * policy->features), frame = frames / hde_history(policy); /* in halves */
+/* Frames stay one period apart. `column` is one value's place in the newest frame, and `before` what stood there. */
+static inline void hde_fill_gap(const hde_place *place, uint16_t kind, int16_t *column, float before, uint16_t width,
+                                uint16_t history) {
+    uint16_t age;
+    for (age = 1; age < place->elapsed && age < history; age++) {
+        const float back = hde_quotient((float)age, (float)place->elapsed);
+        hde_keep(column, (size_t)age * width, hde_in_gap(kind, hde_recall(column, 0), before, back));
+    }
+}
+
+HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const float *observation, uint16_t elapsed) {
+    const uint16_t history = HDE_HISTORY ? hde_history(policy) : 1, width = policy->features / history;
+    const uint16_t end = (uint16_t)(2 * policy->features); /* of the frames, in halves */
     hde_feature feature;
     hde_place place;
     uint16_t i;
-    place.policy = policy;
     place.observation = observation;
+    place.period_us = policy->period_us;
     place.frame = work;
-    place.memory = work + frames + 2;
+    place.memory = work + end + 2;
     place.started = hde_bits(hde_recall(work, policy->features)) != 0;
-    for (i = frames; i > frame; i--) work[i - 1] = work[i - 1 - frame];
+    place.elapsed = elapsed && place.started ? elapsed : 1;
+    if (place.elapsed < history) {
+        const uint16_t shift = (uint16_t)(2 * width * place.elapsed);
+        for (i = end; i > shift; i--) work[i - 1] = work[i - 1 - shift];
+    }
     for (i = 0; i < hde_feature_records(policy); i++) {
+        float before[2];
+        uint8_t part, parts;
         hde_read_feature(policy, i, &feature);
-        hde_keep(place.frame, 0, hde_feature_value(&place, &feature));
-        place.frame += 2 * hde_feature_width(feature.kind);
+        parts = hde_feature_width(feature.kind);
+        before[0] = hde_recall(place.frame, 0);
+        before[1] = hde_recall(place.frame, 1);
+        if (HDE_HAS_KIND(HDE_LAST_ACTION) && feature.kind == HDE_LAST_ACTION) {
+            hde_keep(place.frame, 0, hde_last_action(policy, &place, feature.channels[0]));
+        } else {
+            hde_keep(place.frame, 0, hde_sensed_feature(&place, &feature));
+        }
+        for (part = 0; HDE_HISTORY && place.elapsed > 1 && part < parts; part++) {
+            hde_fill_gap(&place, feature.kind, place.frame + 2 * part, before[part], width, history);
+        }
+        place.frame += 2 * parts;
         place.memory += 2 * hde_feature_memory(feature.kind);
     }
-    for (i = frame; i < frames && !place.started; i++) work[i] = work[i - frame];
+    for (i = (uint16_t)(2 * width); i < end && !place.started; i++) work[i] = work[i - 2 * width];
     hde_keep(work, policy->features, 1);
+}
+
+HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *observation) {
+    hde_observe_after(policy, work, observation, 1);
 }
 
 HDE_API void hde_acted(const hde_policy *policy, int16_t *work, const float *action) {

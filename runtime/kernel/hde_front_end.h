@@ -24,15 +24,31 @@ static inline uint16_t hde_feature_records(const hde_policy *policy) {
 
 static inline uint16_t hde_history(const hde_policy *policy) { return hde_u16(policy->memory, policy->front_end + 2); }
 
-static inline void hde_read_feature(const hde_policy *policy, uint16_t index, hde_feature *feature) {
-    const uint8_t *record = policy->front_end + HDE_FRONT_END_HEADER_BYTES + (size_t)index * HDE_FEATURE_RECORD_BYTES;
+static inline void hde_parse_feature(uint8_t memory, const uint8_t *record, hde_feature *feature) {
     uint8_t i;
-    feature->kind = hde_u16(policy->memory, record);
+    feature->kind = hde_u16(memory, record);
     for (i = 0; i < 3; i++) {
-        feature->channels[i] = hde_u16(policy->memory, record + 2 + 2 * i);
-        feature->settings[i] = hde_f32(policy->memory, record + 8 + 4 * i);
+        feature->channels[i] = hde_u16(memory, record + 2 + 2 * i);
+        feature->settings[i] = hde_f32(memory, record + 8 + 4 * i);
     }
 }
+
+static inline void hde_read_feature(const hde_policy *policy, uint16_t index, hde_feature *feature) {
+    const uint8_t *records = policy->front_end + HDE_FRONT_END_HEADER_BYTES;
+    hde_parse_feature(policy->memory, records + (size_t)index * HDE_FEATURE_RECORD_BYTES, feature);
+}
+
+/* Where one feature reads and writes in one step. */
+typedef struct {
+    const float *observation;
+    int16_t *frame, *memory;
+    uint32_t period_us;
+    uint16_t elapsed; /* at least 1 */
+    uint8_t started;
+} hde_place;
+
+/* Steps a feature of any kind but HDE_LAST_ACTION, and returns its first value. Only HDE_ANGLE writes to `frame`. */
+HDE_API float hde_sensed_feature(const hde_place *place, const hde_feature *feature);
 
 /* Its values in a frame. */
 static inline uint8_t hde_feature_width(uint16_t kind) { return kind == HDE_ANGLE ? 2 : 1; }

@@ -17,6 +17,7 @@ enum {
     HDE_TEST_SECTION,
 #if HDE_FEATURE_KINDS
     HDE_FRONT_END_SECTION,
+    HDE_REST_SECTION,
 #endif
 #if HDE_RESIDUALS
     HDE_RESIDUAL_SECTION,
@@ -66,6 +67,7 @@ static int hde_section_slot(uint32_t tag) {
     if (tag == HDE_TAG('T', 'E', 'S', 'T')) return HDE_TEST_SECTION;
 #if HDE_FEATURE_KINDS
     if (tag == HDE_TAG('F', 'R', 'N', 'T')) return HDE_FRONT_END_SECTION;
+    if (tag == HDE_TAG('R', 'E', 'S', 'T')) return HDE_REST_SECTION;
 #endif
 #if HDE_RESIDUALS
     if (tag == HDE_TAG('R', 'E', 'S', 'I')) return HDE_RESIDUAL_SECTION;
@@ -256,6 +258,19 @@ static int hde_feature_is_valid(const hde_policy *policy, const hde_feature *fea
     }
 }
 
+/* A channel that is no position servo has NaN. */
+static int hde_rests_are_valid(const hde_policy *policy, const hde_section *section) {
+    uint16_t i;
+    if (section->size != 4u * policy->actions) return 0;
+    for (i = 0; i < policy->actions; i++) {
+        const hde_action_channel channel = hde_action_at(policy, i);
+        const float rest = hde_f32(policy->memory, section->payload + 4 * i);
+        if ((hde_bits(rest) & 0x7FFFFFFFUL) > 0x7F800000UL) continue;
+        if (channel.discrete || rest < channel.low || channel.high < rest) return 0;
+    }
+    return 1;
+}
+
 static hde_status hde_read_front_end(hde_policy *policy, const hde_section *section) {
     uint16_t count, history, i, frame = 0, kept = 0;
     policy->front_end = section->payload;
@@ -268,6 +283,7 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
                   section->size != HDE_FRONT_END_HEADER_BYTES + (uint32_t)count * HDE_FEATURE_RECORD_BYTES)) {
         return HDE_MALFORMED;
     }
+    if (HDE_FAULT(!HDE_HISTORY && history > 1)) return HDE_UNSUPPORTED;
     for (i = 0; i < count; i++) {
         hde_feature feature;
         hde_read_feature(policy, i, &feature);
@@ -325,6 +341,8 @@ static hde_status hde_read_stages(hde_policy *policy, const hde_section *section
     }
 #endif
 #if HDE_FEATURE_KINDS
+    policy->rests = sections[HDE_REST_SECTION].payload;
+    if (HDE_FAULT(policy->rests && !hde_rests_are_valid(policy, &sections[HDE_REST_SECTION]))) return HDE_MALFORMED;
     if ((status = hde_read_front_end(policy, &sections[HDE_FRONT_END_SECTION])) != HDE_OK) return status;
 #endif
     if (has_base) {
