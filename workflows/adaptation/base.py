@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.outside_base import OutsideBase
 from ...common.trust import named_by_user, require_trust
 from ...common.user_code import load_callable
@@ -13,7 +14,6 @@ from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.policy import Policy, load_policy
-from .setup import BASE_FILE, Setup
 from .task_file import code_digest
 
 BaseSource = Policy | StrPath | Callable[..., Any]

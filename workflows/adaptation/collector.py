@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ...common.adaptation.controller import ResidualController
+from ...common.adaptation.journal import Journal, JournalEntry
+from ...common.adaptation.schedule import BASELINE, EVALUATION, ONLINE, Schedule
+from ...common.adaptation.setup import Setup
 from ...common.interrupts import deferred_interrupt
 from ...common.outside_base import OutsideBase
 from ...runtime.control.latency import LatencyHistogram
 from ...runtime.files import write_atomically
-from .controller import ResidualController
-from .journal import Episode, Journal
 from .learner_link import LearnerLink
 from .plants import Plant, Start
 from .recording import Recording
-from .schedule import BASELINE, EVALUATION, ONLINE, Schedule
-from .setup import Setup
 
 _CURVES = "steps,episodes,phase,return,eval_return,base_return,residual_size,missed,version,broken\n"
 
@@ -56,18 +56,18 @@ class Collector:
         self._curves = run / "curves.csv"
         self._earlier_rows = [self._count(episode)[1] for episode in self.journal]
 
-    def _count(self, episode: Episode) -> tuple[bool, list[Any]]:
-        went_back, tally = self.schedule.add(episode), self.schedule.tally
+    def _count(self, episode: JournalEntry) -> tuple[bool, list[Any]]:
+        went_back, state = self.schedule.add(episode), self.schedule.state
         whole = not episode.broken
-        evaluation = tally.evaluation if whole and episode.phase == EVALUATION and not tally.trial_returns else None
-        figures = [episode.total_reward if whole else None, evaluation, tally.base_return, episode.residual_size]
+        evaluation = state.evaluation if whole and episode.phase == EVALUATION and not state.trial_returns else None
+        figures = [episode.total_reward if whole else None, evaluation, state.base_return, episode.residual_size]
         texts = ["" if figure is None else f"{figure:.6g}" for figure in figures]
         return went_back, [
-            tally.steps,
-            tally.episodes,
+            state.steps,
+            state.episodes,
             episode.phase,
             *texts,
-            tally.missed,
+            state.missed,
             episode.version,
             +(not whole),
         ]
@@ -77,33 +77,33 @@ class Collector:
             csv.writer(file, lineterminator="\n").writerows(rows)
 
     def _choose_weights(self, phase: str, learner: LearnerLink) -> tuple[int, dict[str, Any] | None]:
-        tally = self.schedule.tally
+        state = self.schedule.state
         # A plant that is not live loses nothing by waiting, and a run on it is then repeatable.
-        if not self._plant.is_live or (phase == EVALUATION and self.schedule.is_ending and not tally.trial_returns):
+        if not self._plant.is_live or (phase == EVALUATION and self.schedule.is_ending and not state.trial_returns):
             learner.wait_until_taken(len(self.journal))
         version, weights = learner.newest()
         if phase not in (ONLINE, EVALUATION):
             return version, None
-        if tally.trial_returns:
-            return version, tally.trial_weights
-        return version, tally.best_weights if version < tally.rolled_back_at else weights
+        if state.trial_returns:
+            return version, state.trial_weights
+        return version, state.best_weights if version < state.rolled_back_at else weights
 
     def _prepare(self, phase: str) -> Recording:
-        settings, tally = self._setup.settings, self.schedule.tally
-        rng = np.random.default_rng([settings.seed, tally.episodes])
+        settings, state = self._setup.settings, self.schedule.state
+        rng = np.random.default_rng([settings.seed, state.episodes])
         noise = rng.standard_normal((self.schedule.step_limit, len(self._setup.contract.channels)), np.float32)
         if phase in (BASELINE, EVALUATION):  # on the same seeds, so that they compare in pairs
-            noise, start = 0 * noise, Start(True, len(tally.base_returns if phase == BASELINE else tally.trial_returns))
+            noise, start = 0 * noise, Start(True, len(state.base_returns if phase == BASELINE else state.trial_returns))
         else:
             noise *= settings.noise if phase == ONLINE else settings.warm_up_noise
             start = Start(False, int(rng.integers(2**31)))
         self._controller.reset()
         return Recording(self._plant, self._controller.step, self._outside, noise, start)
 
-    def _keep(self, recording: Recording, rewards: list[float], broken: str, **header: Any) -> Episode:
+    def _keep(self, recording: Recording, rewards: list[float], broken: str, **header: Any) -> JournalEntry:
         steps = recording.steps
         actions, inputs, corrections = map(np.array, zip(*recording.decisions[: steps + 1], strict=True))
-        episode = Episode(
+        episode = JournalEntry(
             number=len(self.journal),
             observations=np.array(recording.observations[: steps + 1]),
             inputs=inputs,
@@ -143,10 +143,10 @@ class Collector:
         learner.announce()
         if failure or interrupted.is_set():
             raise failure or KeyboardInterrupt
-        tally = self.schedule.tally
-        returns = (episode.total_reward, tally.base_return, tally.evaluation)
-        health = (episode.residual_size, len(self.journal) - learner.taken, tally.missed, went_back)
-        return Status(phase, tally.steps, tally.episodes, *returns, *health)
+        state = self.schedule.state
+        returns = (episode.total_reward, state.base_return, state.evaluation)
+        health = (episode.residual_size, len(self.journal) - learner.taken, state.missed, went_back)
+        return Status(phase, state.steps, state.episodes, *returns, *health)
 
     def run(self, learner: LearnerLink, make_safe: Callable[[], None], on_status: Callable[[Status], None]) -> None:
         write_atomically(self._curves, _CURVES)

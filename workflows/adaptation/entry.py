@@ -10,6 +10,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...common.adaptation.controller import ResidualController
+from ...common.adaptation.schedule import Schedule
+from ...common.adaptation.settings import CONTRACT_NAMES, SETTING_NAMES, AdaptSettings, make_contract
+from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.folders import create_run_folder, locked
 from ...firmware_bridge.host.run import check_gate
 from ...runtime.control.latency import Latency
@@ -18,11 +22,7 @@ from ...runtime.files import StrPath, write_atomically
 from . import connect
 from .base import Base, BaseSource, load_base, stored_base
 from .collector import Collector, Status
-from .controller import ResidualController
 from .learner_link import LearnerLink
-from .schedule import Schedule
-from .settings import CONTRACT_NAMES, SETTING_NAMES, Settings, make_contract
-from .setup import BASE_FILE, Setup
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given
         id=earlier.id if earlier else secrets.token_hex(8),
         interface=interface,
         contract=earlier.contract if earlier and keeps_contract else make_contract(given, interface),
-        settings=Settings(**(asdict(earlier.settings) if earlier else {}) | own).settled(),
+        settings=AdaptSettings(**(asdict(earlier.settings) if earlier else {}) | own).settled(),
         learner=(earlier.learner if earlier else {}) | learner,
         base=base.identity,
         env=to.env,
@@ -72,10 +72,10 @@ def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given
 
 
 def _result(run: Path, collector: Collector, interrupted: bool) -> AdaptResult:
-    tally, improved = collector.schedule.tally, collector.schedule.tally.best_return is not None
-    returns = (tally.best_return if improved else tally.base_return, tally.base_return, improved)
-    health = (tally.rollbacks, tally.broken, tally.missed, collector.latency.summary())
-    return AdaptResult(run, tally.steps, tally.episodes, *returns, *health, interrupted)
+    state, improved = collector.schedule.state, collector.schedule.state.best_return is not None
+    returns = (state.best_return if improved else state.base_return, state.base_return, improved)
+    health = (state.rollbacks, state.broken, state.missed, collector.latency.summary())
+    return AdaptResult(run, state.steps, state.episodes, *returns, *health, interrupted)
 
 
 def adapt(
@@ -145,7 +145,7 @@ def adapt(
         except CheckError as error:
             error.args = (f"{error}\nEvery finished episode is kept. Go on with: hdedge adapt --resume {run}",)
             raise
-        if collector.schedule.tally.evaluation is None:
+        if collector.schedule.state.evaluation is None:
             warnings.warn(
                 "The steps ran out before any residual was tried, since each earlier phase lasts whole episodes. "
                 f"Go on with: hdedge adapt --resume {run} --steps {2 * setup.settings.steps}",

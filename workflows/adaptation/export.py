@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...common.adaptation.controller import ResidualController
+from ...common.adaptation.journal import Journal
+from ...common.adaptation.schedule import Schedule
+from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.stats import ci95
 from ...export.options import Options
 from ...export.publish.bundle import check_destination, write_bundle
@@ -28,10 +32,6 @@ from ...sim.envs.task import Task
 from ...sim.rollouts.episodes import play
 from ...sim.workers import Workers, available_cores
 from ...train.settings.parsing import convert_settings
-from .controller import ResidualController
-from .journal import Journal
-from .schedule import Schedule
-from .setup import BASE_FILE, Setup
 from .shrink import shrink_residual
 
 _FOR_A_BASE_ONLY = ("prune", "rounds", "finetune", "hz")
@@ -67,7 +67,7 @@ class _Adaptation:
         every_row = np.concatenate(rows)
         kept = every_row[:: -(-len(every_row) // _MAX_ROWS)]
         self.observations, self.inputs = np.hsplit(kept, [len(setup.interface.observations)])
-        self.weights = schedule.tally.best_weights
+        self.weights = schedule.state.best_weights
 
     def controller(self, weights: dict[str, Any] | None) -> ResidualController:
         controller = ResidualController(self.setup.interface, self.setup.contract, self.base)

@@ -10,6 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from ...common.adaptation.journal import JournalEntry
+from ...common.adaptation.packet import pack, receive, send
+from ...common.adaptation.schedule import BASELINE, CRITIC, EVALUATION, ONLINE, WARM_UP, Schedule, ScheduleState
+from ...common.adaptation.settings import CONTRACT_NAMES, SETTING_NAMES
+from ...common.adaptation.setup import Setup
 from ...common.folders import create_run_folder, locked
 from ...common.perceptron import actor_from_state
 from ...runtime.errors import HdedgeError, InputError, suggest
@@ -19,11 +24,6 @@ from ...train.runs.checkpoint import load_tree, reading, save_tree
 from ...train.runs.process import check_device, torch_settings
 from ...train.settings.config import ResidualConfig
 from ...train.settings.parsing import convert_settings, settings_of
-from .journal import Episode
-from .packet import pack, receive, send
-from .schedule import BASELINE, CRITIC, EVALUATION, ONLINE, WARM_UP, Schedule, Tally
-from .settings import CONTRACT_NAMES, SETTING_NAMES
-from .setup import Setup
 
 CHECKPOINT = "checkpoint.safetensors"
 ERROR_FILE = "error.txt"
@@ -76,23 +76,23 @@ class _Session:
         with reading(self._folder / CHECKPOINT):
             Setup.from_json(tree["setup"]).require_same(self._setup)
             self._learner.restore(tree["learner"])
-            self._schedule = Schedule(self._setup, Tally(**tree["tally"]))
+            self._schedule = Schedule(self._setup, ScheduleState(**tree["tally"]))
         if (failure := self._folder / ERROR_FILE).exists():  # the same draws would fail in the same way
             self._learner.rng = np.random.default_rng(failure.stat().st_mtime_ns)
             failure.unlink()
 
     def save(self) -> None:
-        tally = {field.name: getattr(self._schedule.tally, field.name) for field in fields(Tally)}
-        tree = {"setup": self._setup.to_json(), "tally": tally, "learner": self._learner.state()}
+        state = {field.name: getattr(self._schedule.state, field.name) for field in fields(ScheduleState)}
+        tree = {"setup": self._setup.to_json(), "tally": state, "learner": self._learner.state()}
         save_tree(self._folder / CHECKPOINT, tree)
         self._saved_at = time.monotonic()
 
     def news(self) -> bytes:
         weights = asdict(self._learner.snapshot()) if self._schedule.learning_phase == ONLINE else None
-        return pack({"taken": self._schedule.tally.episodes, "weights": weights, "settings": self._setup.learner})
+        return pack({"taken": self._schedule.state.episodes, "weights": weights, "settings": self._setup.learner})
 
-    def take(self, episode: Episode) -> None:
-        learner, tally, began = self._learner, self._schedule.tally, time.monotonic()
+    def take(self, episode: JournalEntry) -> None:
+        learner, state, began = self._learner, self._schedule.state, time.monotonic()
         goes_back, report = self._schedule.add(episode), {}
         if not episode.broken:
             rollout = episode_rollout(
@@ -103,10 +103,10 @@ class _Session:
                 learner.warm_up(rollout)
             else:
                 learner.trains_actor = episode.phase in (ONLINE, EVALUATION)
-                report = learner.learn(rollout, tally.steps)
+                report = learner.learn(rollout, state.steps)
         if goes_back:
-            learner.go_back(actor_from_state(tally.best_weights) if tally.best_weights else None)
-        status = {"episode": episode.number, "phase": episode.phase, "steps": tally.steps, "broken": episode.broken}
+            learner.go_back(actor_from_state(state.best_weights) if state.best_weights else None)
+        status = {"episode": episode.number, "phase": episode.phase, "steps": state.steps, "broken": episode.broken}
         self._log(status | report | {"went_back": goes_back, "seconds": time.monotonic() - began})
         warm_up_has_ended = episode.phase == WARM_UP and self._schedule.learning_phase == CRITIC
         if warm_up_has_ended or time.monotonic() - self._saved_at > SAVE_INTERVAL_S:
@@ -131,7 +131,7 @@ def _learn(folder: Path, requests: IO[bytes], replies: IO[bytes]) -> None:
             with contextlib.suppress(BrokenPipeError):
                 send(replies, session.news())
                 while (message := receive(requests)) is not None:
-                    session.take(Episode.from_tree(message))
+                    session.take(JournalEntry.from_tree(message))
                     send(replies, session.news())
             session.save()
         except Exception:

@@ -6,10 +6,10 @@ import subprocess
 import threading
 from typing import IO, Any, Self, cast
 
+from ...common.adaptation.journal import Journal
+from ...common.adaptation.packet import pack, receive, send
+from ...common.adaptation.setup import Setup
 from ...runtime.errors import CheckError, HdedgeError, InputError
-from .journal import Journal
-from .packet import pack, receive, send
-from .setup import Setup
 
 MAX_EPISODES_IN_FLIGHT = 2  # the rest of a backlog waits in the journal
 _NICENESS = 15

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hdedge.common.adaptation.journal import Journal
 from hdedge.firmware_bridge.hil import run_hil
 from hdedge.runtime import CheckError, InputError, load_policy
 from hdedge.sim import evaluate
 from hdedge.train.runs.checkpoint import load_tree
 from hdedge.workflows import adapt, export_adapted
-from hdedge.workflows.adaptation.journal import Journal
 from support import servo
 from support.adapting import CONTROLLER, OFFSET, PLAIN_HDEDGE, QUICK, QUICK_FLAGS, SERVO, servo_robot
 from support.boards import interrupt, require_board

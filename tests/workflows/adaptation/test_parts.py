@@ -9,6 +9,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hdedge.common.adaptation.controller import ResidualController
+from hdedge.common.adaptation.journal import Journal, JournalEntry
+from hdedge.common.adaptation.packet import pack, receive, unpack
+from hdedge.common.adaptation.schedule import Schedule
+from hdedge.common.adaptation.settings import AdaptSettings
+from hdedge.common.adaptation.setup import Setup
 from hdedge.export.options import Options
 from hdedge.runtime import ActionChannel, Channel, CheckError, FrontEnd, InputError, Interface, LastAction, Reading
 from hdedge.runtime.format.model import Residual
@@ -18,12 +24,6 @@ from hdedge.runtime.policy import Policy
 from hdedge.train.algorithms.replay import n_step_transitions
 from hdedge.train.residual import ResidualTD3, episode_rollout
 from hdedge.train.settings.config import ResidualConfig
-from hdedge.workflows.adaptation.controller import ResidualController
-from hdedge.workflows.adaptation.journal import Episode, Journal
-from hdedge.workflows.adaptation.packet import pack, receive, unpack
-from hdedge.workflows.adaptation.schedule import Schedule
-from hdedge.workflows.adaptation.settings import Settings
-from hdedge.workflows.adaptation.setup import Setup
 from hdedge.workflows.adaptation.shrink import shrink_residual
 from support.models import random_policy
 
@@ -34,7 +34,7 @@ QUICK = settings(max_examples=100, deadline=None, derandomize=True, database=Non
 
 def episode(number, phase, total=1.0, broken="", weights=None):
     rows, steps = np.zeros((11, 2), np.float32), np.full(10, total / 10, np.float32)
-    return Episode(number, phase, 0, rows, rows, rows[1:], steps, 0 * steps, False, broken, 0, 0.0, weights)
+    return JournalEntry(number, phase, 0, rows, rows, rows[1:], steps, 0 * steps, False, broken, 0, 0.0, weights)
 
 
 def learner(**changes):
@@ -67,7 +67,7 @@ def test_the_journal_refuses_a_gap_and_damage(tmp_path):
 
 
 def test_the_schedule_refuses_what_is_out_of_turn_and_keeps_the_best():
-    plan = Settings(steps=100, warm_up_steps=10, critic_steps=10, eval_every=10, eval_episodes=1)
+    plan = AdaptSettings(steps=100, warm_up_steps=10, critic_steps=10, eval_every=10, eval_episodes=1)
     schedule = Schedule(Setup("", INTERFACE, CONTRACT, plan, {}, {}, {}, False, "", 10))
     for wrong, message in [(episode(1, "baseline"), "episode 0 was due"), (episode(0, "online"), "baseline was due")]:
         with pytest.raises(InputError, match=message):
@@ -89,7 +89,7 @@ def test_the_schedule_refuses_what_is_out_of_turn_and_keeps_the_best():
         assert schedule.next_phase == entry[0] or number == 7
         went_back.append(schedule.add(episode(number, *entry)))
     assert np.flatnonzero(went_back).tolist() == [7] and schedule.next_phase is None
-    assert (schedule.tally.base_return, schedule.tally.best_weights) == (10, {"good": 1})
+    assert (schedule.state.base_return, schedule.state.best_weights) == (10, {"good": 1})
     with pytest.raises(InputError, match="past the budget"):
         schedule.add(episode(10, "online"))
 

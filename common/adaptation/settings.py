@@ -6,27 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from ...common.quantities import parse_count
 from ...runtime.errors import InputError, suggest
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.contract import Contract
 from ...runtime.interface.heads import Heads
+from ..quantities import parse_count
 
 MAX_STEPS = 10**8
 
 
 @dataclass(frozen=True)
-class Settings:
-    """docs/adapt.md describes each. A 0 marked *auto* is worked out when the run starts."""
+class AdaptSettings:
+    """How an adaptation spends its steps. A 0 for a number of steps is worked out when the run starts."""
 
     steps: int = 50_000  # every step of the plant, evaluations too
-    seed: int = 0
-    warm_up_steps: int = 0  # auto
-    critic_steps: int = 0  # auto
-    eval_every: int = 0  # auto
-    eval_episodes: int = 3
-    warm_up_noise: float = 0.3  # on r
-    noise: float = 0.2
+    seed: int = 0  # of the noise, the learner and a simulation's starts
+    warm_up_steps: int = 0  # of the base with noise, from which the learner takes its statistics
+    critic_steps: int = 0  # after those, in which only the critics learn
+    eval_every: int = 0  # online steps between two evaluations
+    eval_episodes: int = 3  # in the base's evaluation, and in each later one
+    warm_up_noise: float = 0.3  # the standard deviation of the noise on r, until the actor learns
+    noise: float = 0.2  # the same, from then on
     tolerance: float = 0.1  # the share of the base's return by which an evaluation may fall short
 
     def __post_init__(self) -> None:
@@ -43,7 +43,7 @@ class Settings:
                 )
             object.__setattr__(self, field.name, value)
 
-    def settled(self) -> "Settings":
+    def settled(self) -> "AdaptSettings":
         return replace(
             self,
             warm_up_steps=self.warm_up_steps or min(max(self.steps // 25, 1), 2000),
@@ -52,7 +52,7 @@ class Settings:
         )
 
 
-SETTING_NAMES = tuple(field.name for field in fields(Settings))
+SETTING_NAMES = tuple(field.name for field in fields(AdaptSettings))
 CONTRACT_NAMES = ("scale", "low", "high")
 DEFAULT_SCALE = 0.4
 
@@ -75,8 +75,10 @@ def make_contract(settings: Mapping[str, Any], interface: Interface) -> Contract
     if not len(heads.continuous):
         raise InputError("A residual corrects continuous actions, and these are all discrete. Train a new policy.")
     scale = _by_channel("scale", settings.get("scale", DEFAULT_SCALE), interface, np.zeros(heads.channels))
-    low, high = (_by_channel(end, settings.get(end, {}), interface, getattr(heads, end)) for end in ("low", "high"))
+    low = _by_channel("low", settings.get("low", {}), interface, heads.low)
+    high = _by_channel("high", settings.get("high", {}), interface, heads.high)
     if not ((heads.low <= low.astype(np.float32)) & (low < high) & (high.astype(np.float32) <= heads.high)).all():
         raise InputError("low and high must lie within each action's bounds, with low below high.")
-    unit_low, unit_high = (2 * (end - heads.low) / (heads.high - heads.low) - 1 for end in (low, high))
+    unit_low = 2 * (low - heads.low) / (heads.high - heads.low) - 1
+    unit_high = 2 * (high - heads.low) / (heads.high - heads.low) - 1
     return Contract(scale, unit_low.clip(-1, 1), unit_high.clip(-1, 1))

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...common.float_block import FloatBlock
-from ...common.perceptron import Perceptron, actor_from_state
 from ...runtime.errors import CheckError, NotFiniteError
 from ...runtime.features import FeatureStream
 from ...runtime.format.policy_file import encode
@@ -14,6 +12,8 @@ from ...runtime.interface.channels import Channel, Interface
 from ...runtime.interface.contract import Contract
 from ...runtime.interface.heads import Heads
 from ...runtime.policy import Policy
+from ..float_block import FloatBlock
+from ..perceptron import Perceptron, actor_from_state
 
 _LARGEST_WEIGHT = 1e6
 
@@ -35,8 +35,10 @@ class ResidualController:
 
     def __init__(self, interface: Interface, contract: Contract, base: Policy | None) -> None:
         self.residual: FloatBlock | Perceptron | None = None
-        self.heads, self._contract = Heads(interface.actions), contract
-        self._features, self._base = FeatureStream(interface), base and _on_features(base)
+        self.heads = Heads(interface.actions)
+        self._contract = contract
+        self._features = FeatureStream(interface)
+        self._base = base and _on_features(base)
         self._zero = np.zeros(len(contract.channels), np.float32)
         self._input_count = interface.feature_count + self.heads.channels
 
@@ -61,7 +63,8 @@ class ResidualController:
 
     def step(self, observation: np.ndarray, noise: np.ndarray | float = 0.0) -> tuple[np.ndarray, ...]:
         """Returns the action, the residual's inputs, and its own r before the noise."""
-        heads, features = self.heads, self._features.step(observation)
+        heads = self.heads
+        features = self._features.step(observation)
         base = self._base.act(features) if self._base else observation[-heads.channels :]
         base_unit = heads.to_unit(base)
         inputs = np.concatenate([features, base_unit])

@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...common.newest import JOURNAL_FOLDER
 from ...runtime.errors import InputError
 from ...runtime.files import read_limited, write_atomically
+from ..newest import JOURNAL_FOLDER
 from .packet import MAX_PACKET_BYTES, pack, unpack
 
 
 @dataclass(frozen=True)
-class Episode:
+class JournalEntry:
+    """The record of one episode's file, and of the message that takes it to the learner."""
+
     number: int
     phase: str
     version: int  # of the weights: the episodes that the learner had taken
@@ -54,6 +56,8 @@ class Episode:
 
 
 class Journal:
+    """The episodes in a run's folder."""
+
     def __init__(self, run: Path) -> None:
         self._folder = run / JOURNAL_FOLDER
         self._count = len(list(self._folder.glob("[0-9]*.episode")))
@@ -61,11 +65,11 @@ class Journal:
     def __len__(self) -> int:
         return self._count
 
-    def __iter__(self) -> Iterator[Episode]:
+    def __iter__(self) -> Iterator[JournalEntry]:
         for number in range(self._count):
             data = self.read(number)
             try:
-                episode = Episode.from_tree(unpack(data))
+                episode = JournalEntry.from_tree(unpack(data))
                 if episode.number != number:
                     raise InputError(f"it holds episode {episode.number}")
             except InputError as error:
@@ -78,7 +82,7 @@ class Journal:
     def read(self, number: int) -> bytes:
         return read_limited(self._path(number), MAX_PACKET_BYTES)
 
-    def append(self, episode: Episode) -> None:
+    def append(self, episode: JournalEntry) -> None:
         assert episode.number == self._count
         self._folder.mkdir(exist_ok=True)
         write_atomically(self._path(episode.number), pack(vars(episode)))

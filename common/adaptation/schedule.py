@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from ...runtime.errors import InputError
-from .journal import Episode
+from .journal import JournalEntry
 from .setup import Setup
 
-BASELINE, WARM_UP, CRITIC, ONLINE, EVALUATION = "baseline", "warm_up", "critic", "online", "evaluation"
+BASELINE = "baseline"
+WARM_UP = "warm_up"
+CRITIC = "critic"
+ONLINE = "online"
+EVALUATION = "evaluation"
 
 
 def _squared_error(returns: list[float]) -> float:
@@ -20,7 +24,9 @@ def _squared_error(returns: list[float]) -> float:
 
 
 @dataclass
-class Tally:
+class ScheduleState:
+    """What the episodes so far add up to."""
+
     episodes: int = 0
     steps: int = 0
     broken: int = 0
@@ -43,9 +49,12 @@ class Tally:
 
 
 class Schedule:
-    def __init__(self, setup: Setup, tally: Tally | None = None) -> None:
-        self._settings, self._episode_limit = setup.settings, setup.episode_limit
-        self.tally = tally or Tally()
+    """Says which phase is next, and judges each evaluation."""
+
+    def __init__(self, setup: Setup, state: ScheduleState | None = None) -> None:
+        self._settings = setup.settings
+        self._episode_limit = setup.episode_limit
+        self.state = state or ScheduleState()
         reserved = self._settings.eval_episodes * setup.episode_limit  # for the last evaluation
         self._learning_budget = self._settings.steps - reserved
         if self._learning_budget <= reserved + self._settings.warm_up_steps + self._settings.critic_steps:
@@ -56,26 +65,27 @@ class Schedule:
 
     @property
     def learning_phase(self) -> str:
-        settings, tally = self._settings, self.tally
-        if len(tally.base_returns) < settings.eval_episodes:
+        settings = self._settings
+        state = self.state
+        if len(state.base_returns) < settings.eval_episodes:
             return BASELINE
-        if tally.warm_up_steps < settings.warm_up_steps:
+        if state.warm_up_steps < settings.warm_up_steps:
             return WARM_UP
-        return CRITIC if tally.critic_steps < settings.critic_steps else ONLINE
+        return CRITIC if state.critic_steps < settings.critic_steps else ONLINE
 
     @property
     def is_ending(self) -> bool:
-        return self.tally.steps >= self._learning_budget
+        return self.state.steps >= self._learning_budget
 
     @property
     def next_phase(self) -> str | None:
         """None when the run is over."""
-        tally = self.tally
-        if tally.steps >= self._settings.steps:
+        state = self.state
+        if state.steps >= self._settings.steps:
             return None
-        has_room_to_go_on = tally.steps + self._settings.eval_episodes * self._episode_limit < self._learning_budget
-        is_due = tally.unevaluated_steps >= self._settings.eval_every and has_room_to_go_on
-        if tally.trial_returns or is_due or (self.is_ending and tally.unevaluated_steps):
+        has_room_to_go_on = state.steps + self._settings.eval_episodes * self._episode_limit < self._learning_budget
+        is_due = state.unevaluated_steps >= self._settings.eval_every and has_room_to_go_on
+        if state.trial_returns or is_due or (self.is_ending and state.unevaluated_steps):
             return EVALUATION
         return None if self.is_ending else self.learning_phase
 
@@ -84,43 +94,52 @@ class Schedule:
         """For the next episode."""
         if self.next_phase in (BASELINE, EVALUATION):
             return self._episode_limit
-        return min(self._episode_limit, self._learning_budget - self.tally.steps)
+        return min(self._episode_limit, self._learning_budget - self.state.steps)
 
-    def add(self, episode: Episode) -> bool:
+    def add(self, episode: JournalEntry) -> bool:
         """Refuses an episode that is out of turn. Returns whether to go back to the best weights."""
-        tally, expected = self.tally, self.learning_phase
-        if episode.number != tally.episodes:
-            raise InputError(f"Episode {episode.number} came where episode {tally.episodes} was due.")
+        state = self.state
+        expected = self.learning_phase
+        if episode.number != state.episodes:
+            raise InputError(f"Episode {episode.number} came where episode {state.episodes} was due.")
         if episode.phase != expected and (episode.phase, expected) != (EVALUATION, ONLINE):
             raise InputError(f"Episode {episode.number} is of the phase {episode.phase!r}, where {expected} was due.")
-        if tally.steps >= self._settings.steps:
+        if state.steps >= self._settings.steps:
             raise InputError(f"Episode {episode.number} is past the budget of {self._settings.steps:,} steps.")
-        tally.episodes += 1
-        tally.steps += episode.steps
-        tally.missed += episode.missed
+        state.episodes += 1
+        state.steps += episode.steps
+        state.missed += episode.missed
         if episode.broken:
-            tally.broken += 1
+            state.broken += 1
         elif episode.phase == BASELINE:
-            tally.base_returns.append(episode.total_reward)
+            state.base_returns.append(episode.total_reward)
         elif episode.phase == EVALUATION:
-            tally.trial_returns.append(episode.total_reward)
-            tally.trial_weights = episode.weights
-            return len(tally.trial_returns) == self._settings.eval_episodes and self._conclude_evaluation()
+            state.trial_returns.append(episode.total_reward)
+            state.trial_weights = episode.weights
+            return len(state.trial_returns) == self._settings.eval_episodes and self._conclude_evaluation()
+        elif episode.phase == WARM_UP:
+            state.warm_up_steps += episode.steps
+        elif episode.phase == CRITIC:
+            state.critic_steps += episode.steps
         else:
-            tally.warm_up_steps += episode.steps * (episode.phase == WARM_UP)
-            tally.critic_steps += episode.steps * (episode.phase == CRITIC)
-            tally.unevaluated_steps += episode.steps * (episode.phase == ONLINE)
+            state.unevaluated_steps += episode.steps
         return False
 
     def _conclude_evaluation(self) -> bool:
-        tally = self.tally
-        returns, weights, base = tally.trial_returns, tally.trial_weights, tally.base_return or 0.0
-        tally.trial_returns, tally.trial_weights, tally.unevaluated_steps = [], None, 0
-        tally.evaluation = mean = float(np.mean(returns))
-        if weights and mean > (base if tally.best_return is None else tally.best_return):
-            tally.best_return, tally.best_weights = mean, weights
-        chance = 2 * (_squared_error(returns) + _squared_error(tally.base_returns)) ** 0.5
+        state = self.state
+        returns = state.trial_returns
+        weights = state.trial_weights
+        base = state.base_return or 0.0
+        state.trial_returns = []
+        state.trial_weights = None
+        state.unevaluated_steps = 0
+        state.evaluation = mean = float(np.mean(returns))
+        if weights and mean > (base if state.best_return is None else state.best_return):
+            state.best_return = mean
+            state.best_weights = weights
+        chance = 2 * (_squared_error(returns) + _squared_error(state.base_returns)) ** 0.5
         if base - mean <= max(self._settings.tolerance * abs(base), chance):
             return False
-        tally.rollbacks, tally.rolled_back_at = tally.rollbacks + 1, tally.episodes
+        state.rollbacks = state.rollbacks + 1
+        state.rolled_back_at = state.episodes
         return True
