@@ -8,7 +8,8 @@ _FACTORS = {"": 1, "k": 1000, "m": 1_000_000}
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """A count with its noun, as in "1 step" and "2,000 steps"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def parse_count(text: str) -> int | None:

@@ -11,10 +11,14 @@ from .errors import InputError
 StrPath = str | os.PathLike[str]
 
 
-def check_readable(path: Path, limit: int) -> None:
-    """Refuse anything but a plain file of at most `limit` bytes."""
+def check_is_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+
+
+def check_readable(path: Path, limit: int) -> None:
+    """Refuse anything but a plain file of at most `limit` bytes."""
+    check_is_file(path)
     if path.stat().st_size > limit:
         raise InputError(f"{path} is too large: {path.stat().st_size:,} bytes, and the limit is {limit:,}.")
 
@@ -50,6 +54,10 @@ def staged_file(path: Path) -> Iterator[Path]:
         _sync(staging)
         staging.replace(path)
         _sync(path.parent)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(staging)):  # the user knows the file by its own name
+            error.filename = str(path)
+        raise
     finally:
         staging.unlink(missing_ok=True)
 
@@ -63,7 +71,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 def staged_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder, which replaces `path` if the block ends well."""
     path = path.resolve()
-    staging, previous = _hidden_sibling(path, "partial"), _hidden_sibling(path, "previous")
+    staging = _hidden_sibling(path, "partial")
+    previous = _hidden_sibling(path, "previous")
     staging.mkdir(parents=True)
     try:
         yield staging

@@ -1,128 +1,144 @@
-"""Teachers that hdedge did not train. They read raw observations, one step at a time, and keep no state."""
+"""Teachers that hdedge did not train: another program's file, or a function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.file_kinds import CHECKPOINT, ONNX, POLICY, REFERENCE, SB3_MODEL, identify, refuse_other_kinds
+from ...runtime.files import check_is_file
 from ...runtime.interface.channels import Interface
+from ...runtime.interface.front_end import FrontEnd, Reading
 from ...runtime.interface.heads import Heads
 from ...sim.envs.spec import EnvSpec
 from ...sim.envs.task import Task
-from ...train.reference import file as reference_file
-from .onnx_actor import OnnxActor, read_onnx
-from .sb3_actor import load_normaliser, load_sb3_actor
+from ...train.reference.file import ReferenceWeights
+from .onnx_actor import OnnxActor
+from .onnx_file import read_onnx
+from .players import ActorOfActions, ForeignActor, Player, StackingPlayer, row_by_row
+from .sb3.actor import load_sb3_actor
 from .teacher import Teacher
 
-SB3_SUFFIX = ".zip"
-SUFFIXES = (".onnx", SB3_SUFFIX, reference_file.SUFFIX)
-_CHOSEN_LOGIT = 2.0  # for a teacher that tells only its choice
-_MAX_OUTPUT = 1e6  # far past every bound, and safe to square
-_NORMALISER_DOUBTS = {
+SB3_SUFFIX = SB3_MODEL.suffix
+SUFFIXES = (ONNX.suffix, SB3_SUFFIX, REFERENCE.suffix)
+
+# What to check if a teacher plays badly.
+_CHECK_SCALING = "check that it includes its observation normaliser and its action scaling."
+_CHECK_WRAPPERS = "check that the environment has the wrappers and arguments that it was trained with."
+_CHECK_NORMALISER = {  # by whether the model is known to have had one
     True: "pass --vecnormalize FILE, since it was trained with VecNormalize.",
     None: "pass --vecnormalize FILE if it was trained with VecNormalize.",
-    False: "",
+    False: _CHECK_WRAPPERS,
 }
 
 
-class Actor(Protocol):
-    @property
-    def squash(self) -> bool: ...
-
-    def outputs(self, observations: np.ndarray, /) -> np.ndarray: ...
-
-
-@dataclass(frozen=True)
-class _ByActions:
-    """An actor that gives actions in the task's own units, or logits in place of each choice."""
-
-    act: Callable[[np.ndarray], np.ndarray]
-    heads: Heads
-    squash = False
-
-    def outputs(self, observations: np.ndarray) -> np.ndarray:
-        heads, given = self.heads, self.act(observations)
-        if given.shape[1] not in (heads.channels, heads.outputs):
-            raise InputError(
-                f"The teacher gives {given.shape[1]} numbers for each observation, and the environment takes "
-                f"{heads.channels}. Name the environment that it was trained on."
-            )
-        if given.shape[1] == heads.outputs:
-            outputs, means = given.copy(), given[:, heads.continuous_outputs]
-        else:
-            outputs, means = np.zeros((len(given), heads.outputs), np.float32), given[:, heads.continuous]
-            for channel, logits in heads.discrete:
-                chosen = given[:, channel, None] - heads.low[channel] == np.arange(logits.stop - logits.start)
-                if not chosen.any(1).all():
-                    raise InputError(f"The teacher gives a value that is not one of the choices of action {channel}.")
-                outputs[:, logits] = _CHOSEN_LOGIT * chosen
-        outputs[:, heads.continuous_outputs] = (means - heads.origin[heads.continuous]) / heads.step[heads.continuous]
-        return outputs
+def is_foreign(source: Path) -> bool:
+    """Whether it is another program's file or folder, which `foreign_teacher` reads or refuses for what it is."""
+    kind = identify(source)
+    if kind is None:
+        return source.is_file() and source.suffix.lower() not in (CHECKPOINT.suffix, POLICY.suffix)
+    return kind not in (CHECKPOINT, POLICY)
 
 
-@dataclass(frozen=True)
-class _Player:
-    actor: Actor
-    heads: Heads
-
-    def reset(self) -> None:
-        """It has no state."""
-
-    def outputs(self, observations: np.ndarray) -> np.ndarray:
-        outputs = self.actor.outputs(observations)
-        if not np.isfinite(outputs).all():
-            raise InputError("The teacher gives an action that is not finite. Check its weights and its normaliser.")
-        return np.minimum(np.maximum(outputs, -_MAX_OUTPUT), _MAX_OUTPUT)
-
-    def act_batch(self, observations: np.ndarray) -> np.ndarray:
-        return self.heads.to_actions(self.heads.greedy(self.outputs(observations), self.actor.squash))
+def _teacher(spec: EnvSpec, interface: Interface, actor: ForeignActor, hint: str) -> Teacher:
+    player = Player(actor, Heads(interface.actions))
+    return Teacher(
+        spec=spec,
+        interface=interface,
+        controller=player,
+        outputs=player.outputs,
+        squash=actor.squash,
+        is_foreign=True,
+        doubt=hint,
+    )
 
 
-def _rowwise(function: Callable[[Any], Any], interface: Interface) -> Callable[[np.ndarray], np.ndarray]:
-    layout = interface.observation_layout
+def _from_function(function: Callable[[Any], Any], spec: EnvSpec, interface: Interface) -> Teacher:
+    actor = ActorOfActions(row_by_row(function, interface), Heads(interface.actions))
+    return replace(_teacher(spec, interface, actor, _CHECK_SCALING), is_portable=False)
 
-    def act(row: np.ndarray) -> np.ndarray:
-        action = function(layout.build(row) if layout else row.copy())
-        try:
-            return interface.flatten_action(action)
-        except ValueError as error:
-            raise InputError(f"The teacher must return an action that the environment takes. {error}") from None
 
-    return lambda observations: np.array([act(row) for row in observations])
+def _from_reference(path: Path, spec: EnvSpec, interface: Interface) -> Teacher:
+    block = ReferenceWeights.load(path).block(interface)
+    teacher = _teacher(spec, interface, block, _CHECK_WRAPPERS)
+    if interface.front_end:  # the block's Φ reads observations, and a student's reads features
+        return teacher
+    return replace(teacher, block=block)
+
+
+def _from_onnx(path: Path, spec: EnvSpec, interface: Interface, output: str | None, observation: np.ndarray) -> Teacher:
+    graph = read_onnx(path, output)
+    choice = f"its output {graph.output!r} was taken, and --onnx-output chooses another of {graph.other_outputs}"
+    hint = f"{_CHECK_SCALING} Also, {choice}." if graph.other_outputs and output is None else _CHECK_SCALING
+    try:
+        actor = ActorOfActions(OnnxActor(graph.data, interface), Heads(interface.actions))
+        actor.outputs(observation[None])
+    except InputError as error:
+        if not graph.other_outputs:
+            raise
+        raise InputError(f"{error}\nIn {path}, {choice}.") from None
+    return _teacher(spec, interface, actor, hint)
+
+
+def _from_sb3(path: Path, spec: EnvSpec, interface: Interface, vecnormalize: Path | None) -> Teacher:
+    actor = load_sb3_actor(path, interface, vecnormalize)
+    hint = _CHECK_WRAPPERS if vecnormalize else _CHECK_NORMALISER[actor.was_normalised]
+    history = actor.inputs.history
+    if history == 1:
+        return _teacher(spec, interface, actor, hint)
+
+    # The environment gives one frame, so the student keeps the stack in its front end.
+    front_end = FrontEnd([Reading(channel.name) for channel in interface.observations], history=history)
+    if interface.front_end not in (None, front_end):
+        raise InputError(
+            f"{path} reads a stack of {history} raw observations, and the environment has a front end that makes "
+            "other features. Remove it: the exported policy gets one that keeps the stack."
+        )
+    player = StackingPlayer(Player(actor, Heads(interface.actions)), history, len(interface.observations))
+    return Teacher(
+        spec=spec,
+        interface=replace(interface, front_end=front_end),
+        controller=player,
+        outputs=player.outputs,
+        squash=actor.squash,
+        doubt=f"{hint} Its inputs were taken for a stack of {history} observations, as VecFrameStack makes.",
+    )
 
 
 def foreign_teacher(
-    source: Path | Callable[[Any], Any], env: str | None, env_args: Mapping[str, Any] | None, vecnormalize: Path | None
+    source: Path | Callable[[Any], Any],
+    env: str | None,
+    env_args: Mapping[str, Any] | None,
+    vecnormalize: Path | None,
+    onnx_output: str | None = None,
 ) -> Teacher:
+    """The teacher in an ONNX file, a Stable-Baselines3 zip or a reference npz, or that a function stands for."""
+    kind = None
+    if isinstance(source, Path):
+        kind = refuse_other_kinds(source, ONNX, SB3_MODEL, REFERENCE)
+        check_is_file(source)
+    if vecnormalize and kind is not SB3_MODEL:
+        raise InputError("--vecnormalize goes with a Stable-Baselines3 zip. Drop it, or name such a file.")
+    if onnx_output is not None and kind is not ONNX:
+        raise InputError("--onnx-output goes with an ONNX actor. Drop it, or name such a file.")
     if not env:
         raise InputError("A policy from elsewhere does not say which environment it is for. Pass --env.")
     spec = EnvSpec.named_by_user(env, env_args)
     with Task(spec) as task:
-        interface, observation = task.interface, task.reset(seed=0)
-    heads, block = Heads(interface.actions), None
-    doubt = "check that it includes its observation normaliser and its action scaling."
+        interface = task.interface
+        observation = task.reset(seed=0)
+
     if not isinstance(source, Path):
-        actor: Actor = _ByActions(_rowwise(source, interface), heads)
-    elif source.suffix.lower() == SB3_SUFFIX:
-        actor = load_sb3_actor(source, interface)
-        if vecnormalize:
-            actor, doubt = replace(actor, scaler=load_normaliser(vecnormalize, interface)), ""
-        else:
-            doubt = _NORMALISER_DOUBTS[actor.was_normalised]
-    elif source.suffix.lower() == reference_file.SUFFIX:
-        actor = block = reference_file.ReferenceWeights.load(source).block(interface)
-        doubt = ""
+        teacher = _from_function(source, spec, interface)
+    elif kind is SB3_MODEL:
+        teacher = _from_sb3(source, spec, interface, vecnormalize)
+    elif kind is REFERENCE:
+        teacher = _from_reference(source, spec, interface)
     else:
-        actor = _ByActions(OnnxActor(read_onnx(source), len(observation)), heads)
-    player = _Player(actor, heads)
-    player.act_batch(observation[None])
-    return Teacher(
-        *(spec, interface, player, player.outputs, actor.squash),
-        block=None if interface.front_end else block,  # its Φ reads observations, and a student's reads features
-        is_foreign=True,
-        is_portable=isinstance(source, Path),
-        doubt=doubt or "check that the environment has the wrappers and arguments that it was trained with.",
-    )
+        teacher = _from_onnx(source, spec, interface, onnx_output, observation)
+    teacher.controller.act_batch(observation[None])  # one that cannot act fails here, before any worker starts
+    teacher.controller.reset()
+    return teacher

@@ -1,21 +1,32 @@
 """Reads the numbers out of a pickle without running it. Nothing that it names is imported or called."""
 
-import math
 import pickletools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 MAX_OPCODES = 1_000_000
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _EMPTY = {"EMPTY_DICT": dict, "EMPTY_LIST": list, "EMPTY_TUPLE": tuple, "EMPTY_SET": list}
-_LITERALS = {
-    *("INT", "BININT", "BININT1", "BININT2", "LONG1", "LONG4", "BINFLOAT", "BYTEARRAY8"),
-    *("SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8", "SHORT_BINBYTES", "BINBYTES", "BINBYTES8"),
+_NUMBERS = {"INT", "BININT", "BININT1", "BININT2", "LONG1", "LONG4", "BINFLOAT"}
+_TEXTS = {"SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"}
+_BYTES = {"SHORT_BINBYTES", "BINBYTES", "BINBYTES8", "BYTEARRAY8"}
+_LITERALS = _NUMBERS | _TEXTS | _BYTES
+_TAKES = {  # how many values each instruction takes from the stack
+    "TUPLE1": 1,
+    "TUPLE2": 2,
+    "TUPLE3": 3,
+    "APPEND": 1,
+    "SETITEM": 2,
+    "BUILD": 1,
+    "BINPERSID": 1,
+    "STACK_GLOBAL": 2,
+    "REDUCE": 2,
+    "NEWOBJ": 2,
+    "NEWOBJ_EX": 3,
+    "POP": 1,
 }
-_TAKES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "APPEND": 1, "SETITEM": 2, "BUILD": 1, "BINPERSID": 1}
-_TAKES |= {"STACK_GLOBAL": 2, "REDUCE": 2, "NEWOBJ": 2, "NEWOBJ_EX": 3, "POP": 1}
 _TAKES_TO_MARK = {"TUPLE", "FROZENSET", "APPENDS", "ADDITEMS", "SETITEMS", "POP_MARK"}
 _NUMBER_TYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 
@@ -28,6 +39,11 @@ class Record:
     arguments: Any = ()
     state: Any = None
     entries: dict[str, Any] = field(default_factory=dict)
+
+
+def entries_of(mapping: Any) -> dict[str, Any]:
+    """The entries of a pickled dict or OrderedDict."""
+    return mapping.entries if isinstance(mapping, Record) else mapping
 
 
 def _text(value: Any) -> str:
@@ -43,7 +59,7 @@ def _apply(opcode: str, taken: list[Any], stack: list[Any]) -> None:
         if isinstance(stack[-1], list):  # no record's items are needed
             stack[-1] += taken
     elif opcode in ("SETITEM", "SETITEMS"):
-        entries = stack[-1].entries if isinstance(stack[-1], Record) else stack[-1]
+        entries = entries_of(stack[-1])
         # Only keys of text are needed, and hashing a nest of tuples could take for ever.
         entries.update((key, value) for key, value in zip(taken[::2], taken[1::2], strict=True) if isinstance(key, str))
     elif opcode == "BUILD":
@@ -56,9 +72,14 @@ def _apply(opcode: str, taken: list[Any], stack: list[Any]) -> None:
         stack.append(Record(taken[0].name, taken[1]))
 
 
-def read_pickle(data: bytes) -> Any:
-    """Plain values as they are, and a Record for all else. A malformed pickle raises one of Python's usual errors."""
-    stack, marks, memo = list[Any](), list[int](), dict[Any, Any]()
+def read_pickle(data: bytes | BinaryIO) -> Any:
+    """A pickle's content: plain values as they are, and a Record for all else.
+
+    A stream is left at the pickle's end. A malformed pickle raises one of Python's usual errors.
+    """
+    stack: list[Any] = []
+    marks: list[int] = []
+    memo: dict[Any, Any] = {}
     for count, (operation, argument, _) in enumerate(pickletools.genops(data)):
         opcode = operation.name
         if count > MAX_OPCODES:
@@ -77,7 +98,8 @@ def read_pickle(data: bytes) -> Any:
             stack.append(memo[argument])
         elif opcode in _TAKES or opcode in _TAKES_TO_MARK:
             start = len(stack) - _TAKES[opcode] if opcode in _TAKES else marks.pop()
-            taken, stack[start:] = stack[start:], []
+            taken = stack[start:]
+            del stack[start:]
             _apply(opcode, taken, stack)
         elif opcode not in ("PROTO", "FRAME", "STOP", "READONLY_BUFFER"):
             raise ValueError(f"a pickle has the unusual instruction {opcode}")
@@ -87,6 +109,8 @@ def read_pickle(data: bytes) -> Any:
 def _view(content: Any, dtype: Record, shape: Any, is_fortran: bool) -> np.ndarray:
     if dtype.arguments[0] not in _NUMBER_TYPES or dtype.state[1] not in ("<", ">", "|"):
         raise ValueError("an array does not hold numbers")
+    if isinstance(content, Record):  # protocol 2 has no bytes, and stores them as text
+        content = content.arguments[0].encode("latin-1")
     return np.frombuffer(content, dtype.state[1] + dtype.arguments[0]).reshape(shape, order="F" if is_fortran else "C")
 
 
@@ -102,14 +126,3 @@ def numpy_array(value: Any) -> np.ndarray:
         case Record("scalar", (dtype, content)):
             return _view(content, dtype, (), False)
     raise ValueError("an array is missing")
-
-
-def torch_array(value: Any, storages: dict[str, bytes]) -> np.ndarray:
-    """The float32 tensor that torch pickled as `value`, as a view of its storage."""
-    match value:
-        case Record("_rebuild_tensor_v2", ((_, Record("FloatStorage"), str(key), *_), int(offset), shape, strides, *_)):
-            if len(shape) <= 2 and all(type(number) is int and number >= 0 for number in (offset, *shape, *strides)):
-                storage = storages[key]
-                if 4 * math.prod(shape) <= len(storage):  # NumPy checks that the strides stay inside it
-                    return np.ndarray(shape, "<f4", storage, 4 * offset, tuple(4 * stride for stride in strides))
-    raise ValueError("a weight is not a float32 vector or matrix")

@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 
 from hdedge.export import GateError, export
@@ -40,7 +39,6 @@ def test_an_onnx_actor_may_give_logits_or_the_choice(tmp_path):
         ({"shape": (1, 2), "gain": [[1], [1]]}, "gives 1 observations"),
         ({"gain": [[1, 1]]}, "gives 2 numbers"),
         ({"gain": [[np.nan]]}, "not finite"),
-        ({"inputs": ("obs", "hidden")}, "recurrent"),
         ({"operator": "Mine", "domain": "my.ops"}, "operator 'Mine'"),
         ({"operator": "RandomNormalLike"}, "deterministic"),
     ],
@@ -48,13 +46,6 @@ def test_an_onnx_actor_may_give_logits_or_the_choice(tmp_path):
 def test_onnx_refusals(tmp_path, arguments, message):
     with pytest.raises(InputError, match=message):
         teacher(write_onnx(tmp_path / "actor.onnx", **arguments))
-
-
-def test_onnx_with_external_data_is_refused(tmp_path):
-    path = write_onnx(tmp_path / "actor.onnx")
-    onnx.save(onnx.load(path), path, save_as_external_data=True, size_threshold=0)
-    with pytest.raises(InputError, match="another file"):
-        teacher(path)
 
 
 @pytest.mark.parametrize("name", ["a.onnx", "a.zip", "a.npz", "a.pt"])

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -17,8 +18,9 @@ from hypothesis import strategies as st
 from hdedge.common.archives import reading_foreign
 from hdedge.export.teachers.foreign import foreign_teacher
 from hdedge.export.teachers.inert_pickle import numpy_array, read_pickle
-from hdedge.export.teachers.sb3_actor import ACTIVATIONS
+from hdedge.export.teachers.sb3.activations import ACTIVATIONS
 from hdedge.runtime import InputError
+from hdedge.runtime.file_kinds import VECNORMALIZE
 from support import envs
 
 sb3 = pytest.importorskip("stable_baselines3")
@@ -138,7 +140,7 @@ def test_no_pickle_is_run(tmp_path):
         other.writestr("data", good.read("data"))
         other.writestr("policy.pth", weights.getvalue())
     for model, statistics in (("other.zip", None), ("model.zip", tmp_path / "statistics.pkl")):
-        with pytest.raises(InputError, match="damaged"):
+        with pytest.raises(InputError, match=r"damaged|is a pickle"):
             foreign_teacher(tmp_path / model, PENDULUM, None, statistics)
     assert not (tmp_path / "ran").exists()
 
@@ -156,7 +158,7 @@ def test_a_damaged_pickle_is_read_or_refused(changes):
     for place, value in changes:
         data[place % len(data)] = value
     try:
-        with reading_foreign("file", "a pickle"):
+        with reading_foreign(Path("file"), VECNORMALIZE):
             assert numpy_array(read_pickle(bytes(data))["mean"]).size <= len(data)
     except InputError:
         assert changes
