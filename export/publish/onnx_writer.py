@@ -19,6 +19,7 @@ from ...runtime.format.model import (
     Residual,
 )
 from ...runtime.interface.channels import Interface
+from ...runtime.interface.front_end import MAX_ELAPSED
 from ...runtime.interface.front_end_twin import FrontEndArithmetic
 from ...runtime.interface.heads import Heads
 from ...runtime.policy import Policy
@@ -30,8 +31,12 @@ OPSET = 13
 INTERFACE_KEY = "hdedge.interface"
 
 
+def _rows(name: str, width: int) -> Any:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
+
+
 class Graph:
-    """Calling it adds a node and returns the name of its output. An input is such a name, or a constant."""
+    """A graph being built. Calling it adds a node and names its output. An input is such a name, or a constant."""
 
     def __init__(self) -> None:
         self._nodes: list[Any] = []
@@ -59,12 +64,16 @@ class Graph:
         return self("Gather", value, np.array(list(indices), np.int64), axis=1)
 
     def serialise(self, observations: int, actions: int, metadata: dict[str, str], state: int = 0) -> bytes:
-        """The graph from `obs` to `actions`, and from `state` to `next_state` if it has a state of that width."""
-        ends = [
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width]) for name, width in end if width]
-            for end in ((("obs", observations), ("state", state)), (("actions", actions), ("next_state", state)))
-        ]
-        graph = helper.make_graph(self._nodes, "policy", ends[0], ends[1], self._constants)
+        """The graph from `obs` to `actions`. With a state of that width, also from `state` to `next_state`."""
+        inputs = [_rows("obs", observations)]
+        outputs = [_rows("actions", actions)]
+        if state:
+            inputs.append(_rows("state", state))
+            outputs.append(_rows("next_state", state))
+        if any(constant.name == "elapsed" for constant in self._constants):
+            # An input that is also a constant is optional, and the constant is its default.
+            inputs.append(helper.make_tensor_value_info("elapsed", TensorProto.INT64, [None, 1]))
+        graph = helper.make_graph(self._nodes, "policy", inputs, outputs, self._constants)
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="hdedge")
         helper.set_model_props(model, metadata)
@@ -74,7 +83,9 @@ class Graph:
 
 def _operator(name: str, reflected: bool = False) -> Any:
     def apply(column: "_Column", *other: Any) -> "_Column":
-        return column.node(name, *((*other, column) if reflected else (column, *other)))
+        if reflected:
+            return column.node(name, *other, column)
+        return column.node(name, column, *other)
 
     return apply
 
@@ -83,12 +94,22 @@ class _Column:
     """One value for each row of the batch. Its operators add nodes to the graph."""
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left leaves the operation to this class
-    __add__, __sub__, __mul__, __truediv__ = map(_operator, ("Add", "Sub", "Mul", "Div"))
-    __radd__, __rsub__, __rmul__ = (_operator(name, reflected=True) for name in ("Add", "Sub", "Mul"))
-    __lt__, __gt__, __neg__, __abs__ = map(_operator, ("Less", "Greater", "Neg", "Abs"))
+    __add__ = _operator("Add")
+    __sub__ = _operator("Sub")
+    __mul__ = _operator("Mul")
+    __truediv__ = _operator("Div")
+    __radd__ = _operator("Add", reflected=True)
+    __rsub__ = _operator("Sub", reflected=True)
+    __rmul__ = _operator("Mul", reflected=True)
+    __rtruediv__ = _operator("Div", reflected=True)
+    __lt__ = _operator("Less")
+    __gt__ = _operator("Greater")
+    __neg__ = _operator("Neg")
+    __abs__ = _operator("Abs")
 
     def __init__(self, graph: Graph, name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> "_Column":
         names = [each.name if isinstance(each, _Column) else each for each in inputs]
@@ -100,9 +121,14 @@ class _FrontEndGraph(FrontEndArithmetic):
 
     def __init__(self, graph: Graph, interface: Interface, zero: str) -> None:
         super().__init__(interface)
-        self._graph, self._zero, size = graph, _Column(graph, zero), self.front_end.state_size
-        before = self._split("state", size) if self.front_end.has_state else [self._zero] * size
-        self._state = self.observe(before, self._split("obs", len(interface.observations)))
+        self._graph = graph
+        self._zero = _Column(graph, zero)
+        before = [self._zero] * self.front_end.state_size
+        elapsed = None
+        if self.front_end.has_state:
+            before = self._split("state", self.front_end.state_size)
+            elapsed = self._elapsed()
+        self._state = self.observe(before, self._split("obs", len(interface.observations)), elapsed)
         self.features = self._join(self._state[: self.front_end.size])
 
     def where(self, condition: _Column, chosen: Any, otherwise: Any) -> _Column:
@@ -110,6 +136,17 @@ class _FrontEndGraph(FrontEndArithmetic):
 
     def remainder(self, value: _Column, modulus: np.float32) -> _Column:
         return value.node("Mod", value, modulus, fmod=1)
+
+    def take(self, state: Any, index: _Column) -> _Column:
+        indices = self._graph("Cast", index.name, to=TensorProto.INT64)
+        return _Column(self._graph, self._graph("GatherElements", "state", indices, axis=1))
+
+    def _elapsed(self) -> _Column:
+        """The optional input, with a value for each row even if it is left out or given once for all."""
+        graph = self._graph
+        periods = graph.clamp(graph.to_float(graph.constant(np.ones((1, 1), np.int64), "elapsed")), 1, MAX_ELAPSED)
+        rows = graph("Shape", self._zero.name)
+        return _Column(graph, graph("Expand", periods, rows))
 
     def next_state(self, actions: str) -> str:
         return self._join(self.remember(self._state, self._split(actions, len(self._actions))))
@@ -158,7 +195,8 @@ def _unit_actions(graph: Graph, block: IntegerBlock, sums: str, heads: Heads) ->
 
 
 def _corrected(graph: Graph, residual: Residual, heads: Heads, features: str, units: str, actions: str) -> str:
-    block, contract = residual.block, residual.contract
+    block = residual.block
+    contract = residual.contract
     inputs = _scaled_inputs(graph, block, graph("Concat", features, units, axis=1))
     outputs = _continuous_units(graph, block, _sums(graph, block, inputs, "residual"))
     changes = graph("MatMul", outputs, np.diag(contract.scale * heads.step)[contract.channels])
@@ -179,8 +217,13 @@ def _base_units_and_actions(graph: Graph, model: PolicyModel, heads: Heads, feat
 
 
 def to_onnx(policy: Policy) -> bytes:
-    graph, interface, model = Graph(), policy.interface, policy.model
-    heads, features, front_end, state_size = Heads(interface.actions), "obs", None, 0
+    graph = Graph()
+    interface = policy.interface
+    model = policy.model
+    heads = Heads(interface.actions)
+    features = "obs"
+    front_end = None
+    state_size = 0
     # A graph cannot refuse. This adds 0 for finite readings and NaN for others, so a clamp never hides one.
     poison = graph("ReduceSum", graph("Sub", "obs", "obs"), np.array([1], np.int64))
     if interface.front_end:
