@@ -86,6 +86,7 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
     _check_fit(target, flash, ram, "at least ")
     has_users_files = write_sources(policy, target, folder, previous)
 
+    build_failed = False
     if not (note := missing_compiler(target)):
         try:
             with_policy, _ = (build_firmware(target, folder, wiring) for wiring in WIRINGS)
@@ -93,6 +94,7 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
         except BuildError as error:
             if not has_users_files:
                 raise
+            build_failed = True
             note = f"It does not build with your files, which were kept: {error}"
             shutil.rmtree(folder / BUILD_FOLDER, ignore_errors=True)
     _check_fit(target, flash, ram, "")
@@ -101,6 +103,7 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
         warnings.warn(problem, stacklevel=2)
     return {
         "built": note is None,
+        "build_failed": build_failed,  # a compiler was there, and the user's files did not build
         "note": note,
         "flash_bytes": flash,
         "ram_bytes": ram,

@@ -5,6 +5,7 @@ from .control.loop import LoopReport, Plant, run_loop
 from .errors import CheckError, HdedgeError, InputError, NotFiniteError
 from .interface.channels import ActionChannel, Channel, Interface
 from .interface.front_end import Angle, FrontEnd, LastAction, Reading, Tilt, Velocity
+from .interface.trips import OutOfRange, Stuck
 from .policy import Policy, load_policy
 
 __all__ = [
@@ -19,9 +20,11 @@ __all__ = [
     "LastAction",
     "LoopReport",
     "NotFiniteError",
+    "OutOfRange",
     "Plant",
     "Policy",
     "Reading",
+    "Stuck",
     "Tilt",
     "Velocity",
     "load_policy",

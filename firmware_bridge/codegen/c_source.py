@@ -10,6 +10,7 @@ from ...runtime.format import policy_file
 from ...runtime.format.model import PolicyModel
 from ...runtime.interface.channels import ActionChannel, Channel
 from ...runtime.interface.front_end import KINDS
+from ...runtime.interface.trips import OutOfRange
 from ...runtime.policy import Policy
 
 KERNEL_FOLDER = Path(policy_file.__file__).parents[1] / "kernel"
@@ -40,6 +41,7 @@ extern "C" {{
 #define {NAME}_ACTIONS {action_count}
 #define {NAME}_INT_INPUTS {integer_inputs}
 #define {NAME}_PERIOD_US {period_us}UL
+#define {NAME}_TRIPS {trip_count}
 
 /* Checks the weights and runs the known-answer self-test. Call it first. Returns 0 if all is well. */
 int {name}_init(void);
@@ -49,6 +51,16 @@ void {name}_reset(void);
 
 /* One step. Returns 0, or else leaves `action` as it was: a reading is not finite, or {name}_init has not passed. */
 int {name}_act(const float *observation, float *action);
+
+/* The same, for a sample that comes `elapsed` periods after the last one: 2 if one was lost. */
+int {name}_act_after(const float *observation, float *action, uint16_t elapsed);
+
+/* Call it after a step if the motors were given another action than the policy's own. Returns as above. */
+int {name}_acted(const float *action);
+
+/* Checks the task's trips, which a step does not. If there are any, call it before each step, with the action that the
+ * motors had until now. Returns 0 if all is well. Otherwise make the robot safe, and call {name}_reset to go on. */
+int {name}_check_trips(const float *observation, const float *applied, uint16_t elapsed);
 
 /* One step from {NAME}_INT_INPUTS integers, with the arrays of policy.npz:
 {integer_input_lines}
@@ -87,20 +99,62 @@ static const uint8_t {name}_file[{size}] HDE_FLASH = {{
 static hde_policy {name}_policy;
 static int16_t {name}_work[{work_size}];
 static hde_status {name}_status = HDE_NOT_A_POLICY;
+#if HDE_TRIPS
+static hde_trip_state {name}_trip_states[{NAME}_TRIPS];
+static hde_verdict {name}_verdict;
+#endif
 
 int {name}_init(void) {{
     float observation[{NAME}_OBSERVATIONS], action[{NAME}_ACTIONS];
     {name}_status = hde_load(&{name}_policy, {name}_file, sizeof {name}_file, HDE_IN_FLASH);
     if ({name}_status == HDE_OK) {name}_status = hde_self_test(&{name}_policy, {name}_work, observation, action);
+    {name}_reset();
     return (int){name}_status;
 }}
 
 void {name}_reset(void) {{
-    if ({name}_status == HDE_OK) hde_reset(&{name}_policy, {name}_work);
+    if ({name}_status != HDE_OK) return;
+    hde_reset(&{name}_policy, {name}_work);
+#if HDE_TRIPS
+    hde_reset_trips(&{name}_policy.trips, {name}_trip_states);
+    {name}_verdict = HDE_ALL_WELL;
+#endif
 }}
 
 int {name}_act(const float *observation, float *action) {{
     return (int)({name}_status == HDE_OK ? hde_act(&{name}_policy, {name}_work, observation, action) : {name}_status);
+}}
+
+int {name}_act_after(const float *observation, float *action, uint16_t elapsed) {{
+    if ({name}_status != HDE_OK) return (int){name}_status;
+    return (int)hde_act_after(&{name}_policy, {name}_work, observation, action, elapsed);
+}}
+
+int {name}_acted(const float *action) {{
+    if ({name}_status != HDE_OK) return (int){name}_status;
+    if (!hde_all_finite(action, {NAME}_ACTIONS)) return (int)HDE_NOT_FINITE;
+#if HDE_FEATURE_KINDS
+    hde_acted(&{name}_policy, {name}_work, action);
+#endif
+    return (int)HDE_OK;
+}}
+
+int {name}_check_trips(const float *observation, const float *applied, uint16_t elapsed) {{
+    if ({name}_status != HDE_OK) return (int){name}_status;
+    if (!hde_all_finite(observation, {NAME}_OBSERVATIONS) || !hde_all_finite(applied, {NAME}_ACTIONS)) {{
+        return (int)HDE_NOT_FINITE;
+    }}
+#if HDE_TRIPS
+    if ({name}_verdict == HDE_ALL_WELL) {{
+        uint16_t channel;
+        {name}_verdict =
+            hde_check_trips(&{name}_policy.trips, {name}_trip_states, observation, applied, elapsed, &channel);
+    }}
+    return (int){name}_verdict;
+#else
+    (void)elapsed;
+    return (int)HDE_OK;
+#endif
 }}
 
 int {name}_act_int(const int16_t *inputs, int16_t *levels) {{
@@ -152,12 +206,17 @@ def _channel_lines(channels: Iterable[Channel]) -> str:
 
 
 def _stage_lines(model: PolicyModel) -> str:
-    lines, front_end = [], model.interface.front_end
+    lines = []
+    front_end = model.interface.front_end
     if front_end:
         lines.append(f"Features, with a history of {front_end.history}. Call the step once in each period:")
         lines += [f"  {comment_text(repr(feature))}" for feature in front_end.features]
+    if model.interface.trips:
+        lines.append("Trips, which only the check_trips function below looks at:")
+        lines += [f"  {comment_text(repr(trip))}" for trip in model.interface.trips]
     if model.residual:
-        block, contract = model.residual.block, model.residual.contract
+        block = model.residual.block
+        contract = model.residual.contract
         base = "the base" if model.base else "the action in the last observations"
         lines.append(f"A residual (D={block.dimensions}, {block.bits}-bit weights) corrects {base}, in unit actions:")
         lines += [
@@ -178,11 +237,17 @@ def _integer_input_lines(model: PolicyModel) -> str:
 
 def kernel_options(model: PolicyModel) -> str:
     """The definitions that leave out of the kernel what this policy does not use."""
-    features = model.interface.front_end.features if model.interface.front_end else ()
+    front_end = model.interface.front_end
+    trips = model.interface.trips
+    features = [trip.feature for trip in trips if isinstance(trip, OutOfRange)]
+    if front_end:
+        features = [*features, *front_end.features]
     options = {
         "HDE_FLOAT_WEIGHTS": any(block.bits == 32 for block in model.blocks),
         "HDE_FEATURE_KINDS": sum({1 << KINDS.index(type(feature)) for feature in features}),
+        "HDE_HISTORY": front_end is not None and front_end.history > 1,
         "HDE_RESIDUALS": model.residual is not None,
+        "HDE_TRIPS": bool(trips),
     }
     return "\n".join(f"#define {name} {value:d}" for name, value in options.items())
 
@@ -218,6 +283,7 @@ def c_sources(policy: Policy, name: str) -> dict[str, str]:
         observation_count=len(interface.observations),
         action_count=len(interface.actions),
         period_us=interface.period_us,
+        trip_count=len(interface.trips),
     )
     kernel_header, kernel = _amalgamated_kernel()
     spans = policy_file.locate_sections(policy.data)

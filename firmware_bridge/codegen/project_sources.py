@@ -4,7 +4,7 @@ import zlib
 from dataclasses import replace
 from string import Template
 
-from ...runtime.format.policy_file import split_sections
+from ...runtime.format.policy_file import locate_sections
 from ...runtime.interface.channels import ActionChannel, Channel, Interface
 from ...runtime.policy import Policy
 from ..wire.protocol import SAFE_MODES, choose_baud
@@ -15,6 +15,8 @@ from .toolchain import FIRMWARE
 _SHORTEST_TIMEOUT_US = 100_000
 _TIMEOUT_PERIODS = 3
 _OTHER_ARDUINO_UPLOAD_BYTES = 4096
+_NOT_A_SERVO = 0xFFFF
+_BLIND_SERVO = 0xFFFE  # a position servo that no reading locates
 _SAFE_MODE_NAMES = ("HDE_SAFE_UNDECLARED", "HDE_SAFE_VALUE", "HDE_SAFE_HOLD", "HDE_SAFE_OFF")
 
 
@@ -25,6 +27,21 @@ def default_timeout_us(interface: Interface) -> int:
 def safe_mode(channel: ActionChannel) -> int:
     """The channel's hde_safe_mode."""
     return SAFE_MODES.index("value" if isinstance(channel.safe, float) else channel.safe)
+
+
+def has_servos(interface: Interface) -> bool:
+    return any(action.rest is not None for action in interface.actions)
+
+
+def servo_readings(interface: Interface) -> list[int]:
+    """hde_board's `servos`: for each motor, the reading that says where it is."""
+    readings = []
+    for action, position in zip(interface.actions, interface.position_channels, strict=True):
+        if action.rest is None:
+            readings.append(_NOT_A_SERVO)
+        else:
+            readings.append(_BLIND_SERVO if position is None else position)
+    return readings
 
 
 def interface_id(interface: Interface) -> str:
@@ -58,6 +75,7 @@ def _policy_ram_settings(policy: Policy, board: Board) -> str:
 #define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
 #define HDE_ONLY_POLICY 0x{policy.checksum:08X}UL
 {kernel_options(policy.model)}
+#define HDE_SERVOS {has_servos(policy.interface):d}
 #else
 #define HDE_POLICY_RAM_BYTES {max(policy_ram_bytes(policy, board), _OTHER_ARDUINO_UPLOAD_BYTES)}
 #endif"""
@@ -93,12 +111,21 @@ def config_header(policy: Policy, board: Board) -> str:
 
 
 def data_header(policy: Policy) -> str:
-    section = split_sections(policy.data)[b"IFCE"]
-    return (
-        "/* Written by hdedge export: policy.hde, and its interface alone for a board that runs no policy. */\n"
-        f"#define HDE_INTERFACE_AT {policy.data.index(section)}\n\n"
-        f"{_array('hde_policy_file', policy.data)}\n{_array('hde_interface_section', section)}"
-    )
+    interface = policy.interface
+    spans = locate_sections(policy.data)
+    lines = [
+        "/* Written by hdedge export: policy.hde, and the parts of it that a board needs if it runs no policy. */",
+        f"#define HDE_INTERFACE_AT {spans[b'IFCE'].start}",
+    ]
+    arrays = [_array("hde_policy_file", policy.data), _array("hde_interface_section", policy.data[spans[b"IFCE"]])]
+    if has_servos(interface):
+        readings = ", ".join(f"{reading}u" for reading in servo_readings(interface))
+        lines.append(f"#define HDE_SERVO_READINGS {{{readings}}}")
+    if interface.trips:
+        lines.append(f"#define HDE_TRIPS_AT {spans[b'TRIP'].start}")
+        lines.append(f"#define HDE_TRIP_COUNT {len(interface.trips)}")
+        arrays.append(_array("hde_trip_section", policy.data[spans[b"TRIP"]]))
+    return "\n".join([*lines, "", *arrays])
 
 
 def robot_file(interface: Interface, board: Board) -> str:

@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.format.trip_section import encode_trips
 from ...runtime.interface.channels import Interface
 from ..codegen.c_source import KERNEL_FOLDER
-from ..codegen.project_sources import default_timeout_us, safe_mode
+from ..codegen.project_sources import default_timeout_us, safe_mode, servo_readings
 from ..codegen.toolchain import FIRMWARE, compile_for_host
 from ..wire.protocol import MOTOR, STATUS, Status, check_fits_link
 
-ARM_INPUT, STOP_INPUT = 1, 2
+ARM_INPUT = 1
+STOP_INPUT = 2
 
 _OnSample = ctypes.CFUNCTYPE(None)
 _LARGEST = float(np.finfo(np.float32).max)
@@ -43,13 +45,32 @@ def _library_bytes() -> bytes:
 def _load_fresh_copy() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory(prefix="hdedge-") as folder:
         Path(folder, "board.so").write_bytes(_library_bytes())
-        return ctypes.CDLL(str(Path(folder, "board.so")))
+        library = ctypes.CDLL(str(Path(folder, "board.so")))
+    library.virtual_boot.argtypes = [
+        ctypes.c_char_p,  # interface
+        ctypes.c_size_t,
+        ctypes.c_char_p,  # motors
+        ctypes.c_char_p,  # limits
+        ctypes.c_char_p,  # policy
+        ctypes.c_size_t,
+        ctypes.c_size_t,  # policy_ram_bytes
+        ctypes.c_uint32,  # timeout_us
+        ctypes.c_uint32,  # baud
+        ctypes.c_uint8,  # lockstep
+        _OnSample,
+    ]
+    library.virtual_boot.restype = ctypes.c_void_p
+    library.virtual_poll.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
+    library.virtual_poll.restype = ctypes.c_uint16
+    library.virtual_applied.restype = ctypes.POINTER(ctypes.c_float)
+    return library
 
 
 class VirtualBoard:
-    """Set `time_us`, `inputs` and `readings`, call `poll`, and read `motors`, `powered` and `status`.
+    """A board in this process. Set `time_us`, `inputs` and `readings`, call `poll`, and read `motors` and `status`.
 
-    `on_sample` runs just before the board takes the readings. With a `policy`, the board runs it.
+    `on_sample` runs just before the board takes the readings. With a `policy`, the board runs it. Its safe actions,
+    servos and trips are those of `interface`.
     """
 
     def __init__(
@@ -67,8 +88,10 @@ class VirtualBoard:
         on_sample: Callable[[], None] = lambda: None,
     ) -> None:
         check_fits_link(interface)
-        observations, actions = len(interface.observations), len(interface.actions)
-        self._library = library = _load_fresh_copy()
+        observations = len(interface.observations)
+        actions = len(interface.actions)
+        library = _load_fresh_copy()
+        self._library = library
         self.readings = np.ctypeslib.as_array((ctypes.c_float * observations).in_dll(library, "virtual_readings"))
         self.motors = np.ctypeslib.as_array((ctypes.c_float * actions).in_dll(library, "virtual_motors"))
         self.powered = np.ctypeslib.as_array((ctypes.c_bool * actions).in_dll(library, "virtual_powered"))
@@ -79,16 +102,17 @@ class VirtualBoard:
         self.idle_us = 0
         self._sent = ctypes.addressof(ctypes.c_uint8.in_dll(library, "virtual_sent"))
         self._sent_size = ctypes.c_uint32.in_dll(library, "virtual_sent_size")
-        self._on_sample, self._error = on_sample, None
+        self._on_sample = on_sample
+        self._error: BaseException | None = None
         self._status_at = 0
         self.time_us.value = time_us
 
-        pointer, size, number = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint32
-        library.virtual_boot.argtypes = [
-            *(pointer, size, pointer, pointer, pointer, size, size, number, number, ctypes.c_uint8, _OnSample)
-        ]
-        library.virtual_boot.restype = ctypes.c_void_p
-        library.virtual_poll.argtypes, library.virtual_poll.restype = [pointer, size], ctypes.c_uint16
+        # The board keeps pointers into these, and into its boot arguments.
+        self._servos = np.array(servo_readings(interface), np.uint16)
+        self._trips = encode_trips(interface)
+        ctypes.c_void_p.in_dll(library, "virtual_servos").value = self._servos.ctypes.data
+        ctypes.c_char_p.in_dll(library, "virtual_trips").value = self._trips
+        ctypes.c_uint16.in_dll(library, "virtual_trip_count").value = len(interface.trips)
         section = interface.to_bytes()
         self._boot_arguments = (
             section,
@@ -110,6 +134,11 @@ class VirtualBoard:
         self._status_at = self._library.virtual_boot(*self._boot_arguments)
         if not self._status_at:
             raise InputError("There is not enough memory for the virtual board.")
+
+    @property
+    def applied(self) -> np.ndarray:
+        """A writable view of what the board last gave each motor, where its slew limit starts. A boot ends it."""
+        return np.ctypeslib.as_array(self._library.virtual_applied(), self.motors.shape)
 
     @property
     def status(self) -> Status:

@@ -159,6 +159,13 @@ def describe_trip(status: Status, interface: Interface) -> str:
         Trip.ACTION_NOT_FINITE: f"the action '{name}' is not finite. Check what computes it",
         Trip.NEW_HOST: "a new host connected while it was armed. Use one program at a time",
         Trip.BAD_POLICY: "its flashed policy failed its checks. Export and flash it again",
+        Trip.READING_STUCK: (
+            f"the reading '{name}' stayed still while its motor was driven. "
+            "Check that sensor's plug, the motor's power, and that the joint is free"
+        ),
+        Trip.FEATURE_OUT_OF_RANGE: (
+            f"a feature made from '{name}' left its range. Put the robot right, or widen the task's trips"
+        ),
     }
     return causes.get(status.trip, f"for reason {status.trip}, which this hdedge does not know. Upgrade it")
 
@@ -173,7 +180,7 @@ def describe_refusal(result: int, state_name: str) -> str:
         RequestResult.STOP_IS_ON: "its stop input is on. Release it",
         RequestResult.NO_PERIOD: "its policy has no control period. Give the environment a `dt`, and export again",
         RequestResult.DOES_NOT_FIT: "the policy does not fit in its RAM. Flash it, or export it with a smaller --D",
-        RequestResult.OTHER_INTERFACE: "the policy has another interface or safe action than its firmware. Flash it",
+        RequestResult.OTHER_INTERFACE: "the policy has another interface, safe action or trips. Flash it",
     }
     return causes.get(result, "it does not understand the request. Export and flash its firmware again")
 

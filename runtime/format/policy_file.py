@@ -14,6 +14,7 @@ from ..interface.contract import Contract
 from ..interface.front_end import FrontEnd, LastAction
 from ..twin import Twin, checksum_of_actions, known_answer_observations
 from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
+from .trip_section import encode_trips, with_decoded_trips
 
 FORMAT_VERSION = 1
 MAGIC = b"HDE\x1a"
@@ -26,7 +27,7 @@ _SECTION = struct.Struct("<4sI")
 _BLOCK = struct.Struct("<HHHBBB3x")
 _KNOWN_ANSWER = struct.Struct("<II")
 _REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
-_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"meta")
+_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"TRIP", b"meta")
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,8 @@ def encode(model: PolicyModel) -> bytes:
     if interface.front_end:
         sections[b"FRNT"] = interface.front_end.to_bytes(*interface.names)
     sections |= _rest_sections(interface)
+    if interface.trips:
+        sections[b"TRIP"] = encode_trips(interface)
     if model.base:
         sections[b"BASE"] = _encode_block(model.base)
     if model.residual:
@@ -192,6 +195,8 @@ def decode(data: bytes) -> PolicyFile:
     meta = _decode_meta(sections.get(b"meta", b"{}"))
     layouts = Interface.layouts_from_json(meta)
     interface = _with_rests(Interface.from_bytes(sections[b"IFCE"]), sections)
+    if b"TRIP" in sections:
+        interface = with_decoded_trips(interface, sections[b"TRIP"])
     residual = None
     front_end = FrontEnd.from_bytes(sections[b"FRNT"], *interface.names) if b"FRNT" in sections else None
     if b"RESI" in sections or b"CNTR" in sections:

@@ -2,6 +2,7 @@
 
 import numbers
 import struct
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,8 +10,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ..errors import InputError, NotFiniteError
-from .front_end import FrontEnd
+from .front_end import FrontEnd, index_of_channel, locate_feature
 from .layout import ArrayLayout, Layout, layout_from_json
+from .trips import MAX_TRIPS, OutOfRange, Stuck, TripRule, trip_from_json, trip_to_json
 
 MAX_OBSERVATIONS = 4096
 MAX_ACTIONS = 256
@@ -111,6 +113,7 @@ class Interface:
     action_layout: Layout | None = field(default=None, repr=False)
     front_end: FrontEnd | None = None
     base_action_inputs: bool = False
+    trips: Sequence[TripRule] = ()  # signs of a failed robot, on which a host and a board stop it
 
     def __post_init__(self) -> None:
         for kind, channels, limit, layout in (
@@ -127,6 +130,8 @@ class Interface:
             raise InputError("The observation channels must be the readings, and then one for each base action.")
         if self.front_end is not None:
             self._check_front_end(self.front_end)
+        self._check_trips()
+        object.__setattr__(self, "trips", tuple(self.trips))
 
     def _check_front_end(self, front_end: FrontEnd) -> None:
         if not isinstance(front_end, FrontEnd):
@@ -135,6 +140,36 @@ class Interface:
         for feature in front_end.features:
             if feature.needs_period and not self.period_us:
                 raise InputError(f"{feature!r} needs a control period, and there is none. Give the environment a dt.")
+
+    def _check_trips(self) -> None:
+        trips = self.trips
+        if not isinstance(trips, tuple | list) or not all(isinstance(trip, Stuck | OutOfRange) for trip in trips):
+            raise InputError(f"Trips must be a list of Stuck(...) and OutOfRange(...), not {trips!r}.")
+        if len(trips) > MAX_TRIPS:
+            raise InputError(f"A policy takes up to {MAX_TRIPS} trips, not {len(trips)}.")
+        for trip in trips:
+            observations, actions = self.names
+            if isinstance(trip, Stuck):
+                index_of_channel(trip.channel, observations, "observation", trip)
+                index_of_channel(trip.motor, actions, "action", trip)
+            else:
+                locate_feature(trip.feature, observations, actions)
+            if not self.period_us and (isinstance(trip, Stuck) or trip.feature.needs_period):
+                raise InputError(f"{trip!r} needs a control period, and there is none. Give the environment a dt.")
+
+    @property
+    def position_channels(self) -> list[int | None]:
+        """For each position servo NAME, the index of a reading `NAME.pos` in its unit. None for any other action."""
+        return [self._position_channel(action) for action in self.actions]
+
+    def _position_channel(self, action: ActionChannel) -> int | None:
+        if action.rest is None:
+            return None
+        units = (action.unit,) if action.unit else ("", "rad", "m")  # a model's controls have no unit of their own
+        for index, channel in enumerate(self.observations):
+            if channel.name == f"{action.name}.pos" and channel.unit in units:
+                return index
+        return None
 
     @property
     def names(self) -> tuple[list[str], list[str]]:
@@ -160,7 +195,9 @@ class Interface:
         """The number of inputs that an actor reads."""
         if self.front_end:
             return self.front_end.size
-        return len(self.observations) - self.base_action_inputs * len(self.actions)
+        if self.base_action_inputs:
+            return len(self.observations) - len(self.actions)
+        return len(self.observations)
 
     def with_base_action_inputs(self) -> Self:
         """The interface of a residual whose base is outside the policy file. Its observation is a flat vector."""
@@ -284,14 +321,19 @@ class Interface:
         return {key: layout_from_json(data[key]) for key in ("observation_layout", "action_layout") if key in data}
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        data = {
             "observations": [asdict(channel) for channel in self.observations],
             "actions": [channel.to_json() for channel in self.actions],
             "period_us": self.period_us,
             **self.layouts_to_json(),
-            **({"front_end": self.front_end.to_json()} if self.front_end else {}),
-            **({"base_action_inputs": True} if self.base_action_inputs else {}),
         }
+        if self.front_end:
+            data["front_end"] = self.front_end.to_json()
+        if self.base_action_inputs:
+            data["base_action_inputs"] = True
+        if self.trips:
+            data["trips"] = [trip_to_json(trip) for trip in self.trips]
+        return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -302,6 +344,7 @@ class Interface:
             **cls.layouts_from_json(data),
             front_end=FrontEnd.from_json(data["front_end"]) if data.get("front_end") else None,
             base_action_inputs=data.get("base_action_inputs") is True,
+            trips=[trip_from_json(trip) for trip in data.get("trips", ())],
         )
 
 

@@ -18,7 +18,7 @@ LARGEST = 2.0**40  # of a reading, a setting or a feature, so that no product of
 SHORTEST_TURN = 2.0**-20
 
 _HEADER = struct.Struct("<HH")
-_RECORD = struct.Struct("<4H3f")
+FEATURE_RECORD = struct.Struct("<4H3f")  # kind, three channels, three settings
 
 
 def checked_elapsed(elapsed: Any) -> int:
@@ -28,7 +28,23 @@ def checked_elapsed(elapsed: Any) -> int:
     return int(min(float(elapsed), MAX_ELAPSED))
 
 
+def shortest_float32(value: Any) -> float:
+    """The shortest decimal of a number's float32, which equals what a policy file gives back."""
+    return float(str(np.float32(value)))
+
+
+def index_of_channel(name: str, names: Sequence[str], kind: str, user: object) -> int:
+    """Where `name` is among the observation or action channels. `user` is what needs it."""
+    if name not in names:
+        raise InputError(f"{user!r} needs an {kind} channel '{name}'. {suggest(name, names)}")
+    if names.count(name) > 1:
+        raise InputError(f"{user!r} needs '{name}', but several {kind} channels have that name.")
+    return names.index(name)
+
+
 class _Feature:
+    """What the kinds of feature share."""
+
     width: ClassVar[int] = 1  # its values in a frame
     memory: ClassVar[int] = 0  # the numbers that it keeps between steps
     needs_period: ClassVar[bool] = False
@@ -41,8 +57,7 @@ class _Feature:
             value = getattr(self, name)
             is_valid = isinstance(value, numbers.Real) and abs(float(value)) <= LARGEST
             self._require(is_valid, f"{name} must be a finite number within ±2^40")
-            # The shortest decimal of its float32, so that it equals what a policy file gives back.
-            object.__setattr__(self, name, float(str(np.float32(value))))
+            object.__setattr__(self, name, shortest_float32(value))
         self._require(0 <= getattr(self, "smoothing", 0) < 1, "smoothing must be at least 0 and below 1")
 
     @property
@@ -148,6 +163,54 @@ Feature = Reading | Angle | Velocity | Tilt | LastAction
 KINDS = (Reading, Angle, Velocity, Tilt, LastAction)  # a kind's index is its number in a policy file
 
 
+def locate_feature(feature: Feature, observations: Sequence[str], actions: Sequence[str]) -> list[int]:
+    """The indices of the feature's channels among these names."""
+    if isinstance(feature, LastAction):
+        return [index_of_channel(feature.channel, actions, "action", feature)]
+    return [index_of_channel(name, observations, "observation", feature) for name in feature.channels]
+
+
+def feature_to_record(feature: Feature, observations: Sequence[str], actions: Sequence[str]) -> bytes:
+    channels = locate_feature(feature, observations, actions)
+    channels += [0] * (3 - len(channels))
+    settings = [getattr(feature, name) for name in feature.settings]
+    settings += [0.0] * (3 - len(settings))
+    return FEATURE_RECORD.pack(KINDS.index(type(feature)), *channels, *settings)
+
+
+def feature_from_record(record: bytes, observations: Sequence[str], actions: Sequence[str]) -> Feature:
+    number, first, second, third, *settings = FEATURE_RECORD.unpack(record)
+    if number >= len(KINDS):
+        raise InputError("it has a kind of feature that this version does not know. Upgrade hdedge")
+    kind: Any = KINDS[number]
+    names = actions if kind is LastAction else observations
+    named_settings = dict(zip(kind.settings, settings, strict=False))
+    try:
+        if kind is Tilt:
+            return Tilt(gyro=names[first], accel=(names[second], names[third]), **named_settings)
+        return kind(channel=names[first], **named_settings)
+    except IndexError:
+        raise InputError("a feature reads a channel that does not exist") from None
+
+
+def feature_to_json(feature: Feature) -> dict[str, Any]:
+    data = {"kind": type(feature).__name__, **asdict(feature)}
+    if isinstance(feature, Tilt):
+        data["accel"] = list(feature.accel)
+    return data
+
+
+def feature_from_json(data: dict[str, Any]) -> Any:
+    kinds: dict[str, Any] = {kind.__name__: kind for kind in KINDS}
+    try:
+        fields = dict(data)
+        return kinds[fields.pop("kind")](**fields)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError):
+        raise InputError("The description of a feature is malformed, or from a newer hdedge.") from None
+
+
 @dataclass(frozen=True)
 class FrontEnd:
     """The features of one step make a frame. A policy reads the last `history` frames, the newest first."""
@@ -182,55 +245,28 @@ class FrontEnd:
 
     def locate(self, observations: Sequence[str], actions: Sequence[str]) -> list[list[int]]:
         """The indices of each feature's channels among these names."""
-        located = []
-        for feature in self.features:
-            kind, names = ("action", actions) if isinstance(feature, LastAction) else ("observation", observations)
-            for name in feature.channels:
-                if name not in names:
-                    raise InputError(f"{feature!r} needs an {kind} channel '{name}'. {suggest(name, names)}")
-                if names.count(name) > 1:
-                    raise InputError(f"{feature!r} needs '{name}', but several {kind} channels have that name.")
-            located.append([names.index(name) for name in feature.channels])
-        return located
+        return [locate_feature(feature, observations, actions) for feature in self.features]
 
     def to_bytes(self, observations: Sequence[str], actions: Sequence[str]) -> bytes:
         """The FRNT section of a policy file."""
-        data = _HEADER.pack(len(self.features), self.history)
-        for feature, indices in zip(self.features, self.locate(observations, actions), strict=True):
-            settings = [getattr(feature, name) for name in feature.settings]
-            data += _RECORD.pack(KINDS.index(type(feature)), *[*indices, 0, 0][:3], *[*settings, 0, 0, 0][:3])
-        return data
+        records = [feature_to_record(feature, observations, actions) for feature in self.features]
+        return _HEADER.pack(len(records), self.history) + b"".join(records)
 
     @classmethod
     def from_bytes(cls, data: bytes, observations: Sequence[str], actions: Sequence[str]) -> Self:
         count, history = _HEADER.unpack_from(data.ljust(_HEADER.size))
-        if len(data) != _HEADER.size + count * _RECORD.size:
+        size = FEATURE_RECORD.size
+        if len(data) != _HEADER.size + count * size:
             raise InputError("its front end is malformed")
-        features = []
-        for number, first, second, third, *settings in _RECORD.iter_unpack(data[_HEADER.size :]):
-            if number >= len(KINDS):
-                raise InputError("it has a kind of feature that this version does not know. Upgrade hdedge")
-            kind: Any = KINDS[number]
-            names = actions if kind is LastAction else observations
-            if max((first, second, third) if kind is Tilt else (first,)) >= len(names):
-                raise InputError("its front end reads a channel that does not exist")
-            channels: list[Any] = [names[first], (names[second], names[third])] if kind is Tilt else [names[first]]
-            features.append(kind(*channels, *settings[: len(kind.settings)]))
-        return cls(features, history)
+        records = [data[at : at + size] for at in range(_HEADER.size, len(data), size)]
+        return cls([feature_from_record(record, observations, actions) for record in records], history)
 
     def to_json(self) -> dict[str, Any]:
-        features = [{"kind": type(feature).__name__, **asdict(feature)} for feature in self.features]
-        listed = [each | {"accel": list(each["accel"])} if "accel" in each else each for each in features]
-        return {"features": listed, "history": self.history}
+        return {"features": [feature_to_json(feature) for feature in self.features], "history": self.history}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        kinds: dict[str, Any] = {kind.__name__: kind for kind in KINDS}
         try:
-            features = [
-                kinds[each["kind"]](**{key: value for key, value in each.items() if key != "kind"})
-                for each in data["features"]
-            ]
-            return cls(features, data["history"])
+            return cls([feature_from_json(feature) for feature in data["features"]], data["history"])
         except (KeyError, TypeError):
             raise InputError("The description of the front end is malformed, or from a newer hdedge.") from None

@@ -15,7 +15,9 @@
  *     HDE_FLOAT_WEIGHTS=0  leave out float32 weights, to save flash; such a policy is then HDE_UNSUPPORTED
  *     HDE_FEATURE_KINDS=N  keep only the kinds of feature whose bits are set in N. 0 leaves out the front end
  *     HDE_HISTORY=0        leave out the history; a front end with more than one frame is then HDE_UNSUPPORTED
- *     HDE_RESIDUALS=0      leave out the residual. It and HDE_FEATURE_KINDS change hde_policy: define them everywhere
+ *     HDE_RESIDUALS=0      leave out the residual
+ *     HDE_TRIPS=0          leave out the trips. This, the last and HDE_FEATURE_KINDS change hde_policy, so define them
+ *                          for every file
  *     HDE_ONLY_POLICY=CRC  accept only the file with this checksum, from flash, and leave out the checks of its content
  *     HDE_DETECT_VECTORS   ask the processor at run time for AVX2 on x86-64, or for NEON on 32-bit Arm Linux
  *     HDE_PLAIN_C          leave out the tuned paths, which GCC and Clang otherwise choose by the target
@@ -49,6 +51,9 @@
 #ifndef HDE_HISTORY
 #define HDE_HISTORY 1
 #endif
+#ifndef HDE_TRIPS
+#define HDE_TRIPS 1
+#endif
 #ifndef HDE_RESIDUALS
 #define HDE_RESIDUALS 1
 #endif
@@ -65,6 +70,8 @@ extern "C" {
 #define HDE_MAX_CHOICES 256
 #define HDE_MAX_OUTPUTS 4096
 #define HDE_MAX_DIMENSIONS 8192
+#define HDE_MAX_TRIPS 512
+#define HDE_TRIP_RECORD_BYTES 32
 #define HDE_FULL_SCALE 16384 /* the level of a continuous action at its upper bound */
 
 typedef enum {
@@ -99,6 +106,23 @@ typedef struct {
     uint8_t weight_bytes, phase_shift, squash, uses_vectors;
 } hde_block;
 
+/* The trips that a task declares, as the records of a TRIP section. */
+typedef struct {
+    const uint8_t *records;
+    uint32_t period_us;
+    uint16_t count;
+    uint8_t memory; /* hde_memory */
+} hde_trips;
+
+/* What one trip keeps between steps. It is private. */
+typedef struct {
+    uint32_t driven_periods;
+    int16_t memory[4];
+    uint8_t started;
+} hde_trip_state;
+
+typedef enum { HDE_ALL_WELL = 0, HDE_READING_STUCK, HDE_FEATURE_OUT_OF_RANGE } hde_verdict;
+
 typedef struct {
     const uint8_t *file;
     uint32_t size;
@@ -110,6 +134,9 @@ typedef struct {
     uint8_t memory;     /* hde_memory */
     const uint8_t *interface; /* the payload of the IFCE section */
     uint32_t interface_size;
+#if HDE_TRIPS
+    hde_trips trips; /* hde_act does not check them: pass them to hde_check_trips */
+#endif
     /* The rest is private. */
     const uint8_t *ranges, *known_answer;
     hde_block base; /* with 0 dimensions if the base is outside the file */
@@ -117,6 +144,7 @@ typedef struct {
     const uint8_t *front_end; /* NULL if there is none */
     const uint8_t *rests;     /* NULL if no rest pose is a first last-action */
     uint16_t state_size;      /* the floats at the start of `work` */
+    uint8_t measures_time;    /* whether it has a velocity or a tilt */
 #endif
 #if HDE_RESIDUALS
     const uint8_t *contract; /* NULL if there is no residual */
@@ -150,6 +178,16 @@ HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const fl
 
 /* Call it after hde_act if another action was sent than the policy's own. The action must be finite. */
 HDE_API void hde_acted(const hde_policy *policy, int16_t *work, const float *action);
+#endif
+
+#if HDE_TRIPS
+/* `states` has one element for each trip. Reset them each time that the robot is armed. */
+HDE_API void hde_reset_trips(const hde_trips *trips, hde_trip_state *states);
+
+/* Call it on each sample, before acting on it. The readings must be finite, and `applied` is what the motors had until
+ * now. Unless all is well, make the robot safe: `channel` is then the reading at fault. */
+HDE_API hde_verdict hde_check_trips(const hde_trips *trips, hde_trip_state *states, const float *observation,
+                                    const float *applied, uint16_t elapsed, uint16_t *channel);
 #endif
 
 /* Runs the file's known-answer test, with `observation` and `action` as scratch, and then resets `work`. */

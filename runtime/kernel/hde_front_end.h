@@ -4,7 +4,6 @@
 
 #include "hde_bytes.h"
 
-#if HDE_FEATURE_KINDS
 #define HDE_FRONT_END_HEADER_BYTES 4
 #define HDE_FEATURE_RECORD_BYTES 20
 #define HDE_LARGEST_BITS 0x53800000UL /* 2^40: no reading, setting or feature is larger, so nothing overflows */
@@ -18,12 +17,6 @@ typedef struct {
     float settings[3];
 } hde_feature;
 
-static inline uint16_t hde_feature_records(const hde_policy *policy) {
-    return hde_u16(policy->memory, policy->front_end);
-}
-
-static inline uint16_t hde_history(const hde_policy *policy) { return hde_u16(policy->memory, policy->front_end + 2); }
-
 static inline void hde_parse_feature(uint8_t memory, const uint8_t *record, hde_feature *feature) {
     uint8_t i;
     feature->kind = hde_u16(memory, record);
@@ -32,6 +25,13 @@ static inline void hde_parse_feature(uint8_t memory, const uint8_t *record, hde_
         feature->settings[i] = hde_f32(memory, record + 8 + 4 * i);
     }
 }
+
+#if HDE_FEATURE_KINDS
+static inline uint16_t hde_feature_records(const hde_policy *policy) {
+    return hde_u16(policy->memory, policy->front_end);
+}
+
+static inline uint16_t hde_history(const hde_policy *policy) { return hde_u16(policy->memory, policy->front_end + 2); }
 
 static inline void hde_read_feature(const hde_policy *policy, uint16_t index, hde_feature *feature) {
     const uint8_t *records = policy->front_end + HDE_FRONT_END_HEADER_BYTES;

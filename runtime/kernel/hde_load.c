@@ -1,6 +1,6 @@
 /* Checks a policy file and finds its arrays. Nothing in the file is trusted. */
 #include "hde_block.h"
-#include "hde_front_end.h"
+#include "hde_trips.h"
 
 #define HDE_TAG(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
 #define HDE_FILE_HEADER_BYTES 12
@@ -22,6 +22,9 @@ enum {
 #if HDE_RESIDUALS
     HDE_RESIDUAL_SECTION,
     HDE_CONTRACT_SECTION,
+#endif
+#if HDE_TRIPS
+    HDE_TRIP_SECTION,
 #endif
     HDE_SECTION_COUNT
 };
@@ -72,6 +75,9 @@ static int hde_section_slot(uint32_t tag) {
 #if HDE_RESIDUALS
     if (tag == HDE_TAG('R', 'E', 'S', 'I')) return HDE_RESIDUAL_SECTION;
     if (tag == HDE_TAG('C', 'N', 'T', 'R')) return HDE_CONTRACT_SECTION;
+#endif
+#if HDE_TRIPS
+    if (tag == HDE_TAG('T', 'R', 'I', 'P')) return HDE_TRIP_SECTION;
 #endif
     return -1;
 }
@@ -275,6 +281,7 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
     uint16_t count, history, i, frame = 0, kept = 0;
     policy->front_end = section->payload;
     policy->state_size = 0;
+    policy->measures_time = 0;
     if (!section->payload) return HDE_OK;
     if (HDE_FAULT(section->size < HDE_FRONT_END_HEADER_BYTES)) return HDE_MALFORMED;
     count = hde_feature_records(policy);
@@ -289,6 +296,7 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
         hde_read_feature(policy, i, &feature);
         if (HDE_FAULT(feature.kind >= HDE_FEATURE_KIND_COUNT || !HDE_HAS_KIND(feature.kind))) return HDE_UNSUPPORTED;
         if (HDE_FAULT(!hde_feature_is_valid(policy, &feature))) return HDE_MALFORMED;
+        if (feature.kind == HDE_VELOCITY || feature.kind == HDE_TILT) policy->measures_time = 1;
         frame = (uint16_t)(frame + hde_feature_width(feature.kind));
         kept = (uint16_t)(kept + hde_feature_memory(feature.kind));
     }
@@ -321,6 +329,47 @@ static hde_status hde_read_residual(hde_policy *policy, const hde_section *block
                      !hde_contract_is_valid(policy, contract))
                ? HDE_MALFORMED
                : HDE_OK;
+}
+#endif
+
+#if HDE_TRIPS
+static hde_status hde_check_trip(const hde_policy *policy, const hde_trip_rule *trip) {
+    const hde_feature *watched = &trip->watched;
+    if (!hde_is_finite(trip->low) || !hde_is_finite(trip->high) || trip->high < trip->low) return HDE_MALFORMED;
+    if (watched->kind == HDE_STUCK_MOTOR || watched->kind == HDE_STUCK_SERVO) {
+        if (watched->channels[0] >= policy->observations || watched->channels[1] >= policy->actions) {
+            return HDE_MALFORMED;
+        }
+        if (!hde_is_finite(watched->settings[0]) || watched->settings[0] < 0) return HDE_MALFORMED;
+        return trip->periods && trip->periods <= UINT32_MAX - UINT16_MAX ? HDE_OK : HDE_MALFORMED;
+    }
+#if HDE_FEATURE_KINDS
+    if (watched->kind == HDE_READING || watched->kind == HDE_VELOCITY || watched->kind == HDE_TILT) {
+        if (!HDE_HAS_KIND(watched->kind)) return HDE_UNSUPPORTED;
+        return hde_feature_is_valid(policy, watched) ? HDE_OK : HDE_MALFORMED;
+    }
+#endif
+    return HDE_UNSUPPORTED;
+}
+
+static hde_status hde_read_trips(hde_policy *policy, const hde_section *section) {
+    hde_trips *trips = &policy->trips;
+    hde_status status = HDE_OK;
+    uint16_t i;
+    if (HDE_FAULT(section->payload && !section->size)) return HDE_MALFORMED;
+    if (HDE_FAULT(section->size % HDE_TRIP_RECORD_BYTES || section->size / HDE_TRIP_RECORD_BYTES > HDE_MAX_TRIPS)) {
+        return HDE_MALFORMED;
+    }
+    trips->records = section->payload;
+    trips->period_us = policy->period_us;
+    trips->count = (uint16_t)(section->size / HDE_TRIP_RECORD_BYTES);
+    trips->memory = policy->memory;
+    for (i = 0; HDE_TAKES_ANY_POLICY && i < trips->count && status == HDE_OK; i++) {
+        hde_trip_rule trip;
+        hde_read_trip(trips, i, &trip);
+        status = hde_check_trip(policy, &trip);
+    }
+    return status;
 }
 #endif
 
@@ -373,6 +422,9 @@ HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t si
     if ((status = hde_find_sections(policy, sections)) != HDE_OK) return status;
     if (!(outputs = hde_read_interface(policy, &sections[HDE_INTERFACE_SECTION]))) return HDE_MALFORMED;
     if ((status = hde_read_stages(policy, sections, outputs)) != HDE_OK) return status;
+#if HDE_TRIPS
+    if ((status = hde_read_trips(policy, &sections[HDE_TRIP_SECTION])) != HDE_OK) return status;
+#endif
 
     policy->ranges = sections[HDE_RANGE_SECTION].payload;
     policy->known_answer = sections[HDE_TEST_SECTION].payload;

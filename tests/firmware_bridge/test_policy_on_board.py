@@ -11,7 +11,7 @@ from hdedge.firmware_bridge import monitor, upload_policy
 from hdedge.firmware_bridge.host.upload import send_policy
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.virtual.board import ARM_INPUT, STOP_INPUT
-from hdedge.firmware_bridge.wire.protocol import NUMBER, Message, Outcome, State, Trip
+from hdedge.firmware_bridge.wire.protocol import NUMBER, Message, RequestResult, State, Trip
 from hdedge.runtime import Channel, CheckError, InputError
 from hdedge.runtime.format.policy_file import join_sections, split_sections
 from support.boards import SAFE, Rig, floats, robot_interface, served, wait_until
@@ -57,7 +57,7 @@ def boards_action(port):
 
 def test_it_runs_alone_while_its_arm_input_is_on(rig, policy):
     switch(rig, 0)
-    assert rig.request(Message.ARM) == Outcome.WRONG_WIRING and rig.motors == [SAFE, SAFE]
+    assert rig.request(Message.ARM) == RequestResult.WRONG_WIRING and rig.motors == [SAFE, SAFE]
     switch(rig, ARM_INPUT, 1_000_000)
     assert rig.status.state == State.ARMED and rig.motors == policy.act(READING).tolist()
     switch(rig, 0, 1000)
@@ -95,13 +95,13 @@ def test_hil_never_calls_the_motor_callback(rig, policy):
     calls = rig.board.drive_calls.value
     rig.request(Message.BEGIN_HIL, NUMBER.pack(0))
     for inputs in (0, ARM_INPUT, ARM_INPUT | STOP_INPUT, 0):
-        assert rig.request(Message.STEP, READING.tobytes()) == Outcome.DONE
+        assert rig.request(Message.STEP, READING.tobytes()) == RequestResult.DONE
         assert rig.body == policy.act(READING).tobytes()
         switch(rig, inputs)
     rig.advance(500_000)
     assert (rig.status.state, rig.status.trip) == (State.TRIPPED, Trip.SILENCE)
     rig.request(Message.BEGIN_HIL, NUMBER.pack(0))
-    assert rig.request(Message.STEP, floats(0, 0, math.nan, 0)) == Outcome.WRONG_STATE
+    assert rig.request(Message.STEP, floats(0, 0, math.nan, 0)) == RequestResult.WRONG_STATE
     assert rig.board.drive_calls.value == calls
 
 
@@ -111,8 +111,8 @@ def test_after_hil_it_runs_alone_and_then_refuses_hil_and_uploads(rig, policy):
     switch(rig, 0)
     switch(rig, ARM_INPUT)
     for request in (Message.BEGIN_HIL, Message.UPLOAD, Message.ACTIVATE):
-        assert rig.request(request, NUMBER.pack(0)) == Outcome.WRONG_STATE
-    assert rig.request(Message.STEP, floats(0, 0, 0, 0)) == Outcome.WRONG_STATE
+        assert rig.request(request, NUMBER.pack(0)) == RequestResult.WRONG_STATE
+    assert rig.request(Message.STEP, floats(0, 0, 0, 0)) == RequestResult.WRONG_STATE
     rig.advance(20_000)
     assert rig.motors == policy.act(READING).tolist()
 

@@ -9,7 +9,7 @@ import pytest
 from hdedge.firmware_bridge.virtual.board import STOP_INPUT, VirtualBoard
 from hdedge.firmware_bridge.virtual.faults import Faults, FaultyLine
 from hdedge.firmware_bridge.wire.frames import FrameReader
-from hdedge.firmware_bridge.wire.protocol import BODY_AT, HEADER, NUMBER, Message, Outcome, State, Trip
+from hdedge.firmware_bridge.wire.protocol import BODY_AT, HEADER, NUMBER, Message, RequestResult, State, Trip
 from support.boards import SAFE, Rig, floats, robot_interface, with_safe
 from support.models import plain_interface
 
@@ -18,7 +18,7 @@ PERIOD, TIMEOUT = 10_000, 100_000
 
 def driving(*args, **options):
     rig = Rig(*args, **options)
-    assert rig.request(Message.ARM) == Outcome.DONE
+    assert rig.request(Message.ARM) == RequestResult.DONE
     rig.step(0.5, -0.5)
     assert rig.motors == [0.5, -0.5]
     return rig
@@ -52,12 +52,12 @@ def test_the_safe_action_is_a_value_a_hold_or_power_off():
 
 def test_without_a_safe_action_it_does_not_arm_and_cuts_the_power():
     rig = Rig(with_safe(plain_interface(), SAFE, None))
-    assert rig.request(Message.ARM) == Outcome.NO_SAFE_ACTION
+    assert rig.request(Message.ARM) == RequestResult.NO_SAFE_ACTION
     assert rig.status.state == State.DISARMED and rig.board.powered.tolist() == [True, False]
 
 
 def test_without_a_period_it_does_not_arm():
-    assert Rig(robot_interface(period_us=0)).request(Message.ARM) == Outcome.NO_PERIOD
+    assert Rig(robot_interface(period_us=0)).request(Message.ARM) == RequestResult.NO_PERIOD
 
 
 @pytest.mark.parametrize("start_us", [0, 2**31 - 60_000, 2**32 - 60_000])
@@ -87,7 +87,7 @@ def test_a_trip_latches_until_the_host_arms_again():
     rig = driving()
     rig.advance(TIMEOUT)
     rig.command(rig.samples[-1][0], 1, 1)
-    assert rig.request(Message.RESUME) == rig.request(Message.PAUSE) == Outcome.WRONG_STATE
+    assert rig.request(Message.RESUME) == rig.request(Message.PAUSE) == RequestResult.WRONG_STATE
     rig.request(Message.DISARM)
     rig.connection += 1
     rig.request(Message.HELLO)
@@ -118,13 +118,13 @@ def test_a_pause_is_safe_and_is_not_a_trip():
     rig.advance(10 * TIMEOUT)
     assert rig.status.state == State.PAUSED and rig.motors == [SAFE, SAFE]
     rig.board.readings[0] = 0
-    assert rig.request(Message.RESUME) == Outcome.DONE
+    assert rig.request(Message.RESUME) == RequestResult.DONE
     rig.step(1, 1)
     assert rig.motors == [1, 1]
 
 
 def test_resume_does_not_arm_a_disarmed_board():
-    assert Rig().request(Message.RESUME) == Outcome.WRONG_STATE
+    assert Rig().request(Message.RESUME) == RequestResult.WRONG_STATE
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_the_stop_input_trips_it_between_ticks_and_blocks_arming(paused):
     rig.board.inputs.value = STOP_INPUT
     rig.jump(1)
     assert_tripped(rig, Trip.STOP_INPUT)
-    assert rig.request(Message.ARM) == Outcome.STOP_IS_ON
+    assert rig.request(Message.ARM) == RequestResult.STOP_IS_ON
     rig.board.inputs.value = 0
     rig.advance(TIMEOUT)
     assert_tripped(rig, Trip.STOP_INPUT)
@@ -238,8 +238,8 @@ def test_another_connection_cannot_command_it_and_a_new_host_trips_it():
 
 def test_unknown_and_malformed_requests_are_refused():
     rig = Rig()
-    assert rig.request(0x7F) == rig.request(Message.ARM, b"more") == Outcome.BAD_REQUEST
-    assert rig.request(Message.BEGIN_HIL, NUMBER.pack(0)) == Outcome.WRONG_WIRING
+    assert rig.request(0x7F) == rig.request(Message.ARM, b"more") == RequestResult.BAD_REQUEST
+    assert rig.request(Message.BEGIN_HIL, NUMBER.pack(0)) == RequestResult.WRONG_WIRING
     assert rig.status.state == State.DISARMED
 
 

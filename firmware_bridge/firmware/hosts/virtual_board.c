@@ -16,6 +16,14 @@ uint8_t virtual_powered[HDE_MAX_ACTIONS];
 uint32_t virtual_drive_calls;
 static void (*before_sensing)(void);
 
+/* Python sets these before a boot. They have the meanings of hde_board's servos, trips and trip_count. */
+const uint16_t *virtual_servos;
+const uint8_t *virtual_trips;
+uint16_t virtual_trip_count;
+
+/* What the board last gave each motor. The address changes with each boot. */
+float *virtual_applied(void) { return link.applied; }
+
 static uint32_t micros(void) { return virtual_time_us; }
 
 static uint8_t inputs(void) { return virtual_inputs; }
@@ -57,6 +65,7 @@ const hde_link_status *virtual_boot(const uint8_t *interface, size_t interface_s
     free(board->received);
     free(board->sending);
     free(board->policy_ram);
+    free(board->trip_states);
     memset(&link, 0, sizeof link);
     *board = (hde_board){
         .micros = micros, .read = read_byte, .write = write_bytes, .inputs = inputs, .sense = sense, .drive = drive,
@@ -67,8 +76,12 @@ const hde_link_status *virtual_boot(const uint8_t *interface, size_t interface_s
         .policy = policy, .policy_size = policy_size,
         .policy_ram = malloc(policy_ram_bytes ? policy_ram_bytes : 1), .policy_ram_bytes = policy_ram_bytes,
         .timeout_us = timeout_us, .baud = baud, .lockstep = lockstep,
+        .servos = virtual_servos, .trips = virtual_trips, .trip_count = virtual_trip_count,
+        .trip_states = malloc(virtual_trip_count ? virtual_trip_count * sizeof(hde_trip_state) : 1),
     };
-    if (!board->observation || !board->received || !board->sending || !board->policy_ram) return NULL;
+    if (!board->observation || !board->received || !board->sending || !board->policy_ram || !board->trip_states) {
+        return NULL;
+    }
     before_sensing = on_sample;
     hde_link_start(&link);
     return &link.status;

@@ -3,6 +3,7 @@
 
 #define HDE_IDLE_PERIOD_US 10000UL /* how often a board with no control period samples */
 #define HDE_LONGEST_SLEEP_US 1000  /* keeps the inputs and the timeout under watch */
+#define HDE_TICK_SLACK_PARTS 8     /* a sample is on time within this part of a period */
 
 void hde_link_start(hde_link *link) {
     const hde_board *board = &link->board;
@@ -20,22 +21,33 @@ void hde_link_start(hde_link *link) {
     link->due = link->arm_input_on_at = board->micros();
 }
 
+/* The nearest whole number, and at least 1. */
+static uint16_t hde_periods_since_sample(const hde_link *link) {
+    const uint32_t period_us = link->period_us;
+    uint32_t gap = link->now - link->status.time_us;
+    uint16_t periods = 1;
+    if (link->board.lockstep) return 1;
+    for (; (int32_t)gap >= (int32_t)(period_us + period_us / 2) && periods < UINT16_MAX; gap -= period_us) periods++;
+    return periods;
+}
+
 static void hde_tick(hde_link *link) {
+    const uint16_t elapsed = hde_periods_since_sample(link);
     if (link->awaits_command) link->status.missed++;
     link->step_is_due = 0;
     link->sample_number++;
     link->status.time_us = link->board.micros();
     memset(link->board.observation, 0xFF, 4u * link->observations); /* NaN */
     link->board.sense(link->board.observation);
-    hde_check_readings(link);
-    if (link->status.state != HDE_ARMED) {
-        hde_apply_safe_action(link);
-    } else if (!link->has_policy) {
-        link->awaits_command = link->owes_sample = 1;
-    } else if (hde_act(&link->policy, link->work, link->board.observation, link->action) == HDE_OK) {
-        hde_apply_action(link);
-    } else {
-        hde_trip(link, HDE_TRIP_READING_NOT_FINITE, 0);
+    if (link->status.state != HDE_ARMED) hde_apply_safe_action(link);
+    hde_find_servos(link);
+    hde_check_readings(link, elapsed);
+    if (link->status.state == HDE_ARMED) {
+        if (link->has_policy) {
+            hde_run_policy(link, elapsed);
+        } else {
+            link->awaits_command = link->owes_sample = 1;
+        }
     }
     if (link->watched) link->owes_sample = 1;
 }
@@ -54,6 +66,17 @@ static void hde_keep_time(hde_link *link) {
     link->status.lateness_us = late > UINT16_MAX ? UINT16_MAX : (uint16_t)late;
     for (; late >= link->period_us; late -= link->period_us) link->status.missed += is_armed;
     link->due = link->now - late + link->period_us;
+    if (is_armed && late > link->period_us / HDE_TICK_SLACK_PARTS && hde_policy_measures_time(link)) {
+        /* Time counts in whole periods, so a sample between two ticks would give a wrong velocity, and so would the
+         * next. Wait for the next tick. If that is late too, take the sample and move the grid to it. */
+        if (!link->has_waited) {
+            link->has_waited = 1;
+            link->status.missed++;
+            return;
+        }
+        link->due = link->now + link->period_us;
+    }
+    link->has_waited = 0;
     if (!link->in_hil) hde_tick(link);
 }
 

@@ -21,6 +21,10 @@
 extern "C" {
 #endif
 
+#ifndef HDE_SERVOS
+#define HDE_SERVOS 1 /* 0 leaves out the code for position servos */
+#endif
+
 #define HDE_PROTOCOL_VERSION 1
 #define HDE_HEADER_BYTES 7
 #define HDE_STATUS_BYTES 20
@@ -44,14 +48,16 @@ enum {
     HDE_TRIP_STOP_INPUT,
     HDE_TRIP_ACTION_NOT_FINITE,
     HDE_TRIP_NEW_HOST,
-    HDE_TRIP_BAD_POLICY
+    HDE_TRIP_BAD_POLICY,
+    HDE_TRIP_READING_STUCK,
+    HDE_TRIP_FEATURE_OUT_OF_RANGE
 };
 
 enum { HDE_ARM_INPUT = 1, HDE_STOP_INPUT = 2 };
 
 typedef struct {
     uint32_t safe_mode; /* hde_safe_mode. The board does not arm while one is HDE_SAFE_UNDECLARED */
-    float safe_value;   /* within the action's bounds. In every mode, where the slew limit starts from */
+    float safe_value;   /* within the action's bounds. Where the slew limit starts, unless a servo is read */
     float slew;         /* the largest change in one control period, or 0 for no limit */
 } hde_motor;
 
@@ -60,6 +66,10 @@ typedef struct {
 } hde_limits;
 
 #define HDE_NO_LIMITS {-3.4028234e38f, 3.4028234e38f}
+
+/* In hde_board's `servos`, in the place of the reading that says where a position servo is. */
+#define HDE_NOT_A_SERVO 0xFFFFu
+#define HDE_BLIND_SERVO 0xFFFEu
 
 /* No callback may wait. */
 typedef struct {
@@ -85,6 +95,11 @@ typedef struct {
     uint32_t timeout_us; /* of silence from the host, below 2^31 */
     uint32_t baud;       /* only reported. 0 if the line has none */
     uint8_t lockstep;    /* for simulations: while armed, time advances with each command */
+
+    const uint16_t *servos;      /* HDE_FLASH, one for each action, or NULL if none is a position servo */
+    const uint8_t *trips;        /* HDE_FLASH, a policy file's TRIP section, or NULL. A policy may have no others */
+    hde_trip_state *trip_states; /* one for each trip */
+    uint16_t trip_count;
 } hde_board;
 
 /* Sent as it lies in memory. */
@@ -107,9 +122,10 @@ typedef struct {
     float *action, *applied;
     uint16_t observations, actions, sample_number, request_number;
     uint8_t request, owes_reply, owes_sample, awaits_command, step_is_due, watched, in_hil, has_policy, may_arm;
+    uint8_t is_driving, has_driven, has_waited;
     uint16_t sent;
     hde_board board;
-    uint32_t connection, arm_input_on_at;
+    uint32_t connection, arm_input_on_at, approach_left_us;
     size_t describe_at;
     hde_frame_reader reader;
     hde_frame_writer writer;

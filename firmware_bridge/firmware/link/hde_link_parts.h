@@ -57,11 +57,14 @@ void hde_begin_episode(hde_link *link, uint32_t timeout_us);
 uint8_t hde_arm(hde_link *link);
 void hde_apply_safe_action(hde_link *link);
 void hde_apply_action(hde_link *link);
-void hde_check_readings(hde_link *link);
+void hde_find_servos(hde_link *link);
+void hde_check_readings(hde_link *link, uint16_t elapsed);
 void hde_check_inputs(hde_link *link);
 
 /* hde_onboard.c: the policy on the board. */
 void hde_use_flashed_policy(hde_link *link);
+void hde_run_policy(hde_link *link, uint16_t elapsed);
+uint8_t hde_policy_measures_time(const hde_link *link);
 uint8_t hde_serve_policy_request(hde_link *link, const uint8_t *payload, uint16_t size);
 
 /* hde_messages.c */

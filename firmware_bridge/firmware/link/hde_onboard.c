@@ -1,5 +1,19 @@
-/* The policy on the board: loading it, replacing it with an upload, and answering a HIL test. */
+/* The policy on the board: loading it, running it, replacing it with an upload, and answering a HIL test. */
 #include "hde_link_parts.h"
+
+/* The board checks its own trips, whichever policy runs. So a policy that has others would lose them. */
+static uint8_t hde_has_other_trips(const hde_link *link) {
+#if HDE_TRIPS && HDE_TAKES_ANY_POLICY
+    const hde_trips *trips = &link->policy.trips;
+    size_t at;
+    if (trips->count && trips->count != link->board.trip_count) return 1;
+    for (at = 0; at < (size_t)trips->count * HDE_TRIP_RECORD_BYTES; at++) {
+        if (hde_u8(trips->memory, trips->records + at) != hde_u8(HDE_IN_FLASH, link->board.trips + at)) return 1;
+    }
+#endif
+    (void)link;
+    return 0;
+}
 
 /* An uploaded file takes the first `file_bytes` of the policy's RAM, and the work area follows it. */
 static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, size_t file_bytes) {
@@ -10,6 +24,7 @@ static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, 
                        hde_compare_with_flash(policy->interface, link->board.interface, link->board.interface_size))) {
         return HDE_OTHER_INTERFACE;
     }
+    if (hde_has_other_trips(link)) return HDE_OTHER_INTERFACE;
     if (policy->work_size > (link->board.policy_ram_bytes - file_bytes) / 2) return HDE_DOES_NOT_FIT;
     link->work = link->board.policy_ram + file_bytes / 2;
     status = hde_self_test(policy, link->work, link->board.observation, link->action);
@@ -19,6 +34,26 @@ static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, 
 void hde_use_flashed_policy(hde_link *link) {
     link->has_policy = hde_use_policy(link, link->board.policy, link->board.policy_size, 0) == HDE_DONE;
     if (!link->has_policy) hde_trip(link, HDE_TRIP_BAD_POLICY, 0);
+}
+
+void hde_run_policy(hde_link *link, uint16_t elapsed) {
+    if (hde_act_after(&link->policy, link->work, link->board.observation, link->action, elapsed) != HDE_OK) {
+        hde_trip(link, HDE_TRIP_READING_NOT_FINITE, 0);
+        return;
+    }
+    hde_apply_action(link);
+#if HDE_FEATURE_KINDS
+    hde_acted(&link->policy, link->work, link->applied);
+#endif
+}
+
+uint8_t hde_policy_measures_time(const hde_link *link) {
+#if HDE_FEATURE_KINDS
+    return link->has_policy && link->policy.measures_time;
+#else
+    (void)link;
+    return 0;
+#endif
 }
 
 static uint8_t hde_step(hde_link *link, const uint8_t *payload, uint16_t size) {

@@ -2,6 +2,7 @@
 #include "hde_link_parts.h"
 
 #define HDE_ARM_INPUT_OFF_US 50000UL /* longer than a contact bounces */
+#define HDE_APPROACH_US 2000000UL    /* for a servo's whole travel, as a board arms itself */
 
 /* Returns the motor with HDE_SAFE_UNDECLARED as its mode if its declaration cannot be used. */
 static void hde_read_motor(const hde_link *link, uint16_t index, hde_motor *motor, hde_limits *bounds) {
@@ -13,6 +14,39 @@ static void hde_read_motor(const hde_link *link, uint16_t index, hde_motor *moto
     }
     if (hde_u8(HDE_IN_FLASH, record + HDE_ACTION_RECORD_BYTES - 1)) motor->slew = 0; /* choices have no order */
 }
+
+/* The reading that says where the motor is, or HDE_BLIND_SERVO, or HDE_NOT_A_SERVO. */
+static uint16_t hde_servo_reading(const hde_link *link, uint16_t motor) {
+    uint16_t reading = HDE_NOT_A_SERVO;
+    if (HDE_SERVOS && link->board.servos) hde_copy_from_flash(&reading, link->board.servos + motor, sizeof reading);
+    return reading;
+}
+
+/* A servo that is limp, or has had no command yet, may be anywhere. Its next move starts from where it is. */
+void hde_find_servos(hde_link *link) {
+    hde_motor motor;
+    hde_limits bounds;
+    uint16_t i;
+    for (i = 0; HDE_SERVOS && !link->is_driving && i < link->actions; i++) {
+        const uint16_t reading = hde_servo_reading(link, i);
+        if (reading >= link->observations || !hde_is_finite(link->board.observation[reading])) continue;
+        hde_read_motor(link, i, &motor, &bounds);
+        if (motor.safe_mode == HDE_SAFE_OFF || (motor.safe_mode == HDE_SAFE_HOLD && !link->has_driven)) {
+            link->applied[i] = hde_within(link->board.observation[reading], bounds.low, bounds.high);
+        }
+    }
+}
+
+#if HDE_TRIPS
+static hde_trips hde_board_trips(const hde_link *link) {
+    hde_trips trips;
+    trips.records = link->board.trips;
+    trips.period_us = link->period_us;
+    trips.count = link->board.trip_count;
+    trips.memory = HDE_IN_FLASH;
+    return trips;
+}
+#endif
 
 void hde_apply_safe_action(hde_link *link) {
     hde_motor motor;
@@ -37,7 +71,7 @@ void hde_start_safe(hde_link *link) {
 
 void hde_go_safe(hde_link *link, uint8_t state) {
     if (link->status.state != HDE_TRIPPED) link->status.state = state;
-    link->awaits_command = link->step_is_due = 0;
+    link->awaits_command = link->step_is_due = link->is_driving = 0;
     hde_apply_safe_action(link);
 }
 
@@ -56,7 +90,14 @@ void hde_begin_episode(hde_link *link, uint32_t timeout_us) {
     link->heard_at = link->now;
     link->owes_sample = 0;
     link->step_is_due = 1;
+    link->approach_left_us = link->has_policy ? HDE_APPROACH_US : 0; /* a host makes its own approach */
     if (link->has_policy) hde_reset(&link->policy, link->work);
+#if HDE_TRIPS
+    {
+        const hde_trips trips = hde_board_trips(link);
+        hde_reset_trips(&trips, link->board.trip_states);
+    }
+#endif
 }
 
 uint8_t hde_arm(hde_link *link) {
@@ -75,6 +116,28 @@ uint8_t hde_arm(hde_link *link) {
     return HDE_DONE;
 }
 
+/* After arming, servos move slowly until they have all caught up with the policy, or have had time to. */
+static void hde_approach(hde_link *link) {
+    const float share = (float)link->period_us * (1.0f / HDE_APPROACH_US);
+    hde_motor motor;
+    hde_limits bounds;
+    uint8_t is_behind = 0;
+    uint16_t i;
+    for (i = 0; i < link->actions; i++) {
+        float step, wanted = link->action[i];
+        if (hde_servo_reading(link, i) == HDE_NOT_A_SERVO) continue;
+        hde_read_motor(link, i, &motor, &bounds);
+        step = (bounds.high - bounds.low) * share;
+        link->action[i] = hde_within(wanted, link->applied[i] - step, link->applied[i] + step);
+        if (link->action[i] != wanted) is_behind = 1;
+    }
+    if (is_behind && link->approach_left_us > link->period_us) {
+        link->approach_left_us -= link->period_us;
+    } else {
+        link->approach_left_us = 0;
+    }
+}
+
 void hde_apply_action(hde_link *link) {
     hde_motor motor;
     hde_limits bounds;
@@ -85,6 +148,8 @@ void hde_apply_action(hde_link *link) {
             return;
         }
     }
+    if (HDE_SERVOS && link->approach_left_us) hde_approach(link);
+    link->is_driving = link->has_driven = 1;
     for (i = 0; i < link->actions; i++) {
         float value = link->action[i], *applied = link->applied + i;
         hde_read_motor(link, i, &motor, &bounds);
@@ -95,7 +160,21 @@ void hde_apply_action(hde_link *link) {
     link->status.latency_us = link->board.micros() - link->status.time_us;
 }
 
-void hde_check_readings(hde_link *link) {
+static void hde_check_declared_trips(hde_link *link, uint16_t elapsed) {
+#if HDE_TRIPS
+    const hde_trips trips = hde_board_trips(link);
+    uint16_t channel = 0;
+    const hde_verdict verdict =
+        hde_check_trips(&trips, link->board.trip_states, link->board.observation, link->applied, elapsed, &channel);
+    if (verdict == HDE_READING_STUCK) hde_trip(link, HDE_TRIP_READING_STUCK, channel);
+    if (verdict == HDE_FEATURE_OUT_OF_RANGE) hde_trip(link, HDE_TRIP_FEATURE_OUT_OF_RANGE, channel);
+#else
+    (void)link;
+    (void)elapsed;
+#endif
+}
+
+void hde_check_readings(hde_link *link, uint16_t elapsed) {
     hde_limits limits;
     uint16_t i;
     for (i = 0; i < link->observations && link->status.state == HDE_ARMED; i++) {
@@ -107,6 +186,7 @@ void hde_check_readings(hde_link *link) {
             hde_trip(link, HDE_TRIP_READING_OUT_OF_LIMITS, i);
         }
     }
+    if (link->status.state == HDE_ARMED) hde_check_declared_trips(link, elapsed);
 }
 
 /* The arm input acts only when it comes on after being off, so one left on never arms after a boot or a trip. */
