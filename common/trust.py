@@ -8,9 +8,13 @@ from ..runtime.errors import InputError
 from .user_code import absolute_reference, split_reference
 
 
+def state_folder() -> Path:
+    """Where hdedge keeps what it knows of this user on this machine."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "hdedge"
+
+
 def _marker(source: str) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / "hdedge" / "trusted" / hashlib.sha256(os.fsencode(source)).hexdigest()
+    return state_folder() / "trusted" / hashlib.sha256(os.fsencode(source)).hexdigest()
 
 
 def _remember(source: str) -> None:
@@ -31,9 +35,12 @@ def named_by_user(reference: str) -> str:
 
 
 def require_trust(reference: str, flag: str) -> None:
-    source = split_reference(reference)[0]
-    if source and not os.path.exists(_marker(source)):
-        raise InputError(
-            f"The file names the code {source!r}, which you have not named before, so it was not imported.\n"
-            f"If you trust it, name it yourself: {flag}{reference!r}"
-        )
+    """Refuses a script or module that a file names, unless the user has named it too. `flag` is how they would."""
+    source, name = split_reference(reference)
+    if not source or os.path.exists(_marker(source)):
+        return
+    refusal = f"The file names the code {source!r}, which you have not named before, so it was not imported."
+    if source.endswith(".py") and not os.path.exists(source):
+        elsewhere = f"FOLDER/{os.path.basename(source)}:{name}"
+        raise InputError(f"{refusal}\nNor is it there. Name it where it is now: {flag}{elsewhere!r}")
+    raise InputError(f"{refusal}\nIf you trust it, name it yourself: {flag}{reference!r}")

@@ -1,6 +1,7 @@
 """Which environment to make, in a form that files can store and workers can receive."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -22,8 +23,10 @@ def _with_absolute_paths(args: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class EnvSpec:
-    name: str  # a Gymnasium id, module:id or file.py:callable
-    args: dict[str, Any] = field(default_factory=dict)
+    """An environment's name, and the arguments that it is made with."""
+
+    name: str  # a Gymnasium id, module:id or file.py:callable, with an absolute path
+    args: dict[str, Any] = field(default_factory=dict)  # those of --env-arg
 
     @staticmethod
     def named_by_user(name: str, args: Mapping[str, Any] | None = None) -> "EnvSpec":
@@ -40,20 +43,32 @@ class EnvSpec:
         return {key: value for key, value in asdict(self).items() if value}
 
 
+def _is_same_task(stored: str, named: str) -> bool:
+    """A script that is gone is taken to have moved, if the user names one of the same file name and function."""
+    source = split_reference(stored)[0]
+    has_moved = source.endswith(".py") and not os.path.exists(source)
+    return stored == named or (has_moved and os.path.basename(stored) == os.path.basename(named))
+
+
 def resolve_env(stored: Any, env: str | None = None, env_args: Mapping[str, Any] | None = None) -> EnvSpec:
     """The environment that the user names, or else the one that a file stores, with the user's arguments on top.
 
-    The stored arguments stay in force unless the file is for another environment than the user names.
+    `stored` has absolute paths: see `common.stored_env`. The stored arguments stay in force unless the file is for
+    another environment than the user names.
     """
     stored = stored if isinstance(stored, dict) else {}
-    stored_name, stored_args = stored.get("name"), stored.get("args", {})
+    stored_name = stored.get("name")
+    stored_args = stored.get("args", {})
     stored_name = absolute_reference(stored_name) if isinstance(stored_name, str) else None
-    name, own_args = named_by_user(env) if env else stored_name, _with_absolute_paths(env_args or {})
+    name = named_by_user(env) if env else stored_name
+    own_args = _with_absolute_paths(env_args or {})
     if name is None:
         raise InputError("The file does not say which environment it is for. Pass --env.")
     if not isinstance(stored_args, dict):
         raise InputError("The file's arguments for its environment must be a table of names and values.")
-    args = (_with_absolute_paths(stored_args) if stored_name in (name, None) else {}) | own_args
+    args = own_args
+    if stored_name is None or _is_same_task(stored_name, name):
+        args = _with_absolute_paths(stored_args) | own_args
     try:
         json.dumps(args, allow_nan=False)
     except (TypeError, ValueError) as error:
