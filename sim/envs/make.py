@@ -2,6 +2,8 @@
 
 import ctypes
 import inspect
+import os
+import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -13,10 +15,21 @@ import numpy as np
 
 from ...common.user_code import import_source, load_callable, split_reference
 from ...runtime.errors import InputError, suggest
+from ..mjcf.files import MODEL_SUFFIXES, refuse_cycles
 from ..perturbations.settings import SETTINGS
+from .api import NEEDED, is_old_gym_env, require_gymnasium_api
 from .spec import BASE_CONTROLLER, FEATURE_FUNCTION, EnvSpec
+from .time_limit import TIME_LIMIT, with_time_limit
 
-_TIME_LIMIT = "max_episode_steps"
+
+class FeatureFunction(gym.wrappers.TransformObservation):
+    """The wrapper that the argument `feature_function` asks for."""
+
+    def __init__(self, env: gym.Env, reference: str) -> None:
+        features = load_callable(reference)
+        count = np.size(features(env.reset(seed=0)[0]))
+        space = gym.spaces.Box(-np.inf, np.inf, (count,), np.float32)
+        super().__init__(env, lambda observation: np.ravel(features(observation)), space)
 
 
 def _on_mujoco_warning(message: str) -> None:
@@ -46,10 +59,16 @@ def _make_registered(env_id: str, args: dict[str, Any]) -> gym.Env:
     except gym.error.UnregisteredEnv:
         hint = suggest(env_id, gym.registry)
         hint = hint if hint.startswith("Did") else "Name a Gymnasium id, module:id or file.py:function."
+        if "gym" in sys.modules:
+            hint += f" One that was registered with the old `gym` package is not seen. {NEEDED}"
         raise InputError(f"There is no environment '{env_id}'. {hint}") from None
+    except InputError:
+        raise
     except (gym.error.Error, ImportError) as error:
         raise InputError(f"Cannot make '{env_id}': {error}") from None
     except (TypeError, ValueError, OSError) as error:
+        if "gymnasium.Env" in str(error):  # Gymnasium's refusal of another base class
+            raise InputError(f"'{env_id}' is not a Gymnasium environment. {NEEDED}") from None
         if not args:
             raise
         reason = str(error).split(" was raised from")[0]
@@ -58,36 +77,64 @@ def _make_registered(env_id: str, args: dict[str, Any]) -> gym.Env:
 
 def _make_from_callable(reference: str, args: dict[str, Any]) -> gym.Env:
     factory = load_callable(reference)
-    signature = inspect.signature(factory)
-    limit = None if _TIME_LIMIT in signature.parameters else args.pop(_TIME_LIMIT, None)
     try:
-        signature.bind(**args)
+        inspect.signature(factory).bind(**args)
     except TypeError as error:
         raise InputError(f"{reference} cannot be called: {error}. Check --env-arg.") from None
     env = factory(**args)
-    if not isinstance(env, gym.Env):
-        raise InputError(f"{reference} returned {type(env).__name__}. It must return a gymnasium.Env.")
-    return gym.wrappers.TimeLimit(env, limit) if limit else env
+    if isinstance(env, gym.Env):
+        return env
+    if is_old_gym_env(env):
+        raise InputError(f"{reference} gives an environment of the old `gym` package. {NEEDED}")
+    if hasattr(env, "reset") and hasattr(env, "step") and not hasattr(env, "num_envs"):
+        raise InputError(f"{reference} returned {type(env).__name__}. It must return a gymnasium.Env. {NEEDED}")
+    raise InputError(f"{reference} returned {type(env).__name__}. It must return a gymnasium.Env.")
 
 
-def _with_features(env: gym.Env, reference: str) -> gym.Env:
-    features = load_callable(reference)
-    count = np.size(features(env.reset(seed=0)[0]))
-    space = gym.spaces.Box(-np.inf, np.inf, (count,), np.float32)
-    return gym.wrappers.TransformObservation(env, lambda observation: np.ravel(features(observation)), space)
+def _is_callable(reference: str) -> bool:
+    """Whether it names a function or a class, and not an id. A module may register ids, so it is imported."""
+    source, name = split_reference(reference)
+    if not source:
+        return False
+    try:
+        module = import_source(source)
+    except ModuleNotFoundError as error:
+        if error.name != "gym":
+            raise
+        raise InputError(f"{source} imports the old `gym` package. Write `import gymnasium as gym`. {NEEDED}") from None
+    return name not in gym.registry and (source.endswith(".py") or hasattr(module, name))
+
+
+def _refuse_cyclic_models(args: dict[str, Any]) -> None:
+    """Such as the `xml_file` of Gymnasium's environments."""
+    for value in args.values():
+        if isinstance(value, str) and value.lower().endswith(MODEL_SUFFIXES):
+            path = os.path.expanduser(value)
+            if os.path.isfile(path):
+                refuse_cycles(Path(path))
 
 
 def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
+    """The environment with its time limit and feature function, but no perturbations or base controller."""
     quieten_mujoco()
-    args = {key: value for key, value in spec.args.items() if key not in (*SETTINGS, BASE_CONTROLLER)}  # Task's own
-    args |= {"render_mode": render_mode} if render_mode else {}
-    if not (type(args.get(_TIME_LIMIT, 1)) is int and args.get(_TIME_LIMIT, 1) > 0):
-        raise InputError(f"{_TIME_LIMIT} must be a whole number above 0, not {args[_TIME_LIMIT]!r}.")
+    args = {key: value for key, value in spec.args.items() if key not in (*SETTINGS, BASE_CONTROLLER)}
+    if render_mode:
+        args["render_mode"] = render_mode
+    if TIME_LIMIT in args and not (type(args[TIME_LIMIT]) is int and args[TIME_LIMIT] > 0):
+        raise InputError(f"{TIME_LIMIT} must be a whole number above 0, not {args[TIME_LIMIT]!r}.")
+    limit = args.pop(TIME_LIMIT, None)
     features = args.pop(FEATURE_FUNCTION, None)
-    source, name = split_reference(spec.name)
-    module = import_source(source) if source else None
-    if module and name not in gym.registry and (source.endswith(".py") or hasattr(module, name)):
-        env = _make_from_callable(spec.name, args)
+    _refuse_cyclic_models(args)
+    if not _is_callable(spec.name):
+        env = _make_registered(split_reference(spec.name)[1], args)
+    elif limit and TIME_LIMIT in inspect.signature(load_callable(spec.name)).parameters:
+        env = _make_from_callable(spec.name, args | {TIME_LIMIT: limit})
+        limit = None  # the function sees to it
     else:
-        env = _make_registered(name, args)
-    return _with_features(env, features) if features else env
+        env = _make_from_callable(spec.name, args)
+    require_gymnasium_api(env, will_be_wrapped=bool(limit or features))
+    if limit:
+        env = with_time_limit(env, limit)
+    if features:
+        env = FeatureFunction(env, features)
+    return env

@@ -14,10 +14,15 @@ from gymnasium import spaces
 
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import MAX_OBSERVATIONS, ActionChannel, Channel, Interface
+from ...runtime.interface.front_end import FrontEnd
 from ...runtime.interface.layout import ArrayLayout, Layout, NestedLayout
-from ..mjcf.names import actuator_channels, joint_channels
+from ..mjcf.names import joint_channels
+from .actions import controls_behind, rest_of
+from .layers import declared
+from .period import period_of, stated_period_us
 
 _Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+_IMAGE_SIDE = 16  # the least
 
 
 def _children(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, spaces.Space]]:
@@ -52,17 +57,21 @@ def _element_names(path: str, leaf: _Leaf) -> list[str]:
     return [path] if count == 1 else [f"{path}[{index}]" for index in range(count)]
 
 
+def _is_image(leaf: _Leaf) -> bool:
+    shape = leaf.shape or ()
+    if len(shape) >= 2 and leaf.dtype == np.uint8:
+        return True
+    # The colours come first or last, so the middle axis and one of the others are the sides.
+    return len(shape) == 3 and shape[1] >= _IMAGE_SIDE and max(shape[0], shape[2]) >= _IMAGE_SIDE
+
+
 def _observation_channels(space: spaces.Space) -> list[Channel]:
     channels = []
     for path, leaf in _leaves(space, "obs"):
-        shape = leaf.shape or ()
-        is_image = (len(shape) >= 2 and leaf.dtype == np.uint8) or (
-            len(shape) == 3 and min(shape[1], max(shape[::2])) >= 16
-        )
-        if is_image or _layout(leaf).size > MAX_OBSERVATIONS:
+        if _is_image(leaf) or _layout(leaf).size > MAX_OBSERVATIONS:
             raise InputError(
-                f"The observation space '{path}', {shape} of {leaf.dtype}, is an image or too large. hdedge takes "
-                f"vectors of up to {MAX_OBSERVATIONS} numbers: wrap the environment to give measured features."
+                f"The observation space '{path}', {leaf.shape} of {leaf.dtype}, is an image or too large. hdedge "
+                f"takes vectors of up to {MAX_OBSERVATIONS} numbers: wrap the environment to give measured features."
             )
         channels += map(Channel, _element_names(path, leaf))
     return channels
@@ -86,12 +95,9 @@ def _action_bounds(leaf: _Leaf) -> tuple[Any, Any]:
     return _inward_float32(leaf.low, 1), _inward_float32(leaf.high, -1)
 
 
-def _declared(env: gym.Env, attribute: str, count: int) -> list[Any] | None:
-    """An attribute with one entry for each channel, from the environment or any of its wrappers."""
-    try:
-        value = env.get_wrapper_attr(attribute)
-    except AttributeError:
-        return None
+def _for_each_channel(env: gym.Env, attribute: str, count: int) -> list[Any] | None:
+    """An attribute with one entry for each channel, or one for all, from the environment or any of its wrappers."""
+    value = declared(env, attribute)
     if value is None:
         return None
     values = [value] * count if np.ndim(value) == 0 else list(value)
@@ -102,7 +108,7 @@ def _declared(env: gym.Env, attribute: str, count: int) -> list[Any] | None:
 
 def _labelled(env: gym.Env, kind: str, channels: list[Channel]) -> list[Channel]:
     for attribute in ("name", "unit"):
-        if texts := _declared(env, f"{kind}_{attribute}s", len(channels)):
+        if texts := _for_each_channel(env, f"{kind}_{attribute}s", len(channels)):
             channels = [replace(channel, **{attribute: text}) for channel, text in zip(channels, texts, strict=True)]
     return channels
 
@@ -114,37 +120,57 @@ def _action_channels(env: gym.Env) -> list[ActionChannel]:
         discrete = np.dtype(leaf.dtype).kind != "f"
         lows, highs = map(np.ravel, _action_bounds(leaf))
         limits += [(float(low), float(high), discrete) for low, high in zip(lows, highs, strict=True)]
-    labels = _labelled(env, "action", actuator_channels(env) or labels)
-    safe = _declared(env, "safe_action", len(labels)) or [None] * len(labels)
-    return [
-        ActionChannel(label.name, label.unit, *limit, safe=value)
-        for label, limit, value in zip(labels, limits, safe, strict=True)
-    ]
+    controls = controls_behind(env)
+    if controls:
+        labels = [Channel(control.name) for control in controls]
+    labels = _labelled(env, "action", labels)
+    safe = _for_each_channel(env, "safe_action", len(labels)) or [None] * len(labels)
+    channels = []
+    for index, (label, (low, high, discrete)) in enumerate(zip(labels, limits, strict=True)):
+        rest = rest_of(env, index, controls[index]) if controls and not discrete else None
+        channels.append(
+            ActionChannel(
+                name=label.name,
+                unit=label.unit,
+                low=low,
+                high=high,
+                discrete=discrete,
+                safe=safe[index],
+                rest=None if rest is None else min(max(rest, low), high),
+            )
+        )
+    return channels
 
 
-def _period_us(env: gym.Env) -> int:
-    for attribute in ("dt", "tau"):  # CartPole calls it tau
-        if env.has_wrapper_attr(attribute) and isinstance(
-            seconds := env.get_wrapper_attr(attribute), int | float | np.floating
-        ):
-            return round(float(seconds) * 1e6)
-    return 0
+def _named_observations(env: gym.Env) -> list[Channel]:
+    channels = _observation_channels(env.observation_space)
+    if env.observation_space is env.unwrapped.observation_space:
+        channels = joint_channels(env) or channels
+    if isinstance(env, gym.wrappers.TransformObservation):  # the names inside are those of other numbers
+        return channels
+    return _labelled(env, "observation", channels)
+
+
+def needs_period(front_end: Any) -> bool:
+    return isinstance(front_end, FrontEnd) and any(feature.needs_period for feature in front_end.features)
 
 
 def interface_of(env: gym.Env) -> Interface:
-    observations = _observation_channels(env.observation_space)
-    if env.observation_space is env.unwrapped.observation_space:
-        observations = joint_channels(env) or observations
-    if not isinstance(env, gym.wrappers.TransformObservation):
-        observations = _labelled(env, "observation", observations)
+    """The environment may be stepped to find its period, so reset it afterwards."""
+    observations = _named_observations(env)
     actions = _action_channels(env)
-    observation_layout, action_layout = _layout(env.observation_space), _layout(env.action_space)
+    observation_layout = _layout(env.observation_space)
+    action_layout = _layout(env.action_space)
     is_vector = isinstance(observation_layout, ArrayLayout) and len(observation_layout.shape) == 1
+    front_end = declared(env, "front_end")
+    period_us = period_of(env).microseconds
+    if not period_us and needs_period(front_end):
+        period_us = stated_period_us(env)  # so that earlier policies still run; the check lets no new one train
     return Interface(
-        tuple(observations),
-        tuple(actions),
-        _period_us(env),
-        None if is_vector else observation_layout,
-        None if action_layout == ArrayLayout((len(actions),)) else action_layout,
-        env.get_wrapper_attr("front_end") if env.has_wrapper_attr("front_end") else None,
+        observations=tuple(observations),
+        actions=tuple(actions),
+        period_us=period_us,
+        observation_layout=None if is_vector else observation_layout,
+        action_layout=None if action_layout == ArrayLayout((len(actions),)) else action_layout,
+        front_end=front_end,
     )

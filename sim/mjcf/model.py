@@ -1,7 +1,6 @@
 """An MJCF model as a robot: what it can measure, and the faults that keep it from being one."""
 
 import math
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +10,9 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.files import check_readable
 from ...runtime.interface.channels import Channel
-from .files import MAX_MODEL_BYTES
-from .names import JOINT_UNITS, actuator_name, check_actuator, joint_name
+from .controls import check_control, controls_of
+from .files import MAX_MODEL_BYTES, refuse_cycles
+from .names import JOINT_UNITS, joint_name, made_unique, name_of
 
 _SENSOR_UNITS = {
     **dict.fromkeys(("GYRO", "BALLANGVEL", "FRAMEANGVEL"), "rad/s"),
@@ -22,55 +22,71 @@ _SENSOR_UNITS = {
     **dict.fromkeys(("TOUCH", "FORCE"), "N"),
     "TORQUE": "N m",
 }
+_AXES = {1: [""], 3: [".x", ".y", ".z"], 4: [".w", ".x", ".y", ".z"]}  # by the size of a sensor
 
 
 class Source(NamedTuple):
     """A channel, and where in MjData its value is."""
 
     channel: Channel
-    array: str
+    array: str  # "sensordata", "qpos" or "qvel"
     address: int
-
-
-def _made_unique(names: list[str]) -> list[str]:
-    counts = Counter(names)
-    return [f"{name}#{index}" if counts[name] > 1 else name for index, name in enumerate(names)]
 
 
 def _sensor_unit(model: Any, sensor: int) -> str:
     kind = mujoco.mjtSensor(model.sensor_type[sensor]).name.removeprefix("mjSENS_")
-    if kind in ("JOINTPOS", "JOINTVEL"):
-        return JOINT_UNITS[int(model.jnt_type[model.sensor_objid[sensor]])] + "/s" * (kind == "JOINTVEL")
-    return _SENSOR_UNITS.get(kind, "")
+    if kind not in ("JOINTPOS", "JOINTVEL"):
+        return _SENSOR_UNITS.get(kind, "")
+    unit = JOINT_UNITS[int(model.jnt_type[model.sensor_objid[sensor]])]
+    return unit if kind == "JOINTPOS" else f"{unit}/s"
 
 
-def _sensor_sources(model: Any) -> list[Source]:
+def sensor_sources(model: Any) -> list[Source]:
+    """A channel for each number of each sensor."""
+    names = [name_of(model, mujoco.mjtObj.mjOBJ_SENSOR, sensor) or f"sensor{sensor}" for sensor in range(model.nsensor)]
     sources = []
-    names = _made_unique([model.sensor(index).name[:48] or f"sensor{index}" for index in range(model.nsensor)])
-    for sensor, name in enumerate(names):
-        size, unit = int(model.sensor_dim[sensor]), _sensor_unit(model, sensor)
-        axes = {1: [""], 3: [".x", ".y", ".z"], 4: [".w", ".x", ".y", ".z"]}.get(size) or [
-            f"[{i}]" for i in range(size)
-        ]
-        start = int(model.sensor_adr[sensor])
-        sources += [Source(Channel(name + axis, unit), "sensordata", start + at) for at, axis in enumerate(axes)]
-    return sources
+    for sensor, name in enumerate(made_unique(names)):
+        size = int(model.sensor_dim[sensor])
+        unit = _sensor_unit(model, sensor)
+        axes = _AXES.get(size) or [f"[{index}]" for index in range(size)]
+        for address, axis in enumerate(axes, start=int(model.sensor_adr[sensor])):
+            sources.append(Source(Channel(name + axis, unit), "sensordata", address))
+    return _with_other_names(sources, taken=set())
 
 
-def _joint_sources(model: Any) -> list[Source]:
+def _with_other_names(sources: list[Source], taken: set[str]) -> list[Source]:
+    """A source whose name is taken, by an earlier one too, gets its address added to it."""
+    taken = set(taken)
+    renamed = []
+    for source in sources:
+        name = source.channel.name
+        if name in taken:
+            name = f"{name}#{source.address}"
+        taken.add(name)
+        renamed.append(source._replace(channel=Channel(name, source.channel.unit)))
+    return renamed
+
+
+def joint_sources(model: Any) -> list[Source]:
+    """The positions of the hinges and slides, and then their speeds, under names that no sensor has."""
     joints = [joint for joint in range(model.njnt) if int(model.jnt_type[joint]) in JOINT_UNITS]
-    named = list(zip(joints, _made_unique([joint_name(model, joint) for joint in joints]), strict=True))
-    parts = (("pos", "", "qpos", model.jnt_qposadr), ("vel", "/s", "qvel", model.jnt_dofadr))
-    return [
-        Source(Channel(f"{name}.{part}", JOINT_UNITS[int(model.jnt_type[joint])] + per), array, int(addresses[joint]))
-        for part, per, array, addresses in parts
-        for joint, name in named
-    ]
+    names = made_unique([joint_name(model, joint) for joint in joints])
+    positions, speeds = [], []
+    for joint, name in zip(joints, names, strict=True):
+        unit = JOINT_UNITS[int(model.jnt_type[joint])]
+        positions.append(Source(Channel(f"{name}.pos", unit), "qpos", int(model.jnt_qposadr[joint])))
+        speeds.append(Source(Channel(f"{name}.vel", f"{unit}/s"), "qvel", int(model.jnt_dofadr[joint])))
+    return _with_other_names(positions + speeds, taken={source.channel.name for source in sensor_sources(model)})
 
 
 def sources_of(model: Any) -> list[Source]:
-    """The model's sensors, or else the positions and speeds of its hinges and slides."""
-    return _sensor_sources(model) or _joint_sources(model)
+    """What a task observes by default: the model's sensors, or else its hinges and slides."""
+    return sensor_sources(model) or joint_sources(model)
+
+
+def all_sources(model: Any) -> list[Source]:
+    """Every channel that a task may name: the model's sensors, and its hinges and slides."""
+    return sensor_sources(model) + joint_sources(model)
 
 
 def unmeasured_joints(model: Any) -> list[str]:
@@ -80,11 +96,14 @@ def unmeasured_joints(model: Any) -> list[str]:
 
 
 def action_names(model: Any) -> list[str]:
-    return _made_unique([actuator_name(model, actuator) for actuator in range(model.nu)])
+    """One for each entry of MjData.ctrl."""
+    return [control.name for control in controls_of(model)]
 
 
 def load_model(path: Path) -> Any:
+    """The compiled model. Refuses one that has nothing to drive or to measure."""
     check_readable(path, MAX_MODEL_BYTES)
+    refuse_cycles(path)
     try:
         model = mujoco.MjModel.from_xml_path(str(path))
     except ValueError as error:
@@ -93,8 +112,8 @@ def load_model(path: Path) -> Any:
         raise InputError(
             f'{path} has no <actuator>. Add one for each motor, such as <motor joint="…" ctrlrange="-1 1"/>.'
         )
-    for actuator in range(model.nu):
-        check_actuator(model, actuator)
+    for control in controls_of(model):
+        check_control(model, control)
     if not sources_of(model):
         raise InputError(f"{path} has no <sensor>, hinge or slide, so nothing can be measured. Add a <gyro>, for one.")
     return model

@@ -11,9 +11,9 @@ import mujoco
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath, write_atomically
 from ...sim.envs.make import quieten_mujoco
+from ...sim.mjcf.controls import controls_of
 from ...sim.mjcf.files import model_files
 from ...sim.mjcf.model import action_names, load_model, sources_of, unmeasured_joints
-from ...sim.mjcf.names import sets_position
 
 TASK_FILE = "task.py"
 _HZ = 50
@@ -106,7 +106,7 @@ def _place_model(model: Path, folder: Path) -> str:
 
 def _safe_action(model: Any, actuator: int) -> float | str:
     low, high = model.actuator_ctrlrange[actuator]
-    return "hold" if sets_position(model, actuator) else 0.0 if low <= 0 <= high else "off"
+    return "hold" if controls_of(model)[actuator].rest is not None else 0.0 if low <= 0 <= high else "off"
 
 
 def _task_text(model: Any, model_path: str) -> str:
