@@ -60,3 +60,35 @@ def test_a_settings_file_cannot_bring_in_code(tmp_path):
     (tmp_path / "run.toml").write_text(f"env = '{tmp_path}/evil.py:make'")
     with pytest.raises(InputError, match="not named before"):
         plan_run(config=tmp_path / "run.toml")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("steps\u00a0= 100", r"Column 6 has the character U\+00A0 \(no-break space\)"),
+        ("steps = 100\u00a0 # déjà vu", r"Column 12 has the character U\+00A0"),
+        ("\u200bsteps = 100", r"U\+200B \(zero width space\). It is invisible"),
+        ("algo = \u201cppo\u201d", r"U\+201C.*straight quotes"),
+        ("log_std = \u22121", r"U\+2212 \(minus sign\)"),
+        ("```toml", "character ` starts a Markdown code fence"),
+        ("steps = 200k", "Text needs quotes"),
+        ("steps: 100", "equals sign"),
+        ("gamma = 0,9", "with a point"),
+        ("gamma = .9", "a digit on each side"),
+        ("unit_actions = True", "lower case"),
+        ("steps =", "Give it a value"),
+        ("seed = 2", "given twice"),
+        (r'env = "C:\robots\walker.py:make"', "single quotes"),
+    ],
+)
+@pytest.mark.parametrize("end", ["", "\r\nepochs = 3\r\n"])
+def test_a_malformed_settings_file_names_the_line_and_the_cause(tmp_path, line, message, end):
+    (tmp_path / "run.toml").write_bytes(f"seed = 1\n{line}{end}".encode())
+    with pytest.raises(InputError, match=f"run.toml, line 2, .*{message}"):
+        plan_run(config=tmp_path / "run.toml")
+
+
+def test_so_does_malformed_json(tmp_path):
+    (tmp_path / "config.json").write_bytes('{\n\u00a0"seed": 1}'.encode())
+    with pytest.raises(InputError, match=r"line 2, .*U\+00A0"):
+        plan_run(config=tmp_path / "config.json")

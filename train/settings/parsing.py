@@ -15,6 +15,7 @@ from ...runtime.errors import InputError, suggest
 from ...runtime.files import read_limited
 from ..presets import PRESETS
 from .config import CONFIG_TYPES, Config
+from .syntax import describe_syntax_error
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -22,15 +23,17 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
-    """TOML, or the config.json of a run."""
-    content = read_limited(path, MAX_CONFIG_BYTES)
+    """The settings in a TOML file, or in the config.json of a run."""
     try:
-        text = content.decode("utf-8-sig")
-        settings = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
+        text = read_limited(path, MAX_CONFIG_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f'Cannot read {path}: {error}. Text needs quotes, as in steps = "200k".') from None
+    try:
+        settings = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
+    except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"Cannot read {path}, {describe_syntax_error(error, text)}") from None
+    except (ValueError, RecursionError) as error:  # a number too long, or lists too deep
+        raise InputError(f"Cannot read {path}: {error}.") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold settings by name.")
     return settings
@@ -46,28 +49,35 @@ def _as_typed(value: Any, kind: inspect.Type) -> Any:
     return value
 
 
+def _describe_refusal(error: Exception, settings: Mapping[str, Any], types: dict[str, inspect.Type]) -> str:
+    """msgspec's message about a value, in the words of the settings."""
+    reason, _, place = str(error).partition(" - at `$.")
+    name = re.split(r"[`\[.]", place)[0]
+    if isinstance(choices := types.get(name), inspect.LiteralType):
+        reason = suggest(str(settings[name]), map(str, choices.values))
+    reason = reason.replace("`", "")
+    if not reason.endswith((".", "?")):
+        reason += "."
+    return f"The setting {name} cannot be {settings[name]!r}. {reason}" if name in settings else reason
+
+
 def convert_settings(settings: Mapping[str, Any], kind: type[S], owner: str) -> S:
+    """The settings as a checked `kind`. `owner` is what has them, for messages."""
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
     types = {field.name: field.type for field in info.fields}
-    for name in settings.keys() - types.keys():
-        raise InputError(f"{owner} has no setting '{name}'. {suggest(name, types)}")
+    for name in settings:
+        if name not in types:
+            raise InputError(f"{owner} has no setting {name!r}. {suggest(name, types)}")
     try:
         typed = {name: _as_typed(value, types[name]) for name, value in settings.items()}
         return msgspec.convert(typed, kind, strict=False)
     except msgspec.ValidationError as error:
-        reason, _, place = str(error).partition(" - at `$.")
-        name = re.split(r"[`\[.]", place)[0]
-        if isinstance(choices := types.get(name), inspect.LiteralType):
-            reason = suggest(str(settings[name]), map(str, choices.values))
-        subject = f"The setting {name} cannot be {settings[name]!r}. " if name in settings else ""
-        raise InputError(
-            f"{subject}{reason.replace('`', '').rstrip('.')}{'' if reason.endswith('?') else '.'}"
-        ) from None
+        raise InputError(_describe_refusal(error, settings, types)) from None
 
 
 def make_config(settings: Mapping[str, Any]) -> Config:
-    """`settings` may name a preset, whose values the others override."""
+    """The Config of these settings. They may name a preset, whose values the others override."""
     settings = dict(settings)
     algo = str(settings.get("algo", "ppo"))
     if algo not in CONFIG_TYPES:
