@@ -16,8 +16,10 @@ from ..common.newest import newest_bundle
 from ..common.quantities import parse_count
 from ..runtime.errors import CheckError
 from ..runtime.policy import BACKENDS
+from .failures import ENV_ARGS_KEY
 
 INTERRUPTED = 130  # the exit status of a job that was stopped, and saved
+_EMPTY = "it is empty, as from a shell variable that is not set. Give a value, or leave it out."
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,10 @@ class Count(click.ParamType):
     name = "count"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        return parse_count(str(value)) or self.fail(
-            f"'{value}' is not a whole number above 0, such as 200k.", param, ctx
-        )
+        count = parse_count(str(value))
+        if not count:
+            self.fail(f"'{value}' is not a whole number above 0, such as 200k.", param, ctx)
+        return count
 
 
 class Number(click.FloatRange):
@@ -86,7 +89,29 @@ class Number(click.FloatRange):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number = super().convert(value, param, ctx)
-        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+class _Text(click.ParamType):
+    """Text that is not empty."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not str(value).strip():
+            self.fail(_EMPTY, param, ctx)
+        return str(value)
+
+
+class _Path(click.Path):
+    """A path that is not empty. Click's own makes the working folder of an empty one."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail(_EMPTY, param, ctx)
+        return super().convert(value, param, ctx)
 
 
 def _parse_value(text: str) -> Any:
@@ -100,15 +125,46 @@ def _parse_value(text: str) -> Any:
     return text
 
 
-def parse_pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    """The callback of an option that takes KEY=VALUE many times."""
-    parsed = {}
+def _split_pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    texts = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not (key and equals):
             raise click.BadParameter(f"'{pair}' is not KEY=VALUE.", ctx, param)
-        parsed[key] = _parse_value(value)
-    return parsed
+        texts[key] = value
+    return texts
+
+
+def parse_pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """The callback of an option that takes KEY=VALUE many times."""
+    return {key: _parse_value(text) for key, text in _split_pairs(ctx, param, pairs).items()}
+
+
+def _parse_env_args(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    env_args = parse_pairs(ctx, param, pairs)
+    ctx.meta[ENV_ARGS_KEY] = env_args
+    return env_args
+
+
+def _parse_settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """Settings join the command's own arguments, so one that has such a name is checked as that argument is."""
+    settings = parse_pairs(ctx, param, pairs)
+    texts = _split_pairs(ctx, param, pairs)
+    for own in ctx.command.params:
+        name = own.name or ""
+        if name not in settings:
+            continue
+        if not isinstance(own, click.Option):
+            if name != "env":  # a settings file names it so too
+                raise click.BadParameter(
+                    f"{name} is not a setting. Give it as the argument {name.upper()}.", ctx, param
+                )
+        elif own.is_flag or own.multiple:
+            raise click.BadParameter(f"{name} is not a setting. Use {own.opts[0]}.", ctx, param)
+        # A whole number is left to the setting itself, which takes more forms, and 0.
+        if settings[name] is not None and not isinstance(own.type, Count | click.types.IntParamType):
+            settings[name] = own.type.convert(texts[name], own, ctx)
+    return settings
 
 
 def policy_or_newest(policy: Path | None) -> Path:
@@ -118,17 +174,21 @@ def policy_or_newest(policy: Path | None) -> Path:
     return policy
 
 
-PATH = click.Path(path_type=Path)
+PATH = _Path(path_type=Path)
+TEXT = _Text()
 policy_argument = click.argument("policy", type=PATH, required=False)
 env_option = click.option(
-    "--env", metavar="ENV", help="A Gymnasium id, module:id or file.py:callable. [default: the one it was trained on]"
+    "--env",
+    type=TEXT,
+    metavar="ENV",
+    help="A Gymnasium id, module:id or file.py:callable. [default: the one it was trained on]",
 )
 env_args_option = click.option(
     "--env-arg",
     "env_args",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=parse_pairs,
+    callback=_parse_env_args,
     help="An argument for the environment. Repeat it for more.",
 )
 seed_option = click.option("--seed", type=int, default=10_000, show_default=True, help="The first episode's seed.")
@@ -137,5 +197,5 @@ backend_option = click.option(
 )
 workers_option = click.option("--workers", type=Count(), help="Simulation processes. [default: one for each core]")
 settings_option = click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=parse_pairs, help="Any other setting."
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=_parse_settings, help="Any other setting."
 )

@@ -1,16 +1,20 @@
+"""`hdedge inspect`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ..common.newest import LAST_CHECKPOINT
+from ..runtime.file_kinds import CHECKPOINT, POLICY, refuse_other_kinds
 from ..runtime.policy import load_policy
 from . import common
 from .common import Result
 
 
 def _describe(file: Path) -> dict[str, Any]:
-    if file.suffix != ".safetensors" and not (file / LAST_CHECKPOINT).exists():
+    kind = refuse_other_kinds(file, POLICY, CHECKPOINT)
+    if kind is not CHECKPOINT and not (file / LAST_CHECKPOINT).exists():
         return load_policy(file).describe()
     from ..train.runs.checkpoint import Checkpoint
     from ..train.runs.folder import best_checkpoint
@@ -33,7 +37,8 @@ def _channel_tables(interface: dict[str, Any], ranges: list[list[float]] | None)
 
 
 def _stage_tables(data: dict[str, Any]) -> list[str]:
-    tables, interface = [], data["interface"]
+    tables = []
+    interface = data["interface"]
     if front_end := interface.get("front_end"):
         rows = [["feature", f"history {front_end['history']}"]]
         for feature in front_end["features"]:
@@ -43,7 +48,10 @@ def _stage_tables(data: dict[str, Any]) -> list[str]:
         base = ", base outside the file" if interface.get("base_action_inputs") else ""
         rows = [[f"residual (D={residual['D']}, {residual['bits']} bits{base})", "scale", "bounds, of -1 to 1"]]
         for channel, scale, low, high in zip(interface["actions"], *residual["contract"].values(), strict=True):
-            rows.append([channel["name"], *([f"{scale:.4g}", f"{low:.4g} to {high:.4g}"] if scale else ["none", ""])])
+            if scale:
+                rows.append([channel["name"], f"{scale:.4g}", f"{low:.4g} to {high:.4g}"])
+            else:
+                rows.append([channel["name"], "none", ""])
         tables.append(common.table(rows))
     return tables
 

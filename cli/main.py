@@ -1,13 +1,13 @@
 """The `hdedge` command. Each subcommand is the `command` of a module that is imported on use."""
 
-import errno
 import importlib
 import warnings
 from typing import Any
 
 import click
 
-from ..runtime.errors import HdedgeError, InputError, suggest
+from ..runtime.errors import suggest
+from .failures import ENV_ARGS_KEY, explain
 
 COMMANDS = (
     "demo",
@@ -31,6 +31,8 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    """Finds each subcommand, and reports its failures."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -44,17 +46,14 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except HdedgeError as error:
-            message, status = str(error), 2 if isinstance(error, InputError) else 1
-        except OSError as error:
-            if error.errno == errno.ENOSPC:
-                message, status = "The disk is full. What was saved before is intact; free some space.", 1
-            elif error.filename is not None:
-                message, status = f"{error.filename}: {error.strerror}.", 2
-            else:
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            failure = explain(error, ctx.meta.get(ENV_ARGS_KEY, {}))
+            if failure is None:
                 raise
-        click.echo(f"Error: {message}", err=True)
-        ctx.exit(status)
+        click.echo(f"Error: {failure.message}", err=True)
+        ctx.exit(failure.status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

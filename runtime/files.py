@@ -77,7 +77,8 @@ def staged_folder(path: Path) -> Iterator[Path]:
     try:
         yield staging
         for written in [*staging.rglob("*"), staging]:
-            _sync(written)
+            if not written.is_symlink():  # a link may lead nowhere
+                _sync(written)
         if path.exists():
             path.rename(previous)
         staging.rename(path)
