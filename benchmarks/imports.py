@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -40,11 +40,19 @@ def td3(env: str) -> Any:
     return sb3.TD3("MlpPolicy", gym.make(env), **settings, policy_kwargs={"net_arch": [64, 64]}, seed=0, device="cpu")
 
 
-# How to make the model, its task, the return that solves it, and the steps between looks at the return.
-TEACHERS: dict[str, tuple[Callable[[str], Any], str, float, int]] = {
-    "ppo": (ppo, "HalfCheetah-v5", 3200, 51_200),
-    "sac": (sac, "Pendulum-v1", -180, 2000),
-    "td3": (td3, "Pendulum-v1", -180, 2000),
+class Recipe(NamedTuple):
+    """How to train one teacher."""
+
+    make: Callable[[str], Any]
+    env: str
+    solved: float  # the return at which training stops
+    steps: int  # between looks at the return
+
+
+TEACHERS = {
+    "ppo": Recipe(ppo, "HalfCheetah-v5", solved=3200, steps=51_200),
+    "sac": Recipe(sac, "Pendulum-v1", solved=-180, steps=2000),
+    "td3": Recipe(td3, "Pendulum-v1", solved=-180, steps=2000),
 }
 
 
@@ -60,7 +68,8 @@ def own_return(model: Any, env: str, episodes: int) -> float:
 def train_teacher(name: str, folder: Path) -> dict[str, Any]:
     make, env, solved, steps = TEACHERS[name]
     torch.set_num_threads(1)
-    model, score = make(env), -np.inf
+    model = make(env)
+    score = -np.inf
     for _ in range(MAX_LOOKS):
         model.learn(steps, reset_num_timesteps=False)
         score = own_return(model, env, 5 if name == "ppo" else 20)
@@ -80,11 +89,9 @@ class ActorWithNormaliser(torch.nn.Module):
         super().__init__()
         policy = sb3.PPO.load(folder / "model.zip", device="cpu").policy
         self.layers = torch.nn.Sequential(policy.mlp_extractor.policy_net, policy.action_net)
-        statistics = VecNormalize.load(str(folder / "vecnormalize.pkl"), make_vec_env(TEACHERS["ppo"][1])).obs_rms
-        self.mean, self.spread = (
-            torch.tensor(statistics.mean).float(),
-            torch.tensor(statistics.var + 1e-8).float().sqrt(),
-        )
+        statistics = VecNormalize.load(str(folder / "vecnormalize.pkl"), make_vec_env(TEACHERS["ppo"].env)).obs_rms
+        self.mean = torch.tensor(statistics.mean).float()
+        self.spread = torch.tensor(statistics.var + 1e-8).float().sqrt()
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.layers(((observations - self.mean) / self.spread).clamp(-10, 10))
@@ -93,10 +100,13 @@ class ActorWithNormaliser(torch.nn.Module):
 def export_teacher(name: str, folder: Path) -> dict[str, Any]:
     algorithm = "ppo" if name == "onnx" else name
     trained = measured(f"teacher-sb3-{algorithm}", partial(train_teacher, algorithm))
-    files, env = RESULTS / f"teacher-sb3-{algorithm}", TEACHERS[algorithm][1]
-    source, normaliser = files / "model.zip", files / "vecnormalize.pkl" if name == "ppo" else None
+    files = RESULTS / f"teacher-sb3-{algorithm}"
+    env = TEACHERS[algorithm].env
+    source = files / "model.zip"
+    normaliser = files / "vecnormalize.pkl" if name == "ppo" else None
     if name == "onnx":
-        source, actor = folder / "actor.onnx", ActorWithNormaliser(files)
+        source = folder / "actor.onnx"
+        actor = ActorWithNormaliser(files)
         torch.onnx.export(
             actor, (actor.mean[None],), source, input_names=["obs"], output_names=["actions"], dynamo=False
         )

@@ -78,6 +78,7 @@ class Player:
 
     actor: ForeignActor
     heads: Heads
+    is_stateless = True  # so it may play many episodes side by side
 
     def reset(self) -> None:
         """It has no state."""
