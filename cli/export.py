@@ -1,11 +1,11 @@
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..common.newest import ADAPTATION_FILE, newest_run
-from ..runtime.errors import require_extra
+from ..common.newest import newest_run
 from . import common
 from .common import Result
 
@@ -20,16 +20,46 @@ class _CountOrAuto(common.Count):
 def _verdict(result: Any) -> str:
     if result.gate is None:
         return "The gate did not run"
+    if not result.gate.passed:
+        verdict = "Gate FAILED, and was overridden by --force"
+    elif _has_gate_warnings(result):
+        verdict = "Gate met, WITH A WARNING"
+    else:
+        verdict = "Gate passed"
     base = f"; the base alone scores {result.base_return:,.1f}" if hasattr(result, "base_return") else ""
-    return f"Gate {'passed' if result.gate.passed else 'FAILED, and was overridden by --force'}: {result.gate}{base}"
+    return f"{verdict}: {result.gate}{base}"
+
+
+def _has_gate_warnings(result: Any) -> bool:
+    from ..export.publish.verdict import record_of
+
+    return bool(record_of(result.gate).warnings())
 
 
 def _footprint(figures: dict[str, Any]) -> str:
     state = "built" if figures["built"] else "not built, so its sizes are lower bounds"
     if figures["flash_limit"]:
-        flash, ram = (f"{figures[f'{kind}_bytes']:,} of {figures[f'{kind}_limit']:,}" for kind in ("flash", "ram"))
+        flash = f"{figures['flash_bytes']:,} of {figures['flash_limit']:,}"
+        ram = f"{figures['ram_bytes']:,} of {figures['ram_limit']:,}"
         state += f"; {flash} bytes of flash, {ram} of RAM, at {figures['baud']} baud"
     return f"{state}. Sensors and motors go in {figures['robot_file']}"
+
+
+def _next_step(result: Any) -> str:
+    bundle = shlex.quote(str(result.bundle))
+    if result.gate is None:
+        return f"Next: hdedge eval {bundle} --port PORT"
+    if not result.gate.passed or _has_gate_warnings(result):
+        return f"Next: read the warning, and see how it does with: hdedge eval {bundle} --episodes 200"
+    return f"Next: hdedge run {bundle}"
+
+
+def _summary(result: Any) -> list[str]:
+    return [
+        f"Wrote {result.bundle}: D={result.D}, {result.bits}-bit weights, {result.bytes:,} bytes",
+        _verdict(result),
+        *(f"Firmware for {board}: {_footprint(figures)}" for board, figures in result.firmware.items()),
+    ]
 
 
 @click.command()
@@ -38,46 +68,51 @@ def _footprint(figures: dict[str, Any]) -> str:
 @common.env_option
 @common.env_args_option
 @click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")
-@click.option("--bits", type=int, help="8, 16, or 32 for float32 weights. [default: 8 if that holds, else 16]")
+@click.option(
+    "--onnx-output", metavar="NAME", help="Which output of an ONNX actor holds the actions, if it has several."
+)
+@click.option("--bits", type=int, help="8, 16, or 32 for float32 weights. [default: 8 if that is enough, else 16]")
 @click.option("--prune", type=click.Choice(["greedy", "norm"]), help="How to choose dimensions. [default: greedy]")
-@click.option("--rounds", type=int, help="Rounds of distillation. [default: until the student holds]")
+@click.option("--rounds", type=int, help="Rounds of distillation. [default: as many as the student needs]")
 @click.option("--finetune", type=common.Count(), metavar="STEPS", help="Go on training the student with PPO.")
 @click.option("--keep", type=float, help="The share of the teacher's gain over idle that must stay. [default: 0.95]")
 @click.option("--min-return", type=float, help="Also fail below this mean return.")
 @click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
-@click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 60]")
+@click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 200, or fewer if they are long]")
 @click.option("--board", metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native.")
-@click.option("--hz", type=common.Number(0, min_open=True), help="The rate that the board must keep up.")
+@click.option("--hz", type=common.Number(0, min_open=True), help="A rate for the board to keep up, besides the task's.")
 @click.option("--name", help="The prefix of the C names. [default: from --out, or else from the environment]")
 @click.option("--out", type=common.PATH, help="The bundle's folder. [default: a new one in the run, or under runs/]")
-@click.option("--force", is_flag=True, help="Write the bundle even if the gate fails.")
+@click.option("--force", is_flag=True, help="Write the bundle even if the gate fails. It must still fit the board.")
 @click.option("--seed", type=int, help="Of distillation. [default: 0]")
 @common.workers_option
 @common.prints_result
 def command(source: Path | None, **options: Any) -> Result:
-    """Shrink SOURCE to an integer policy, prove it, and write its bundle.
+    """Shrink SOURCE to an integer policy, measure it at the gate, and write its bundle.
 
     SOURCE is a run of train or adapt, or a checkpoint. With --env it may be an ONNX actor, a Stable-Baselines3 zip
     or a reference npz.
     """
-    require_extra("train", "Export")
+    from ..export import GateError, export
+    from ..export.publish.verdict import record_of
+    from ..export.results import ProjectError
+
     if source is None:
         source = newest_run()
         common.note(f"Using the newest run, {source}")
-    from ..export import GateError, export
-
-    if (source / ADAPTATION_FILE).exists():
-        from ..workflows import export_adapted as export
     try:
         result = export(source, progress=common.note, **common.given(options))
     except GateError as error:
-        returns = {"teacher_return": error.gate.teacher_return, "return_mean": error.gate.return_mean}
-        data = {"bundle": None, "D": error.D, "bytes": error.bytes, **returns, "gate": asdict(error.gate)}
-        return Result(data, "", str(error))
-    lines = [
-        f"Wrote {result.bundle}: D={result.D}, {result.bits}-bit weights, {result.bytes:,} bytes",
-        _verdict(result),
-        *(f"Firmware for {board}: {_footprint(figures)}" for board, figures in result.firmware.items()),
-        f"Next: hdedge run {result.bundle}" if result.gate else f"Next: hdedge eval {result.bundle} --port PORT",
-    ]
-    return Result(asdict(result), "\n".join(lines))
+        data = {
+            "bundle": None,
+            "D": error.D,
+            "bytes": error.bytes,
+            "teacher_return": error.gate.teacher_return,
+            "return_mean": error.gate.return_mean,
+            "gate": asdict(error.gate),
+            "warnings": record_of(error.gate).warnings(),
+        }
+        return Result(data, "", failure=str(error))
+    except ProjectError as error:
+        return Result(asdict(error.result), "\n".join(_summary(error.result)), failure=str(error))
+    return Result(asdict(result), "\n".join([*_summary(result), _next_step(result)]))

@@ -9,17 +9,21 @@ from ..train.settings.config import CountOrZero, Dimensions, Fraction
 
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    D: Dimensions | Literal["auto"] = 64
-    bits: Literal[8, 16, 32] | None = None  # None: 8 if that holds, else 16; 32 keeps the weights as float32
-    prune: Literal["greedy", "norm"] = "greedy"
-    rounds: Annotated[int, Meta(ge=0, le=1000)] | None = None  # of distillation; None: until the student holds
+    """Each is a flag of `hdedge export`, and a keyword of `export`."""
+
+    # The student
+    D: Dimensions | Literal["auto"] = 64  # its dimensions; "auto" looks for the fewest that pass
+    bits: Literal[8, 16, 32] | None = None  # None: 8 if that is enough, else 16; 32 keeps the weights as float32
+    prune: Literal["greedy", "norm"] = "greedy"  # how its dimensions are chosen from the teacher's
+    rounds: Annotated[int, Meta(ge=0, le=1000)] | None = None  # of distillation; None: as many as it needs
     finetune: CountOrZero = 0  # PPO steps on the student
-    hz: Annotated[float, Meta(gt=0, le=1e6)] | None = None  # the rate that the board must keep up
+    hz: Annotated[float, Meta(gt=0, le=1e6)] | None = None  # a rate that the board must keep up, besides the task's
 
-    keep: Annotated[float, Meta(gt=0, le=10)] = 0.95
-    min_return: Annotated[float, Meta(ge=-1e300, le=1e300)] | None = None
-    max_failure_rate: Fraction | None = None
-    max_episodes: Annotated[int, Meta(ge=2, le=100_000)] = 60  # the gate's cap
+    # The gate
+    keep: Annotated[float, Meta(gt=0, le=10)] = 0.95  # the share of the teacher's gain over idle that must stay
+    min_return: Annotated[float, Meta(ge=-1e300, le=1e300)] | None = None  # the lowest mean return that passes
+    max_failure_rate: Fraction | None = None  # the largest share of episodes that may fail
+    max_episodes: Annotated[int, Meta(ge=2, le=100_000)] | None = None  # None: a cap that suits the task
 
-    seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
-    workers: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 0  # 0: one for each core
+    seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of distillation; the gate's seeds are always the same
+    workers: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 0  # simulation processes; 0: one for each core

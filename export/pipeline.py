@@ -1,132 +1,134 @@
-"""The whole export: from a teacher to a proven bundle."""
+"""The whole export: from any source to a measured bundle."""
 
-import importlib
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..common.newest import RUNS
-from ..firmware_bridge.codegen.c_source import c_identifier, check_c_name
+from ..common.newest import ADAPTATION_FILE
+from ..firmware_bridge.codegen.c_source import check_c_name
 from ..runtime.errors import InputError
-from ..runtime.files import StrPath, numbered_path
-from ..runtime.format.policy_file import encode
-from ..runtime.policy import Policy
-from ..sim.workers import Workers, available_cores
+from ..runtime.files import StrPath
 from ..train.settings.parsing import convert_settings
+from .from_adaptation import export_adaptation
+from .from_teacher import export_teacher
 from .options import Options
 from .publish.budget import Budget
-from .publish.bundle import check_destination, write_bundle
-from .publish.gate import GateError, GateResult, explain_failure, with_record
-from .publish.verify import verify_backends
-from .search.exporter import Exporter
-from .search.sizes import Sizes
-from .student.distil import meanwhile
-from .teachers.foreign import SB3_SUFFIX, SUFFIXES, foreign_teacher
-from .teachers.teacher import Teacher, teacher_from_run
+from .publish.bundle import boards_in, check_destination
+from .publish.publisher import failed_builds
+from .publish.request import Request
+from .publish.user_files import FIRMWARE_FOLDER
+from .results import AdaptedExport, ExportResult, ProjectError
+from .teachers.foreign import foreign_teacher, is_foreign
+from .teachers.teacher import teacher_from_run
+
+Source = StrPath | Callable[[Any], Any]
+
+_NOT_FOR_A_RESIDUAL = ("prune", "rounds", "finetune")
 
 
-@dataclass(frozen=True)
-class ExportResult:
-    bundle: Path
-    D: int
-    bits: int
-    bytes: int  # of policy.hde
-    teacher_return: float
-    return_mean: float
-    gate: GateResult
-    firmware: dict[str, Any]  # flash and RAM, by board
-    seconds: float
+def _budget(board: str | None, out: Path | None, hz: float | None) -> Budget:
+    """Boards that the old bundle has are written again, so that none keeps the old policy."""
+    boards = set(boards_in(out) if out else [])
+    if board is not None:
+        boards.add(board)
+    return Budget(sorted(boards), hz)
 
 
-Source = Path | Callable[[Any], Any]
+def _check_builds(result: ExportResult | AdaptedExport) -> None:
+    for board in failed_builds(result.firmware):
+        project = result.bundle / FIRMWARE_FOLDER / board
+        raise ProjectError(
+            f"The bundle was written and your files were kept, but the {board} firmware does not build with them. "
+            f"Mend them in {project}, and run make there or export again with --out {result.bundle}.",
+            result,
+        )
 
 
-def _load_teacher(
-    source: Source, env: str | None, env_args: Mapping[str, Any] | None, vecnormalize: StrPath | None
-) -> Teacher:
-    suffix = source.suffix.lower() if isinstance(source, Path) and not source.is_dir() else ""
-    if vecnormalize and suffix != SB3_SUFFIX:
-        raise InputError("--vecnormalize goes with a Stable-Baselines3 zip. Drop it, or name such a file.")
-    if suffix in (".pt", ".pth", ".pkl"):
-        raise InputError(f"{source} is a pickle, which is not run. Save the actor as ONNX, or pass it from Python.")
-    if isinstance(source, Path) and suffix not in SUFFIXES:
-        return teacher_from_run(source, env, env_args)
-    return foreign_teacher(source, env, env_args, Path(vecnormalize) if vecnormalize else None)
-
-
-def _check_request(teacher: Teacher, options: Options) -> None:
-    if options.prune == "norm" and teacher.block is None:
-        raise InputError("--prune norm needs an HD teacher's weights. Use --prune greedy.")
-    if options.finetune:
-        from .student.finetune import finetune_config  # the only part of export that needs torch
-
-        finetune_config(teacher, options, 1)
-
-
-def _new_folder(source: Source, teacher: Teacher, dimensions: int) -> Path:
-    """In the run, or for a teacher from elsewhere under runs/, where the other commands look for the newest."""
-    if teacher.is_foreign or not isinstance(source, Path):
-        return numbered_path(RUNS, f"{teacher.spec.label}-bundle-D{dimensions}")
-    return numbered_path(source if source.is_dir() else source.parent, f"bundle-D{dimensions}")
-
-
-def export(
-    source: StrPath | Callable[[Any], Any],
+def export_for(
+    source: Source,
     *,
+    stored_env: Callable[[dict[str, Any]], dict[str, Any]] = dict,
     env: str | None = None,
     env_args: Mapping[str, Any] | None = None,
     vecnormalize: StrPath | None = None,
+    onnx_output: str | None = None,
     out: StrPath | None = None,
     name: str | None = None,
     board: str | None = None,
     force: bool = False,
     progress: Callable[[str], None] | None = None,
     **settings: Any,
-) -> ExportResult:
-    """Export a teacher to the bundle `out`.
+) -> ExportResult | AdaptedExport:
+    """As `export`, for a bundle that is to be used elsewhere. `stored_env` maps the task's JSON to what it keeps."""
+    began = time.perf_counter()
+    origin = source if callable(source) else Path(source)
+    options = convert_settings(settings, Options, "Export")
+    folder = Path(out) if out else None
+    if folder:
+        check_destination(folder)
+    request = Request(
+        options=options,
+        out=folder,
+        c_name=check_c_name(name) if name else None,
+        budget=_budget(board, folder, options.hz),
+        force=force,
+        say=progress or (lambda _: None),
+        stored_env=stored_env,
+    )
+    if not isinstance(origin, Path) or is_foreign(origin):
+        teacher = foreign_teacher(origin, env, env_args, Path(vecnormalize) if vecnormalize else None, onnx_output)
+        result = export_teacher(teacher, None, request, began)
+    elif vecnormalize:
+        raise InputError("--vecnormalize goes with a Stable-Baselines3 zip. Drop it, or name such a file.")
+    elif onnx_output is not None:
+        raise InputError("--onnx-output goes with an ONNX actor. Drop it, or name such a file.")
+    elif (origin / ADAPTATION_FILE).exists():
+        for setting in _NOT_FOR_A_RESIDUAL:
+            if setting in settings:
+                raise InputError(f"--{setting} does not apply to a residual. Leave it out.")
+        result = export_adaptation(origin, env, env_args, request, began)
+    else:
+        result = export_teacher(teacher_from_run(origin, env, env_args), origin, request, began)
+    _check_builds(result)
+    return result
 
-    `source` is a run, a checkpoint, or with `env` a policy from elsewhere: an ONNX actor, a Stable-Baselines3 zip, a
-    reference npz, or a function from an observation to an action.
+
+def export(
+    source: Source,
+    *,
+    env: str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    vecnormalize: StrPath | None = None,
+    onnx_output: str | None = None,
+    out: StrPath | None = None,
+    name: str | None = None,
+    board: str | None = None,
+    force: bool = False,
+    progress: Callable[[str], None] | None = None,
+    **settings: Any,
+) -> Any:
+    """Make an integer policy of `source`, measure it at the gate, and write it to the bundle `out`.
+
+    `source` is a run of `train` or a checkpoint, or with `env` a policy from elsewhere: an ONNX actor, a
+    Stable-Baselines3 zip, a reference npz, or a function from an observation to an action. These give an ExportResult.
+    A run of `adapt` gives an AdaptedExport; `D` is then the residual's, and for a robot's run `env` names a simulator.
+
     `settings` are `D`, `bits`, `keep` and the other flags of `hdedge export`. `name` is the prefix of the C names.
     `progress` is called with a line for each stage. If the gate fails it raises GateError, unless `force` is set.
+    It raises CheckError if the policy does not fit `board`, or if the firmware does not build with the user's files.
     """
-    began, say = time.perf_counter(), progress or (lambda _: None)
-    origin: Source = source if callable(source) else Path(source)
-    options = convert_settings(settings, Options, "Export")
-    teacher = _load_teacher(origin, env, env_args, vecnormalize)
-    _check_request(teacher, options)
-    c_name = check_c_name(name) if name else c_identifier(Path(out).resolve().name if out else teacher.spec.label)
-    if out:
-        check_destination(Path(out))
-    sizes = Sizes(teacher, options, Budget(teacher, board, options.hz))
-    if options.D not in ("auto", sizes.first):
-        say(f"The teacher has only D={sizes.first}, so the student has too.")
-
-    with Workers(teacher.spec, (options.workers or available_cores()) * teacher.is_portable) as workers:
-        exporter = Exporter(teacher, workers, options, sizes, say)
-        # Importing onnx takes about as long as the teacher's first episodes.
-        to_onnx = meanwhile(
-            lambda: importlib.import_module(".publish.onnx_writer", __package__), exporter.introduce_teacher
-        ).to_onnx
-        judged = exporter.at_smallest_size() if options.D == "auto" else exporter.at_size(sizes.first)
-        block, gate = judged.trial.block, judged.gate
-        policy = Policy(encode(with_record(judged.trial.model, gate)))
-        if not (gate.passed or force):
-            message = explain_failure(gate, options, block.dimensions, exporter.remedy(judged))
-            message += " No bundle was written; --force writes it anyway."
-            raise GateError(message, gate, block.dimensions, len(policy.data))
-
-    onnx_graph = to_onnx(policy)
-    checks = verify_backends(policy, onnx_graph, judged.observations, say)
-    folder = Path(out) if out else _new_folder(origin, teacher, block.dimensions)
-    report = {
-        "gate": asdict(gate),
-        "checks": checks,
-        "teacher_steps": teacher.checkpoint and teacher.checkpoint.tree["steps"],
-        "sizes": [trial.to_json() for trial in exporter.selection.trials],
-    }
-    report = write_bundle(folder, policy, onnx_graph, c_name, [board] if board else [], report)
-    figures = (block.dimensions, block.bits, len(policy.data), gate.teacher_return, gate.return_mean)
-    return ExportResult(folder, *figures, gate, report["firmware"], time.perf_counter() - began)
+    return export_for(
+        source,
+        stored_env=dict,
+        env=env,
+        env_args=env_args,
+        vecnormalize=vecnormalize,
+        onnx_output=onnx_output,
+        out=out,
+        name=name,
+        board=board,
+        force=force,
+        progress=progress,
+        **settings,
+    )

@@ -2,32 +2,40 @@
 
 from dataclasses import dataclass
 
-from ...runtime.interface.channels import Interface
-from ...runtime.interface.heads import Heads
+from ...runtime.format.model import PolicyModel
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Costs:
-    """In cycles. The Uno's are held above simavr's counts, and a Cortex-M's above twice its instructions."""
+    """Cycles for each part. The Uno's are above simavr's counts, and a Cortex-M's above twice its instructions."""
 
     clock_hz: float
-    fixed: int
-    channel: int  # each feature and each output
+    block: int  # each block: the base, and the residual
+    channel: int  # each input and each output of a block
     front_end: int  # each entry of a front end
     dimension: int
     product: dict[int, int]  # each weight, by its bits
 
 
 COSTS = {
-    "uno": Costs(16e6, 2000, 1100, 6000, 680, {8: 32, 16: 90, 32: 450}),
-    "cortex-m0": Costs(16e6, 1000, 900, 6000, 160, {8: 13, 16: 19, 32: 700}),
-    "cortex-m4": Costs(25e6, 600, 200, 1000, 100, {8: 7, 16: 9, 32: 40}),
+    "uno": Costs(
+        clock_hz=16e6, block=2000, channel=1100, front_end=6000, dimension=680, product={8: 32, 16: 90, 32: 450}
+    ),
+    "cortex-m0": Costs(
+        clock_hz=16e6, block=1000, channel=900, front_end=6000, dimension=160, product={8: 13, 16: 19, 32: 700}
+    ),
+    "cortex-m4": Costs(
+        clock_hz=25e6, block=600, channel=200, front_end=1000, dimension=100, product={8: 7, 16: 9, 32: 40}
+    ),
 }
 
 
-def action_seconds(board: str, interface: Interface, dimensions: int, bits: int) -> float:
-    costs, inputs, outputs = COSTS[board], interface.feature_count, Heads(interface.actions).outputs
-    entries = len(interface.front_end.features) if interface.front_end else 0
-    cycles = costs.fixed + costs.channel * (inputs + outputs) + costs.front_end * entries
-    cycles += dimensions * (costs.dimension + costs.product[bits] * (inputs + 2 * outputs))
+def action_seconds(board: str, model: PolicyModel) -> float:
+    costs = COSTS[board]
+    front_end = model.interface.front_end
+    cycles = costs.front_end * len(front_end.features) if front_end else 0
+    for block in model.blocks:
+        weights_per_dimension = block.inputs + 2 * block.outputs
+        cycles += costs.block + costs.channel * (block.inputs + block.outputs)
+        cycles += block.dimensions * (costs.dimension + costs.product[block.bits] * weights_per_dimension)
     return cycles / costs.clock_hz

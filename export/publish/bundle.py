@@ -1,21 +1,22 @@
 """Writes a bundle folder, whole or not at all."""
 
-import json
-import shutil
-from collections.abc import Iterable
+import tempfile
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from ...firmware_bridge.codegen.boards import board_named
 from ...firmware_bridge.codegen.c_source import c_sources
-from ...firmware_bridge.project import BOARD_NAMES, write_project
+from ...firmware_bridge.project import BOARD_NAMES, write_project, write_sources
 from ...runtime.errors import InputError
-from ...runtime.files import read_limited, staged_folder
+from ...runtime.files import staged_folder
 from ...runtime.policy import ONNX_FILE, POLICY_FILE, Policy
-
-REPORT_FILE = "report.json"
-MAX_REPORT_BYTES = 2**24
+from .report import REPORT_FILE, Report, write_report
+from .user_files import FIRMWARE_FOLDER, OldBundle, digests_of
 
 
 def check_destination(folder: Path) -> None:
@@ -26,52 +27,54 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"Export replaces the folder {folder} whole, and you are in it. Choose another --out.")
 
 
-def _files_in(folder: Path) -> list[str]:
-    return sorted(
-        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or path.is_file()
-    )
+def boards_in(bundle: Path) -> list[str]:
+    """Those that it has a project for."""
+    return [board for board in BOARD_NAMES if (bundle / FIRMWARE_FOLDER / board).is_dir()]
 
 
-def _generated_files(bundle: Path) -> set[str]:
-    try:
-        return set(json.loads(read_limited(bundle / REPORT_FILE, MAX_REPORT_BYTES))["files"])
-    except (ValueError, KeyError, TypeError):
-        return set()
+def _write_policy(folder: Path, policy: Policy, onnx_graph: bytes, c_name: str) -> None:
+    (folder / POLICY_FILE).write_bytes(policy.data)
+    (folder / ONNX_FILE).write_bytes(onnx_graph)
+    np.savez(folder / "policy.npz", allow_pickle=False, **policy.model.arrays())
+    (folder / "c").mkdir()
+    for name, text in c_sources(policy, c_name).items():
+        (folder / "c" / name).write_text(text, encoding="utf-8")
 
 
-def _carry_over_users_files(old: Path, new: Path, boards: Iterable[str]) -> None:
-    """A board's project carries its own over, and leaves behind what was built from the old policy."""
-    for name in set(_files_in(old)) - _generated_files(old) - set(_files_in(new)):
-        if name.startswith(tuple(f"firmware/{board}/" for board in boards)):
-            continue
-        (new / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(old / name, new / name, follow_symlinks=False)
+def _write_firmware(folder: Path, policy: Policy, boards: Sequence[str], old: Path) -> tuple[dict[str, Any], list[str]]:
+    """Returns each board's figures, and what its project warned of."""
+    figures = {}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for board in boards:
+            project = Path(FIRMWARE_FOLDER, board)
+            previous = old / project if board in boards_in(old) else None
+            figures[board] = write_project(policy, board, folder / project, previous)
+    return figures, [str(each.message) for each in caught or () if issubclass(each.category, UserWarning)]
 
 
-def _write_firmware(policy: Policy, boards: Iterable[str], staging: Path, old: Path) -> dict[str, Any]:
-    """Boards that the old bundle had are written again, so that none keeps the old policy."""
-    previous = {board: old / "firmware" / board for board in BOARD_NAMES if (old / "firmware" / board).is_dir()}
-    return {
-        board: write_project(policy, board, staging / "firmware" / board, previous.get(board))
-        for board in sorted({*boards, *previous})
-    }
+def _blank_project_digests(policy: Policy, boards: Sequence[str]) -> dict[str, str]:
+    """Of the boards' sources as they are with nothing of the user's in them."""
+    with tempfile.TemporaryDirectory() as folder:
+        for board in boards:
+            write_sources(policy, board_named(board), Path(folder, FIRMWARE_FOLDER, board))
+        return digests_of(Path(folder))
 
 
-def write_bundle(
-    folder: Path, policy: Policy, onnx_graph: bytes, c_name: str, boards: list[str], report: dict[str, Any]
-) -> dict[str, Any]:
-    """Replaces an earlier bundle there, and keeps any files that the user added to it. Returns the whole report."""
+def write_bundle(folder: Path, policy: Policy, onnx_graph: bytes, boards: Sequence[str], report: Report) -> Report:
+    """Replaces an earlier bundle there, and keeps the user's work in it. Returns the report, made whole."""
     check_destination(folder)
+    old = OldBundle(folder)
     with staged_folder(folder) as staging:
-        (staging / POLICY_FILE).write_bytes(policy.data)
-        (staging / ONNX_FILE).write_bytes(onnx_graph)
-        np.savez(staging / "policy.npz", allow_pickle=False, **policy.model.arrays())
-        (staging / "c").mkdir()
-        for name, text in c_sources(policy, c_name).items():
-            (staging / "c" / name).write_text(text, encoding="utf-8")
-        firmware = _write_firmware(policy, boards, staging, folder)
-        report = policy.describe() | report | {"c_name": c_name, "firmware": firmware, "files": _files_in(staging)}
-        (staging / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-        if folder.exists():
-            _carry_over_users_files(folder, staging, firmware)
+        _write_policy(staging, policy, onnx_graph, report.c_name)
+        firmware, firmware_warnings = _write_firmware(staging, policy, boards, folder)
+        digests = old.generated_files(staging) | _blank_project_digests(policy, boards)
+        report = replace(
+            report,
+            checksum=f"{policy.checksum:08x}",
+            firmware=firmware,
+            files=sorted(digests),
+            digests=digests,
+            warnings=[*report.warnings, *firmware_warnings, *old.carry_over(staging, boards)],
+        )
+        write_report(staging, policy, report)
     return report

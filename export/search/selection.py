@@ -1,30 +1,32 @@
 """Decides, on seeds that the gate never plays, whether a student is worth taking to the gate."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ...common.float_block import FloatBlock
 from ...runtime.format.model import IntegerBlock, PolicyModel
 from ...runtime.format.policy_file import encode
 from ...runtime.policy import Policy
 from ...sim import seeds
-from ...sim.evaluation.returns import Evaluation
-from ...sim.rollouts.episodes import Episode
-from ...sim.workers import Workers
 from ..options import Options
-from ..publish.gate import EPISODES_PER_LOOK, Gate, GateResult, with_record
-from ..teachers.teacher import Teacher
+from ..publish.gate import Arena, Gate
+from ..publish.publisher import with_verdict
+from ..publish.report import Size
+from ..publish.verdict import GateResult
 
-FIRST_LOOK = 10
+FIRST_LOOK = 10  # episodes
+EPISODES_PER_LOOK = 20
+SEARCH_EPISODES = 60  # the most for each student of `--D auto`, unless `--max-episodes` is given
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trial:
+    """One integer student, and how it did on the selection seeds."""
+
     student: FloatBlock  # before rounding
     model: PolicyModel
     result: GateResult
-    holds: bool
-    bytes: int
+    holds: bool  # it is worth taking to the gate
+    bytes: int  # of its policy file
 
     @property
     def block(self) -> IntegerBlock:
@@ -36,32 +38,40 @@ class Trial:
         """More work on the student would change nothing."""
         return self.holds or "untrained" in self.result.failures
 
-    def to_json(self) -> dict[str, Any]:
-        size = {"D": self.student.dimensions, "bits": self.block.bits, "bytes": self.bytes}
-        return size | {"return_mean": self.result.return_mean, "passed": self.holds}
+    @property
+    def size(self) -> Size:
+        return Size(
+            D=self.block.dimensions,
+            bits=self.block.bits,
+            bytes=self.bytes,
+            return_mean=self.result.return_mean,
+            passed=self.holds,
+        )
 
 
 class Selection:
-    """A student *holds* if it passes with room to spare, so that it is not left to luck at the gate.
+    """Tries students. One *holds* if it passes with room to spare, so that it is not left to luck at the gate.
 
     At a fixed D the room is two thirds of the gate's allowance, since more fitting is all that it costs. The search for
     the smallest D pays for room in bytes, so it plays more episodes instead, and takes a pass that they decide.
+    Ruling out a rare fall takes many more, and is left to the gate.
     """
 
-    def __init__(self, teacher: Teacher, workers: Workers, options: Options) -> None:
-        self._gate = Gate(teacher, workers, seeds.SELECTION, options)
+    def __init__(self, arena: Arena, options: Options) -> None:
+        self._gate = Gate(arena, seeds.SELECTION, options)
         self._aim = max(options.keep, (2 + options.keep) / 3)
         self._is_search = options.D == "auto"
-        most = max(options.max_episodes if self._is_search else 0, EPISODES_PER_LOOK)
+        most = EPISODES_PER_LOOK
+        if self._is_search:
+            most = max(most, options.max_episodes or SEARCH_EPISODES)
         self._looks = [FIRST_LOOK, *range(EPISODES_PER_LOOK, most, EPISODES_PER_LOOK), most]
         self.trials: list[Trial] = []
 
-    def references(self) -> tuple[Evaluation, Evaluation]:
-        """The teacher's returns and the idle action's."""
-        teacher, idle = self._gate.references(FIRST_LOOK)
-        return Evaluation.of(teacher), Evaluation.of(idle)
+    def play_references(self) -> None:
+        """Play the teacher's and the idle action's first episodes now, ahead of the first student."""
+        self._gate.references(FIRST_LOOK)
 
-    def _verdict(self, result: GateResult) -> bool | None:
+    def _holds(self, result: GateResult) -> bool | None:
         """None while more episodes could change it."""
         if not result.passed:
             is_clear = result.decided and "untrained" not in result.failures
@@ -73,8 +83,12 @@ class Selection:
         return has_room if is_last or (has_room and result.decided) else None
 
     def test(self, student: FloatBlock, model: PolicyModel) -> Trial:
-        policy, played, looks = Policy(encode(model)), list[Episode](), iter(self._looks)
-        while (holds := self._verdict(result := self._gate.compare(policy, played, next(looks)))) is None:
-            pass
-        self.trials.append(Trial(student, model, result, holds, len(encode(with_record(model, result)))))
-        return self.trials[-1]
+        player = self._gate.player(Policy(encode(model)))
+        for count in self._looks:
+            result = self._gate.compare(player, count, allow_for_unseen=False)
+            holds = self._holds(result)
+            if holds is not None:
+                size = len(encode(with_verdict(model, result)))
+                self.trials.append(Trial(student=student, model=model, result=result, holds=holds, bytes=size))
+                return self.trials[-1]
+        raise AssertionError("the last look always settles it")

@@ -1,6 +1,7 @@
 """Makes the integer student of one size: prune, distil, quantise, and choose on the selection seeds."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ...common.float_block import FloatBlock
 from ...runtime.format.model import PolicyModel
 from ...runtime.interface.heads import Heads
 from ..options import Options
-from ..student.distil import Distiller, meanwhile
+from ..student.distil import Distiller
 from ..student.quantise import quantise
 from ..teachers.teacher import Teacher
 from .selection import Selection, Trial
@@ -21,6 +22,8 @@ GRID_STEPS = 2500
 
 
 class Stage(NamedTuple):
+    """Some rounds of distillation, after which the student is tried."""
+
     rounds: int
     states: int  # visited in each round
     steps: int  # of fitting in each round
@@ -30,12 +33,16 @@ class Stage(NamedTuple):
 
 # A student that starts from its teacher's own Φ needs little. One that is short of capacity does better to spend it on
 # its own path than on states that only noise leads to, so later stages add none of those.
-STAGES_FROM_HD = (Stage(2, 6000, 400, 1.0, noisy=True), Stage(2, 10_000, 2000, 0.3), Stage(3, 15_000, 5000, 0.0))
+STAGES_FROM_HD = (
+    Stage(rounds=2, states=6000, steps=400, reach=1.0, noisy=True),
+    Stage(rounds=2, states=10_000, steps=2000, reach=0.3),
+    Stage(rounds=3, states=15_000, steps=5000, reach=0.0),
+)
 STAGES_FROM_OTHER = (
-    Stage(2, 8000, 1500, 0.6, noisy=True),
-    Stage(3, 12_000, 4000, 0.15),
-    Stage(3, 25_000, 10_000, 0.03),
-    Stage(3, 50_000, 25_000, 0.0),
+    Stage(rounds=2, states=8000, steps=1500, reach=0.6, noisy=True),
+    Stage(rounds=3, states=12_000, steps=4000, reach=0.15),
+    Stage(rounds=3, states=25_000, steps=10_000, reach=0.03),
+    Stage(rounds=3, states=50_000, steps=25_000, reach=0.0),
 )
 
 
@@ -48,18 +55,24 @@ def closest(trials: Iterable[Trial]) -> Trial:
 
 
 class Shrinker:
+    """Makes students of one teacher, from one distiller's states."""
+
     def __init__(
         self, teacher: Teacher, selection: Selection, distiller: Distiller, options: Options, say: Callable[[str], None]
     ) -> None:
-        self._teacher, self._selection, self._options, self._say = teacher, selection, options, say
+        self._teacher = teacher
+        self._selection = selection
+        self._options = options
+        self._say = say
         self.distiller = distiller
 
     def _stages(self) -> list[list[Stage]]:
         """The rounds before each trial."""
-        table, fixed = STAGES_FROM_HD if self._teacher.block else STAGES_FROM_OTHER, self._options.rounds
+        table = STAGES_FROM_HD if self._teacher.block else STAGES_FROM_OTHER
         stages = [[stage] * stage.rounds for stage in table]
-        if fixed is not None:
-            return [([stage for rounds in stages for stage in rounds] + [table[-1]] * fixed)[:fixed]]
+        if (count := self._options.rounds) is not None:
+            every_round = [stage for rounds in stages for stage in rounds] + [table[-1]] * count
+            return [every_round[:count]]
         return stages[:1] if self._options.finetune else stages
 
     def _first_student(self, dimensions: int, parent: FloatBlock | None) -> FloatBlock:
@@ -73,22 +86,22 @@ class Shrinker:
         return can_go_on and self.distiller.loss(student) > ROUGH_LOSS
 
     def _try(self, student: FloatBlock, bits: int, note: str = "") -> Trial:
-        interface, observations = self._teacher.interface, self.distiller.observations
+        interface = self._teacher.interface
+        observations = self.distiller.observations
         block = quantise(student, Heads(interface.actions), bits, self.distiller.features)
         ranges = np.stack([observations.min(0), observations.max(0)], 1)
-        trial = self._selection.test(
-            student, PolicyModel(interface, block, ranges, {"env": self._teacher.spec.to_json()})
-        )
-        outcome = f"{trial.result.return_mean:,.1f}, {'holds' if trial.holds else 'does not hold'}"
-        self._say(f"D={student.dimensions}, {bits} bits{note}: {outcome}")
-        return trial
+        model = PolicyModel(interface=interface, base=block, ranges=ranges, meta={"env": self._teacher.spec.to_json()})
+        # No figure and no outcome: these episodes choose the student, so only the gate's can speak for it.
+        self._say(f"Trying D={student.dimensions}, {bits} bits{note}")
+        return self._selection.test(student, model)
 
     def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[Trial]:
         """Plain rounding; then, while rounding is to blame, training for it and wider weights."""
         for bits in widths:
-            yield (trial := self._try(student, bits))
+            trial = self._try(student, bits)
+            yield trial
             loss, added = self.distiller.rounding_cost(student, trial.block)
-            if added <= max(NOTABLE_ROUNDING_SHARE * loss, NOTABLE_ROUNDING_LOSS * trial.result.passed):
+            if added <= NOTABLE_ROUNDING_SHARE * loss or (trial.result.passed and added <= NOTABLE_ROUNDING_LOSS):
                 return
             if bits == 8 and self._options.rounds != 0 and not self._options.finetune:
                 yield self._try(self.distiller.fit_on_grid(student, bits, GRID_STEPS), bits, ", trained for rounding")
@@ -98,11 +111,15 @@ class Shrinker:
         dimensions: int,
         widths: list[int],
         parent: FloatBlock | None = None,
-        play_meanwhile: Callable[[], object] = lambda: None,
     ) -> Trial:
         """The first student and bit width that hold, or else those that came closest."""
-        options, trials = self._options, []
-        student = meanwhile(lambda: self._first_student(dimensions, parent), play_meanwhile)
+        options = self._options
+        trials: list[Trial] = []
+        # The workers play during the fit. This thread is the one to wait for them, so that it still takes Ctrl-C.
+        with ThreadPoolExecutor(1) as pool:
+            fitting = pool.submit(self._first_student, dimensions, parent)
+            self._selection.play_references()
+            student = fitting.result()
         for number, rounds in enumerate(self._stages()):
             for stage in rounds:
                 self.distiller.visit_with(student, stage.states, stage.noisy)

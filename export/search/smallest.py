@@ -25,9 +25,13 @@ def smallest(
         while sizes:
             size = FIRST_SIZE if FIRST_SIZE in sizes else sizes[(len(sizes) - 1) // 2]
             held = [larger for larger in sorted(outcomes) if larger > size and outcomes[larger][0].holds]
-            parent, states = outcomes[held[0]] if held else (None, distiller)
+            parent = None
+            states = distiller
+            if held:
+                larger_trial, states = outcomes[held[0]]
+                parent = larger_trial.student
             shrinker = shrinker_for(states.fork())
-            trial = shrinker.shrink(size, widths_for(size), parent and parent.student)
+            trial = shrinker.shrink(size, widths_for(size), parent)
             outcomes[size] = trial, shrinker.distiller
             if "untrained" in trial.result.failures:
                 return
@@ -36,7 +40,8 @@ def smallest(
     def best() -> tuple[Trial, Distiller]:
         trials = [trial for trial, _ in outcomes.values()]
         held = [trial for trial in trials if trial.holds]
-        return outcomes[(min(held, key=lambda trial: trial.bytes) if held else closest(trials)).student.dimensions]
+        chosen = min(held, key=lambda trial: trial.bytes) if held else closest(trials)
+        return outcomes[chosen.student.dimensions]
 
     bisect(sizes, widths_for)
     found = best()[0]

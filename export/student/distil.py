@@ -2,9 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -24,14 +23,13 @@ from .rounding import imitate_on_grid, integer_outputs
 INPUT_CLIP = 8.0  # in standard deviations, for a teacher that has no scaler
 _LABEL_ROWS = 4096
 
-T = TypeVar("T")
-
 
 class Distiller:
-    """Keeps every state visited so far, with the teacher's outputs there."""
+    """Fits students to a teacher. It keeps every state visited so far, with the teacher's outputs there."""
 
     def __init__(self, teacher: Teacher, workers: Workers, seed: int, states: int) -> None:
-        self._teacher, self._workers = teacher, workers
+        self._teacher = teacher
+        self._workers = workers
         self._heads = Heads(teacher.interface.actions)
         self._rng = np.random.default_rng(seed)
         self.observations, self.features, self._outputs = self._labelled_visit(teacher.controller, states)
@@ -49,9 +47,11 @@ class Distiller:
         return observations, features, np.concatenate(outputs).astype(np.float32)
 
     def visit_with(self, student: FloatBlock, count: int, noisy: bool) -> None:
-        old = self.observations, self.features, self._outputs
-        new = self._labelled_visit(Greedy(student, self._teacher.interface), count, noisy)
-        self.observations, self.features, self._outputs = map(np.concatenate, zip(old, new, strict=True))
+        """Add the states that the student visits."""
+        observations, features, outputs = self._labelled_visit(Greedy(student, self._teacher.interface), count, noisy)
+        self.observations = np.concatenate([self.observations, observations])
+        self.features = np.concatenate([self.features, features])
+        self._outputs = np.concatenate([self._outputs, outputs])
 
     def _random_block(self, dimensions: int) -> FloatBlock:
         if not (scaler := self._teacher.scaler):
@@ -87,11 +87,3 @@ class Distiller:
         """The float student's loss, and what rounding adds to it."""
         before = self.loss(student)
         return before, self._loss(partial(integer_outputs, rounded), student.squash) - before
-
-
-def meanwhile(work: Callable[[], T], play: Callable[[], object]) -> T:
-    """Work in a thread while this one waits for the workers, and so still takes Ctrl-C."""
-    with ThreadPoolExecutor(1) as pool:
-        done = pool.submit(work)
-        play()
-        return done.result()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...common.float_block import FloatBlock, InputScaler
-from ...common.newest import ADAPTATION_FILE
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
 from ...runtime.policy import POLICY_FILE
@@ -24,11 +23,13 @@ from ...train.settings.parsing import make_config
 
 @dataclass(frozen=True)
 class Teacher:
+    """A trained policy, with the task that it plays."""
+
     spec: EnvSpec
     interface: Interface
     controller: Controller
     outputs: Callable[[np.ndarray], np.ndarray]  # for rows of its inputs, laid out as Heads describes
-    squash: bool
+    squash: bool  # its outputs go through tanh, and are not clipped
     scaler: InputScaler | None = None  # of features; without one, the student takes the statistics of its visits
     block: FloatBlock | None = None  # its own HD weights, which the student is pruned from
     checkpoint: Checkpoint | None = None
@@ -41,16 +42,21 @@ class Teacher:
 def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] | None) -> Teacher:
     if source.suffix == ".hde" or (source / POLICY_FILE).exists():
         raise InputError(f"{source} is an exported policy already. Export takes a training run or a checkpoint.")
-    if (source / ADAPTATION_FILE).exists():
-        raise InputError(f"{source} is a run of adapt. Export it with hdedge.workflows.export_adapted.")
     checkpoint = Checkpoint.load(best_checkpoint(source))
-    spec, actor = resolve_env(checkpoint.tree["env"], env, env_args), checkpoint.actor
+    spec = resolve_env(checkpoint.tree["env"], env, env_args)
+    actor = checkpoint.actor
     with Task(spec) as task:
         checkpoint.require_fit(task.interface, spec.name)
     with reading(checkpoint.path):
         config = make_config(checkpoint.tree["config"])
     return Teacher(
-        *(spec, task.interface, Greedy(actor, task.interface), actor.outputs, actor.squash),
-        *(actor.scaler, hd_block_of(actor), checkpoint),
+        spec=spec,
+        interface=task.interface,
+        controller=Greedy(actor, task.interface),
+        outputs=actor.outputs,
+        squash=actor.squash,
+        scaler=actor.scaler,
+        block=hd_block_of(actor),
+        checkpoint=checkpoint,
         episodes_at_once=episodes_at_once(config.envs, max(config.workers, 1), task.interface),
     )

@@ -13,13 +13,15 @@ from support.models import random_policy, with_every_feature
 
 CYCLES_PER_INSTRUCTION = 2
 CASES = {
-    "wide": (robot_interface(17, 6), 64, 8),
-    "tiny": (robot_interface(17, 6), 1, 8),
-    "narrow": (robot_interface(1, 1), 64, 8),
-    "16 bits": (robot_interface(11, 3), 32, 16),
-    "float": (robot_interface(11, 3), 16, 32),
-    "front end": (with_every_feature(robot_interface(), history=1), 2, 8),
+    "wide": (robot_interface(17, 6), 64, 8, 0),
+    "residual": (robot_interface(6, 2), 16, 8, 16),
+    "tiny": (robot_interface(17, 6), 1, 8, 0),
+    "narrow": (robot_interface(1, 1), 64, 8, 0),
+    "16 bits": (robot_interface(11, 3), 32, 16, 0),
+    "float": (robot_interface(11, 3), 16, 32, 0),
+    "front end": (with_every_feature(robot_interface(), history=1), 2, 8, 0),
 }
+UNO_CASES = ("wide", "residual", "16 bits", "front end")
 
 
 def uno_seconds(policy, rows):
@@ -38,12 +40,12 @@ def cortex_seconds(policy, rows, board, folder):
 
 @pytest.mark.parametrize(
     ("board", "case"),
-    [(board, case) for board in COSTS for case in (("wide", "16 bits", "front end") if board == "uno" else CASES)],
+    [(board, case) for board in COSTS for case in (UNO_CASES if board == "uno" else CASES)],
 )
 def test_the_estimate_is_above_the_count_and_of_its_order(board, case, tmp_path):
     require_board(board)
-    interface, dimensions, bits = CASES[case]
-    policy = random_policy(interface, dimensions, bits, squash=True)
+    interface, dimensions, bits, residual = CASES[case]
+    policy = random_policy(interface, dimensions, bits, squash=True, residual=residual)
     rows = np.random.default_rng(0).normal(size=(3, len(interface.observations))).astype("f")
     counted = uno_seconds(policy, rows) if board == "uno" else cortex_seconds(policy, rows, board, tmp_path)
-    assert counted < action_seconds(board, interface, dimensions, bits) < 8 * counted
+    assert counted < action_seconds(board, policy.model) < 8 * counted

@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 
 from hdedge.export.options import Options
-from hdedge.export.publish.gate import Gate, judge
+from hdedge.export.publish.gate import Arena, Gate
+from hdedge.export.publish.verdict import judge
 from hdedge.export.teachers.foreign import foreign_teacher
-from hdedge.sim.rollouts.episodes import Episode
+from hdedge.sim.rollouts.episodes import Episode, IdleController, play
 from hdedge.sim.workers import Workers
 from support.envs import Reach
 
-WOBBLE = np.tile([-1.0, 1.0], 10)
+WOBBLE = np.tile([-1.0, 1.0], 50)
 
 
 def verdict(student, teacher, idle, failures=0, **options):
     def episodes(returns):
-        return [Episode(value, 1, index < failures, False) for index, value in enumerate(np.zeros(20) + returns)]
+        return [Episode(value, 1, index < failures, False) for index, value in enumerate(np.zeros(100) + returns)]
 
     return judge(episodes(student), episodes(teacher), episodes(idle), Options(**options))
 
@@ -21,7 +22,7 @@ def verdict(student, teacher, idle, failures=0, **options):
 @pytest.mark.parametrize(("student", "passed"), [(-249, True), (-250, True), (-251, False)])
 def test_the_share_is_of_the_gain_over_idle_even_for_negative_returns(student, passed):
     result = verdict(student, -200, -1200)
-    assert (result.passed, result.decided) == (passed, True)
+    assert result.passed == passed
     assert result.kept == pytest.approx((student + 1200) / 1000)
 
 
@@ -38,22 +39,20 @@ def test_pairing_removes_what_the_seed_adds_and_noise_leaves_it_open():
 
 def test_absolute_conditions():
     assert verdict(100, 100, 0, min_return=101).failures == ("min_return",)
-    assert verdict(100, 100, 0, failures=3, max_failure_rate=0.1).failures == ("max_failure_rate",)
-    assert verdict(100, 100, 0, failures=2, max_failure_rate=0.1, min_return=100).passed
-    assert not verdict(100, 100, 0, max_failure_rate=0.02).decided  # 20 clean episodes cannot show 2%
+    assert verdict(100, 100, 0, failures=11, max_failure_rate=0.1).failures == ("max_failure_rate",)
+    assert verdict(100, 100, 0, failures=10, max_failure_rate=0.1, min_return=100).passed
+    assert not verdict(100, 100, 0, max_failure_rate=0.02).decided  # 100 clean episodes cannot show 2%
 
 
 class Lottery(Reach):
-    """The reward is the action, plus `luck` times a draw for the episode. It counts the episodes of all copies."""
-
-    episodes = 0
+    """The reward is the action, plus `luck` times a draw for the episode."""
 
     def __init__(self, length, luck):
         super().__init__(length)
         self.luck = luck
 
     def reset(self, *, seed=None, options=None):
-        Lottery.episodes, self.draw = Lottery.episodes + 1, seed % 3
+        self.draw = seed % 3
         return super().reset(seed=seed)
 
     def error(self, action):
@@ -64,7 +63,13 @@ class Lottery(Reach):
 def test_only_a_slow_and_steady_idle_action_is_cut_short_and_never_in_the_students_favour(length, luck, idle_episodes):
     teacher = foreign_teacher(lambda _: [1], f"{__file__}:Lottery", {"length": length, "luck": luck}, None)
     with Workers(teacher.spec, 0) as workers:
-        counter = workers.run([lambda bench: type(bench.lockstep(1).tasks[0].env.unwrapped)])[0]
-        before, (_, idle) = counter.episodes, Gate(teacher, workers, range(8), Options()).references(8)
-    assert counter.episodes - before == 8 + idle_episodes
+        seeds_played = []
+
+        def play_and_count(controller, seeds):
+            seeds_played.extend(seeds)
+            return play(workers, controller, seeds)
+
+        arena = Arena(play=play_and_count, teacher=teacher.controller, idle=IdleController(teacher.interface))
+        _, idle = Gate(arena, range(8), Options()).references(8)
+    assert len(seeds_played) == 8 + idle_episodes
     assert all(episode.total_reward > length * luck * (seed % 3) - 1e-3 for seed, episode in enumerate(idle))

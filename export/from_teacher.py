@@ -1,0 +1,126 @@
+"""The export of a teacher: its student is the candidate, and it is the reference."""
+
+import importlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..common.newest import RUNS
+from ..runtime.errors import InputError
+from ..runtime.format.model import IntegerBlock, PolicyModel
+from ..runtime.interface.heads import Heads
+from ..sim import seeds
+from ..sim.evaluation.returns import Evaluation
+from ..sim.rollouts.episodes import IdleController, play
+from ..sim.workers import Workers, available_cores
+from .options import Options
+from .publish.gate import Arena, Gate
+from .publish.publisher import Candidate, publish
+from .publish.report import Report
+from .publish.request import Request
+from .publish.verdict import GateResult
+from .results import ExportResult
+from .search.selection import Selection
+from .search.sizes import Sizes
+from .search.students import StudentSearch
+from .teachers.teacher import Teacher
+
+
+def _check_options(teacher: Teacher, options: Options) -> None:
+    if options.prune == "norm" and teacher.block is None:
+        raise InputError("--prune norm needs an HD teacher's weights. Use --prune greedy.")
+    if options.finetune:
+        from .student.finetune import finetune_config  # the only part of export that needs torch
+
+        finetune_config(teacher, options, 1)
+
+
+def blank_student(teacher: Teacher, dimensions: int, bits: int) -> PolicyModel:
+    """A model that takes the time and the room of a student of that size."""
+    interface = teacher.interface
+    outputs = Heads(interface.actions).outputs
+    return PolicyModel(
+        interface=interface,
+        base=IntegerBlock.blank(interface.feature_count, outputs, dimensions, bits, teacher.squash),
+        ranges=np.zeros((len(interface.observations), 2), np.float32),
+        meta={"env": teacher.spec.to_json()},
+    )
+
+
+def _introduce(teacher: Teacher, gate: Gate, request: Request) -> None:
+    """Show the teacher's return on the gate's seeds: the selection seeds may have chosen its checkpoint."""
+    # Importing onnx takes about as long as these episodes.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(importlib.import_module, ".publish.onnx_writer", __package__)
+        played, idle = map(Evaluation.of, gate.references(gate.first_look))
+    request.say(f"Teacher: {played}; the idle action scores {idle.return_mean:,.1f}")
+    if teacher.doubt:
+        request.say(f"If it should score more, {teacher.doubt}")
+
+
+def _folder_stem(teacher: Teacher, source: Path | None) -> Path:
+    """In the run, or for a teacher from elsewhere under runs/, where the other commands look for the newest."""
+    if source is None:
+        return RUNS / f"{teacher.spec.label}-bundle"
+    return (source if source.is_dir() else source.parent) / "bundle"
+
+
+def export_teacher(teacher: Teacher, source: Path | None, request: Request, began: float) -> ExportResult:
+    """`source` is the teacher's run or checkpoint; None for one from elsewhere."""
+    options = request.options
+    _check_options(teacher, options)
+    largest = teacher.block.dimensions if teacher.block else None
+    sizes = Sizes(partial(blank_student, teacher), largest, options, request.budget)
+    if options.D not in ("auto", sizes.first):
+        request.say(f"The teacher has only D={sizes.first}, so the student has too.")
+
+    processes = (options.workers or available_cores()) if teacher.is_portable else 0
+    with Workers(teacher.spec, processes) as workers:
+        arena = Arena(
+            play=partial(play, workers, width=teacher.episodes_at_once),
+            teacher=teacher.controller,
+            idle=IdleController(teacher.interface),
+        )
+        gate = Gate(arena, seeds.GATE, options)
+        _introduce(teacher, gate, request)
+        selection = Selection(arena, options)
+        search = StudentSearch(
+            teacher=teacher, workers=workers, selection=selection, sizes=sizes, options=options, say=request.say
+        )
+        trial, observations = search.best()
+
+        def remedy(result: GateResult) -> str:
+            if "untrained" in result.failures:
+                return teacher.doubt and f"The teacher is no better than doing nothing: {teacher.doubt}"
+            return search.remedy(trial) if gate.judge_teacher(result.episodes).passed else ""
+
+        candidate = Candidate(
+            model=trial.model,
+            observations=observations,
+            report=Report(
+                teacher_steps=teacher.checkpoint.tree["steps"] if teacher.checkpoint else None,
+                sizes=[each.size for each in selection.trials],
+            ),
+            label=teacher.spec.label,
+            folder_stem=_folder_stem(teacher, source),
+            remedy=remedy,
+        )
+        published = publish(candidate, gate, request)
+
+    result = published.report.gate
+    assert result
+    return ExportResult(
+        bundle=published.folder,
+        D=trial.block.dimensions,
+        bits=trial.block.bits,
+        bytes=len(published.policy.data),
+        teacher_return=result.teacher_return,
+        return_mean=result.return_mean,
+        gate=result,
+        firmware=published.report.firmware,
+        seconds=time.perf_counter() - began,
+        warnings=published.report.warnings,
+    )

@@ -1,0 +1,80 @@
+"""What made a robot gentler under an earlier export, and would be gone under the new one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...firmware_bridge.codegen.boards import board_named
+from ...runtime.errors import HdedgeError
+from ...runtime.format.model import PolicyModel
+from ...runtime.policy import POLICY_FILE, Policy, load_policy
+from .user_files import FIRMWARE_FOLDER, OldBundle
+
+LIMIT_KEY = "limit"  # in a policy's meta: the `--limit` under which it was adapted
+
+
+def _limit(model: PolicyModel) -> float:
+    limit = model.meta.get(LIMIT_KEY)
+    return limit if isinstance(limit, int | float) and 0 < limit < 1 else 1.0
+
+
+def _action_bounds(model: PolicyModel) -> dict[str, tuple[float, float]]:
+    """The lowest and the highest value that the policy can give each action."""
+    bounds = {channel.name: (channel.low, channel.high) for channel in model.interface.actions}
+    if model.residual:
+        contract = model.residual.contract
+        for index in contract.channels:
+            channel = model.interface.actions[index]
+            half_range = (channel.high - channel.low) / 2
+            low = channel.low + half_range * (1 + float(contract.low[index]))
+            high = channel.high - half_range * (1 - float(contract.high[index]))
+            bounds[channel.name] = (low, high)
+    return bounds
+
+
+def _loosened(old: PolicyModel, new: PolicyModel) -> list[str]:
+    """A clause for each thing that the old policy had, and the new one lacks."""
+    clauses = []
+    if _limit(new) > _limit(old):
+        clauses.append(f"ran under --limit {_limit(old):g}")
+    new_bounds = _action_bounds(new)
+    for name, (low, high) in _action_bounds(old).items():
+        new_low, new_high = new_bounds.get(name, (low, high))
+        if new_low < low or new_high > high:
+            clauses.append(f"kept {name!r} from {low:.4g} to {high:.4g}")
+    return clauses
+
+
+def _against_the_replaced_policy(policy: Policy, folder: Path) -> list[str]:
+    if not (folder / POLICY_FILE).is_file():
+        return []
+    try:
+        old = load_policy(folder)
+    except HdedgeError:
+        return []  # it could not have run a robot
+    return [
+        f"The policy that was in {folder} {clause}, and the new one does not. Check that the robot can bear that."
+        for clause in _loosened(old.model, policy.model)
+    ]
+
+
+def _robot_files_left_behind(folder: Path, boards: Sequence[str]) -> list[str]:
+    """A board's new project starts from a blank robot file, though a bundle beside it may have the user's."""
+    found = []
+    for board in boards:
+        name = f"{FIRMWARE_FOLDER}/{board}/{board_named(board).robot_file}"
+        if (folder / name).exists():
+            continue
+        others = [other.parent for other in folder.parent.glob(f"[!.]*/{POLICY_FILE}")]
+        edited = [other for other in others if (other / name).is_file() and OldBundle(other).is_users(name)]
+        if edited:
+            newest = max(edited, key=lambda other: (other / name).stat().st_mtime_ns)
+            found.append(
+                f"This bundle has a blank robot file, without the limits and safe actions of {newest / name}. "
+                f"If that is for the same robot, copy it over, or export with --out {newest}."
+            )
+    return found
+
+
+def dropped_safeguards(policy: Policy, folder: Path, boards: Sequence[str]) -> list[str]:
+    """Warnings for a bundle that is about to be written to `folder`."""
+    return _against_the_replaced_policy(policy, folder) + _robot_files_left_behind(folder, boards)
