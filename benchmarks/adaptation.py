@@ -23,7 +23,8 @@ from hdedge.train import train
 from hdedge.workflows import adapt, export_adapted
 
 PID_FILE = Path(__file__).parents[1] / "examples/pid_pendulum.py"
-SEEDS, D = (3, 4, 5), 128
+SEEDS = (3, 4, 5)
+D = 128
 EVAL_SEEDS = range(10_000, 10_020)
 
 
@@ -65,7 +66,8 @@ def base_of(case: Case) -> tuple[str | Path, float | None, float]:
         with Task(EnvSpec.named_by_user(case.env, {"base_controller": case.base})) as task:
             played = [play_episode(task, OwnAction(), seed).total_reward for seed in EVAL_SEEDS]
         return case.base, None, sum(played) / len(played)
-    before, bundle = returns.result(name, int(seed))["return"], RESULTS / f"{name}-{seed}/bundle"
+    before = returns.result(name, int(seed))["return"]
+    bundle = RESULTS / f"{name}-{seed}/bundle"
     return bundle, before, evaluate(bundle, env_args=case.change).return_mean
 
 
@@ -86,7 +88,8 @@ def from_scratch(case: Case, seed: int, folder: Path) -> dict[str, Any]:
 def main(arguments: list[str]) -> None:
     for argument in arguments or CASES:
         name, _, only_seed = argument.partition(":")
-        case, rows = CASES[name], []
+        case = CASES[name]
+        rows = []
         base, before, after = base_of(case)
         for seed in [int(only_seed)] if only_seed else SEEDS:
             ours = measured(f"adapt-{name}-{seed}", partial(adapted, case, base, seed))

@@ -19,7 +19,11 @@ import numpy as np
 
 from common import print_table
 
-HZ, MAX_EPISODE_STEPS, PAIRS, CHANNELS, MOTORS = 200, 400, 15, 17, 6
+HZ = 200
+MAX_EPISODE_STEPS = 400
+PAIRS = 15
+CHANNELS = 17
+MOTORS = 6
 
 
 def reward(observation: dict[str, float], action: dict[str, float]) -> float:
@@ -35,7 +39,8 @@ def make() -> Any:
     import gymnasium as gym
 
     class Linear(gym.Env):
-        dt, safe_action = 1 / HZ, 0.0
+        dt = 1 / HZ
+        safe_action = 0.0
         observation_space = gym.spaces.Box(-np.inf, np.inf, (CHANNELS,), np.float32)
         action_space = gym.spaces.Box(-1, 1, (MOTORS,), np.float32)
 
@@ -51,34 +56,32 @@ def make() -> Any:
     return Linear()
 
 
-def measure(port: Path, run: Path) -> dict[bool, list[int]]:
-    from hdedge.runtime.control.latency import LatencyHistogram
+def measure(port: Path, run: Path) -> dict[bool, np.ndarray]:
+    """The ticks' times in microseconds, with the learner at work and without."""
+    from hdedge.runtime.control.log import read_log
     from hdedge.workflows import adapt
-    from hdedge.workflows.adaptation import collector
+    from hdedge.workflows.adaptation.control_process import AdaptStatus
 
-    ticks, episode, learner = {True: [], False: []}, [], []
+    episodes: dict[bool, list[int]] = {True: [], False: []}
+    learner = []
 
-    class Listed(LatencyHistogram):
-        def add(self, nanoseconds: int) -> None:
-            episode.append(nanoseconds)
-
-    def take_turns(status: collector.Status) -> None:
+    def take_turns(status: AdaptStatus) -> None:
         if not learner:
             children = map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
             learner.extend(pid for pid in children if b"learn" in Path(f"/proc/{pid}/cmdline").read_bytes())
         was_learning = status.episodes % 2 == 1
         if status.residual_size:  # the residual is in the loop
-            ticks[was_learning] += episode
-        episode.clear()
-        if len(ticks[False]) >= PAIRS * MAX_EPISODE_STEPS:
+            episodes[was_learning].append(status.episodes - 1)
+        if len(episodes[False]) >= PAIRS:
             os.kill(learner[0], signal.SIGKILL)
             raise KeyboardInterrupt
         os.kill(learner[0], signal.SIGSTOP if was_learning else signal.SIGCONT)
 
-    collector.LatencyHistogram = Listed
+    log = run.with_suffix(".csv")
     schedule = {"warm_up_steps": 1, "critic_steps": 1, "eval_episodes": 1, "updates_per_step": 6}
-    adapt(base, env=__file__, port=str(port), arm=True, steps=10**6, out=run, on_status=take_turns, **schedule)
-    return ticks
+    adapt(base, env=__file__, port=str(port), arm=True, steps=10**6, out=run, log=log, on_status=take_turns, **schedule)
+    columns = read_log(log, only=["episode", "loop_us"])
+    return {kind: columns["loop_us"][np.isin(columns["episode"], numbers)] for kind, numbers in episodes.items()}
 
 
 def main() -> None:
@@ -92,7 +95,7 @@ def main() -> None:
                 ticks = measure(port, Path(folder) / "run")
             finally:
                 robot.terminate()
-    figures = {kind: np.percentile(times, [50, 99, 100]) / 1e3 for kind, times in ticks.items()}
+    figures = {kind: np.percentile(times, [50, 99, 100]) for kind, times in ticks.items()}
     rows = [["at work" if kind else "stopped", len(ticks[kind]), *map(float, figures[kind])] for kind in (False, True)]
     print_table(["learner", "ticks", "p50 µs", "p99 µs", "max µs"], rows)
     print(f"p99 ratio: {figures[True][1] / figures[False][1]:.2f}")

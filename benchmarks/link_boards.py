@@ -30,7 +30,8 @@ def time_on_uno(policy: Policy, project: Path, observations: np.ndarray) -> None
 
 
 def main() -> None:
-    policy, rows = hopper_sized(8000), []
+    policy = hopper_sized(8000)
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         for board in ("uno", "cortex-m0", "cortex-m4"):
             figures = write_project(policy, board, Path(folder, board))

@@ -25,7 +25,8 @@ MAX_GROWTH_KB = 1024
 
 
 def bare_lateness(seconds: float) -> Latency:
-    histogram, period = LatencyHistogram(), 10**9 // HZ
+    histogram = LatencyHistogram()
+    period = 10**9 // HZ
     due = time.perf_counter_ns()
     for _ in range(int(seconds * HZ)):
         due += period * ((time.perf_counter_ns() - due) // period + 1)
@@ -42,7 +43,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--timeout-ms", type=int, default=100, help="the silence that trips the board")
-    options, policy = parser.parse_args(), hopper_sized(10**6 // HZ)
+    options = parser.parse_args()
+    policy = hopper_sized(10**6 // HZ)
     if options.seconds < 2 * WARM_UP_S:
         parser.error(f"--seconds must be at least {2 * WARM_UP_S}")
     bare = bare_lateness(min(options.seconds / 10, 30))

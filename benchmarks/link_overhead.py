@@ -32,9 +32,11 @@ MESSAGE = b"x" * frame_size(BODY_AT + 4 * (11 + 3))
 def echo_us(count: int, pause_s: float) -> float:
     """The median round trip."""
     with pseudo_terminal() as (far_end, port), subprocess.Popen(["cat"], stdin=far_end, stdout=far_end) as cat:
-        descriptor, times = os.open(port, os.O_RDWR | os.O_NOCTTY), []
+        descriptor = os.open(port, os.O_RDWR | os.O_NOCTTY)
+        times = []
         for _ in range(count):
-            began, received = time.perf_counter_ns(), 0
+            began = time.perf_counter_ns()
+            received = 0
             os.write(descriptor, MESSAGE)
             while received < len(MESSAGE):
                 received += len(os.read(descriptor, 4096))
@@ -48,12 +50,13 @@ def echo_us(count: int, pause_s: float) -> float:
 
 def tick_us(port: str, count: int, lockstep: bool) -> float:
     """The median: in lockstep, from one tick to the next; in real time, from sample to actuation."""
-    policy, times = hopper_sized(PERIOD_US), []
+    policy = hopper_sized(PERIOD_US)
+    times = []
     act = policy.act
 
-    def timed_act(observation: np.ndarray) -> np.ndarray:
+    def timed_act(observation: np.ndarray, elapsed: int = 1) -> np.ndarray:
         times.append(time.perf_counter_ns())
-        return act(observation)
+        return act(observation, elapsed)
 
     policy.act = timed_act
     run = run_on_robot(policy, port, steps=count, arm=True)
@@ -63,7 +66,9 @@ def tick_us(port: str, count: int, lockstep: bool) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    rounds, rows, worst = parser.parse_args().rounds, [], 0.0
+    rounds = parser.parse_args().rounds
+    rows = []
+    worst = 0.0
     for name, lockstep, count in (("back to back", True, 20_000), ("at 1 kHz", False, 2000)):
         with (
             native_robot(hopper_sized(PERIOD_US), TIMEOUT_US, lockstep) as image,

@@ -5,12 +5,13 @@ from typing import Any
 import click
 
 from ..common.stats import describe_returns
+from ..common.stress_file import stress_path
 from ..runtime.errors import InputError
 from ..runtime.policy import Policy, load_policy
 from . import common, ports
 from .common import Result
 
-_FOR_ROBOTS = ("arm", "limit", "baud", "force")
+_FOR_ROBOTS = ("arm", "limit", "baud", "force", "log")
 
 
 def _describe(result: Any, backend: str) -> Result:
@@ -28,12 +29,15 @@ def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: An
     if env_args.keys() - {"base_controller"}:
         raise InputError("--env-arg is for a simulation. Leave out either it or --port.")
     with ports.on_stop_signals(ports.interrupt):
-        result = evaluate_on_robot(policy, arm=ports.consent(arm, options["limit"]), **env_args, **options)
-    return _describe(result, policy.backend)
+        result = evaluate_on_robot(policy, arm=ports.consent(arm), **env_args, **options)
+    described = _describe(result, policy.backend)
+    if not result.interrupted:
+        return described
+    text = f"Stopped early. These are the episodes that had ended.\n{described.text}"
+    return Result(described.data, text, status=common.INTERRUPTED)
 
 
 def _stress(policy: Path, **options: Any) -> Result:
-    from ..common.stress_file import stress_path
     from ..sim import stress
 
     result = stress(policy, progress=common.note, **options)
@@ -52,13 +56,14 @@ def _stress(policy: Path, **options: Any) -> Result:
 
 @click.command()
 @common.policy_argument
-@click.option("--env", metavar="ENV", help="The simulation; with --port, the task file. [default: the policy's own]")
+@ports.task_option
 @common.env_args_option
 @click.option("--episodes", type=common.Count(), help="[default: 20; with --stress, 5 for each point]")
 @common.seed_option
 @common.backend_option
 @click.option("--stress", is_flag=True, help="Show the return against each perturbation, and the tolerated delay.")
 @ports.port_option
+@click.option("--log", type=common.PATH, help="With --port, write each tick to this CSV file.")
 @ports.arm_option
 @ports.limit_option
 @ports.baud_option

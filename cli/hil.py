@@ -19,7 +19,9 @@ from .common import Result
 @common.env_args_option
 @click.option("--episodes", type=common.Count(), default=1, show_default=True)
 @common.seed_option
-@click.option("--min-return", type=common.Number(), help="The least mean return. [default: the host's own]")
+@click.option(
+    "--min-return", type=common.Number(), help="The least mean return. [default: the one that the gate needed]"
+)
 @click.option("--max-latency-ms", type=common.Number(0, min_open=True), help="For p99 compute. [default: the period]")
 @click.option("--upload", is_flag=True, help="First put POLICY in the board's RAM.")
 @click.option("--junit", type=common.PATH, help="Write the checks to this JUnit XML file.")

@@ -11,7 +11,7 @@ from .common import Result
 
 
 @click.command()
-@click.option("--port", metavar="PORT", required=True, help=ports.PORT_HELP)
+@ports.required_port_option
 @click.option("--steps", type=common.Count(), help="Samples to take. [default: until Ctrl-C]")
 @click.option("--log", type=common.PATH, help="Write each sample to this CSV file.")
 @ports.baud_option

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..runtime.control.prompts import before_prompt
 from ..runtime.errors import InputError
 from ..runtime.interface.channels import Channel
 from . import common
@@ -20,15 +21,30 @@ if TYPE_CHECKING:
 _REDRAW_S = 0.1
 _LINE_EVERY_S = 1.0  # when the output is not a terminal
 
+
+class Name(click.ParamType):
+    """Text that is not empty, as an unset shell variable would leave it."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value.strip():
+            self.fail("it is empty. If it comes from a variable, check that this is set.", param, ctx)
+        return value
+
+
 PORT_HELP = "A serial port such as /dev/ttyACM0, or a pyserial URL."
-port_option = click.option("--port", metavar="PORT", help=PORT_HELP)
+port_option = click.option("--port", type=Name(), metavar="PORT", help=PORT_HELP)
+required_port_option = click.option("--port", type=Name(), metavar="PORT", required=True, help=PORT_HELP)
+task_option = click.option(
+    "--env", type=Name(), metavar="ENV", help="The simulation; with --port, the task file. [default: the policy's own]"
+)
 baud_option = click.option("--baud", type=common.Count(), help="The line's speed. [default: found by trying]")
 arm_option = click.option("--arm", is_flag=True, help="With --port, let the motors move without asking.")
 limit_option = click.option(
     "--limit",
     type=common.Number(0, 1, min_open=True),
-    default=1.0,
-    help="With --port, the share of full travel allowed.",
+    help="With --port, the share of full travel allowed. [default: 1, or the one it was adapted with]",
 )
 force_option = click.option("--force", is_flag=True, help="With --port, accept a policy that failed its gate.")
 
@@ -39,27 +55,29 @@ def named_policy(policy: Path | None) -> Path:
     return policy
 
 
-def _confirm(robot: "SerialRobot", arm: bool, limit: float) -> bool:
+def _confirm(robot: "SerialRobot", arm: bool) -> bool:
     from ..firmware_bridge.wire.protocol import State, describe_trip
 
     link = robot.link
+    travel = f"{100 * robot.guarded.limit:g}% of their travel"
     if link.status.state == State.TRIPPED:
         common.note(f"The board had tripped: {describe_trip(link.status, robot.interface)}. Arming clears that.")
     if not arm:
         safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
         common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")
+        before_prompt()
         try:
-            arm = click.confirm(f"Arm it? The motors will move, with {limit:.0%} of their travel", err=True)
+            arm = click.confirm(f"Arm it? The motors will move, with {travel}", err=True)
         except click.Abort:
             common.note("")
     if arm:
-        common.note("Arming. Ctrl-C stops.")
+        common.note(f"Arming: the motors have {travel}. Ctrl-C stops.")
     return arm
 
 
-def consent(arm: bool, limit: float) -> Callable[["SerialRobot"], bool]:
+def consent(arm: bool) -> Callable[["SerialRobot"], bool]:
     """Asks before the robot is armed, unless --arm was given."""
-    return lambda robot: _confirm(robot, arm, limit)
+    return lambda robot: _confirm(robot, arm)
 
 
 def refuse_options(names: Sequence[str], reason: str) -> None:

@@ -11,7 +11,14 @@ _CHANCE = common.Number(0, 1)
 
 
 @click.command()
-@click.option("--env", metavar="ENV", default="InvertedPendulum-v5", show_default=True, help="What the robot is.")
+@click.option(
+    "--env",
+    type=ports.Name(),
+    metavar="ENV",
+    default="InvertedPendulum-v5",
+    show_default=True,
+    help="What the robot is.",
+)
 @common.env_args_option
 @click.option("--link", type=common.PATH, required=True, help="Where its serial port appears.")
 @click.option("--real-time", is_flag=True, help="Keep the control period. [default: one step for each command]")

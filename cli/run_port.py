@@ -9,13 +9,13 @@ from ..firmware_bridge import dry_run, run_on_robot
 from ..runtime.control.loop import Tick
 from ..runtime.policy import Policy
 from . import ports
-from .common import Result
+from .common import Result, given
 from .loop_text import describe_loop, latency_failure
 
 
-def drive(policy: Policy, arm: bool, limit: float, max_latency_ms: float | None, **options: Any) -> Result:
+def drive(policy: Policy, arm: bool, max_latency_ms: float | None, **options: Any) -> Result:
     with ports.on_stop_signals(ports.interrupt):
-        run = run_on_robot(policy, arm=ports.consent(arm, limit), limit=limit, **options)
+        run = run_on_robot(policy, arm=ports.consent(arm), **given(options))
     data = asdict(run)
     failure = latency_failure(run.loop, max_latency_ms)
     if max_latency_ms is not None and run.age_us.p99 > 1e3 * max_latency_ms:
@@ -33,7 +33,8 @@ def drive(policy: Policy, arm: bool, limit: float, max_latency_ms: float | None,
 
 
 def watch(policy: Policy, max_latency_ms: float | None, **options: Any) -> Result:
-    interface, live = policy.interface, ports.LiveTable()
+    interface = policy.interface
+    live = ports.LiveTable()
 
     def show(tick: Tick, outside: np.ndarray) -> None:
         if live.is_due:

@@ -9,7 +9,7 @@ from .common import Result
 
 @click.command()
 @click.argument("policy", type=common.PATH)
-@click.option("--port", metavar="PORT", required=True, help=ports.PORT_HELP)
+@ports.required_port_option
 @ports.baud_option
 @ports.force_option
 @common.prints_result

@@ -3,8 +3,8 @@
 What is exported here works on the plain install. `hil`, `sim_robot` and `gym_env` need the `sim` extra.
 """
 
-from .host.robot import SerialRobot
 from .host.run import dry_run, run_on_robot
+from .host.serial_robot import SerialRobot
 from .host.telemetry import monitor
 from .host.upload import upload_policy
 from .wire.protocol import LinkError, Trip, TripError

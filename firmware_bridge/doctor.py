@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from serial.tools import list_ports
 
+from ..common.gate_record import gate_warnings
 from ..runtime.backends.timing import sample_observations
 from ..runtime.control.latency import LatencyHistogram
 from ..runtime.errors import HdedgeError, require_extra
@@ -18,6 +19,7 @@ from .codegen.boards import BOARDS
 from .codegen.toolchain import missing_compiler
 from .emulator import missing_emulator
 from .host.checks import Check
+from .host.gate_check import failed_gate
 from .link import Link
 from .wire.protocol import Message, State, baud_problem, describe_trip, line_us
 
@@ -62,7 +64,9 @@ def _list_ports() -> Iterator[Check]:
     """Opening a port resets an Arduino, so only the one that the user names is opened."""
     ports = sorted(list_ports.comports())
     if not ports:
-        yield Check("ports", False, "no serial port found. Plug the board in with a cable that carries data", True)
+        yield Check(
+            "ports", False, "no serial port found. Plug the board in with a cable that carries data", optional=True
+        )
     for port in ports:
         allowed = os.name != "posix" or os.access(port.device, os.R_OK | os.W_OK)
         remedy = "no permission. Run `sudo usermod -aG dialout $USER`, and log in again"
@@ -97,7 +101,9 @@ def _check_budget(parts_us: dict[str, float], period_us: int) -> Check:
 
 
 def _check_board(link: Link, policy: Policy | None) -> Iterator[Check]:
-    greeting, interface, status = link.greeting, link.interface, link.status
+    greeting = link.greeting
+    interface = link.interface
+    status = link.status
     wiring = f"runs the policy {greeting.policy_checksum:08x}" if greeting.runs_policy else "is driven by a host"
     yield Check(
         "board",
@@ -127,14 +133,24 @@ def _check_board(link: Link, policy: Policy | None) -> Iterator[Check]:
     yield _check_budget(parts, 0 if greeting.lockstep else interface.period_us)
 
 
+def _check_policy(policy: Policy) -> Iterator[Check]:
+    """It fails what `run` refuses, and warns where `run` warns."""
+    sound = f"{policy.checksum:08x} passes its self-test"
+    if failed_gate(policy):
+        yield Check("policy", False, f"{sound}, and has not passed its gate. Export a better one")
+    else:
+        yield Check("policy", True, f"{sound}, and passed its gate" if policy.passed_gate else sound)
+    for warning in gate_warnings(policy):
+        yield Check("gate", False, f"Warning: {warning}", optional=True)
+
+
 def diagnose(policy: StrPath | None = None, port: str | None = None, baud: int | None = None) -> list[Check]:
     """Check the install, the toolchains and the ports; with `policy` or `port`, those and the latency budget too."""
     checks = [*_check_install(), *_check_toolchains()]
-    loaded = load_policy(policy) if policy else None
+    loaded = None if policy is None else load_policy(policy)
     if loaded:
-        gate = "passed its gate" if loaded.passed_gate else "has not passed its gate. Export a better one"
-        checks.append(Check("policy", loaded.passed_gate, f"{loaded.checksum:08x} passes its self-test, and {gate}"))
-    if not port:
+        checks += _check_policy(loaded)
+    if port is None:
         checks += _list_ports()
         if loaded:
             checks.append(_check_budget({"inference": _inference_us(loaded)}, loaded.interface.period_us))

@@ -1,20 +1,21 @@
 """A serial robot as a Gymnasium environment."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
+from ..runtime.control.episode import EpisodeRunner
+from ..runtime.control.task import Named, RobotTask
 from ..runtime.errors import InputError
-from ..runtime.interface.channels import Channel, Interface
-from .host.robot import SerialRobot
-
-Named = dict[str, float]
+from ..runtime.interface.channels import Interface
+from .host.serial_robot import SerialRobot, flat_action
 
 
-def _named(channels: Sequence[Channel], values: np.ndarray) -> Named:
-    return {channel.name: value for channel, value in zip(channels, values.tolist(), strict=True)}
+def _refuse_to_arm() -> NoReturn:
+    raise InputError("The robot is not armed. Make sure that it can move safely, and call env.arm().")
 
 
 def _action_space(interface: Interface) -> gym.Space:
@@ -30,7 +31,8 @@ def _action_space(interface: Interface) -> gym.Space:
             else gym.spaces.Box(bottom, top)
             for bottom, top, is_discrete in parts
         )
-    counts, starts = (high - low + 1).astype(np.int64), low.astype(np.int64)
+    counts = (high - low + 1).astype(np.int64)
+    starts = low.astype(np.int64)
     if len(counts) == 1:
         return gym.spaces.Discrete(counts[0], start=starts[0])
     return gym.spaces.MultiDiscrete(counts, start=starts)
@@ -41,8 +43,8 @@ class SerialRobotEnv(gym.Env):
 
     `reward(observation, action)` and `terminated(observation)` take dicts by channel name; the observation is the one
     after the action. `reset(robot)` runs while the motors have their safe action: it may wait for a key, or until
-    `robot.read()` shows the start. The robot is paused as soon as an episode ends. A trip raises TripError, and a lost
-    link LinkError.
+    `robot.read()` shows the start. The robot is paused as soon as an episode ends. `succeeded(observation)` then gives
+    `is_success` in the last info. A trip raises TripError, and a lost link LinkError.
     """
 
     def __init__(
@@ -56,11 +58,13 @@ class SerialRobotEnv(gym.Env):
         expected: Interface | None = None,
         limit: float = 1.0,
         baud: int | None = None,
+        succeeded: Callable[[Named], bool] | None = None,
     ) -> None:
         if max_episode_steps < 1:
             raise InputError(f"max_episode_steps must be at least 1, not {max_episode_steps}.")
         self.robot = SerialRobot(port, expected, baud=baud, limit=limit)
-        self.interface = interface = self.robot.interface
+        interface = self.robot.interface
+        self.interface = interface
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(interface.observations),), np.float32)
         self.action_space = _action_space(interface)
         # The attributes from which hdedge makes an environment's interface.
@@ -70,56 +74,46 @@ class SerialRobotEnv(gym.Env):
         self.action_units = [channel.unit for channel in interface.actions]
         self.safe_action = [channel.safe for channel in interface.actions]
         self.dt = interface.period_us / 1e6
-        self._reward, self._terminated, self._reset = reward, terminated, reset
-        self._max_episode_steps = max_episode_steps
-        self._steps: int | None = None  # None between episodes
-        self._may_arm = self._was_armed = False
+        task = RobotTask(
+            reward=reward,
+            terminated=terminated,
+            succeeded=succeeded,
+            time_limit=max_episode_steps,
+            reset=lambda: reset(self.robot),
+        )
+        self._runner = EpisodeRunner(self.robot.guarded, task, consent=_refuse_to_arm)
 
     def arm(self) -> None:
         """Your consent for the next `reset` to let the motors move, and to clear any trip."""
-        self._may_arm = True
+        self._runner.allow_arming()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        if not (self._may_arm or self._was_armed):
-            raise InputError("The robot is not armed. Make sure that it can move safely, and call env.arm().")
-        self._end_episode()
-        self._reset(self.robot)
-        if self._may_arm:
-            self.robot.arm()
-        else:
-            self.robot.resume()
-        self._may_arm, self._was_armed = False, True
-        observation = self.robot.observe()
-        self._steps = 0
-        return observation, {}
+        self._runner.begin()
+        with self._disarming_on_error():
+            return self._runner.observe().readings, {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """`info` has the `applied_action`, and the periods `missed`: if any were, this step is not one period long."""
-        if self._steps is None:
+        """`info` has the `applied_action`, the periods `elapsed`, and those `missed` with no fresh action."""
+        runner = self._runner
+        if not runner.is_running:
             raise InputError("No episode is running. Call reset() first.")
-        robot, missed = self.robot, self.robot.missed
-        try:
-            robot.act(np.hstack(action) if isinstance(action, tuple) else action)
-            observation = robot.observe()
-            assert robot.sample
-            named, applied = _named(self.interface.observations, observation), robot.sample.action
-            reward = float(self._reward(named, _named(self.interface.actions, applied)))
-            terminated = bool(self._terminated(named))
-        except BaseException:
-            self._steps, self._was_armed = None, False
-            robot.disarm()
-            raise
-        self._steps += 1
-        truncated = self._steps >= self._max_episode_steps
-        if terminated or truncated:
-            self._end_episode()
-        return observation, reward, terminated, truncated, {"applied_action": applied, "missed": robot.missed - missed}
+        with self._disarming_on_error():
+            runner.act(flat_action(np.hstack(action) if isinstance(action, tuple) else action, self.interface))
+            measurement = runner.observe()
+            reward = runner.judge.reward(measurement.readings, measurement.applied)
+            info = {"applied_action": measurement.applied, "elapsed": measurement.elapsed, "missed": measurement.missed}
+            if runner.ended and runner.task.succeeded:
+                info["is_success"] = runner.judge.succeeded(measurement.readings, runner.terminated)
+        return measurement.readings, reward, runner.terminated, runner.truncated, info
 
     def close(self) -> None:
         self.robot.close()
 
-    def _end_episode(self) -> None:
-        if self._steps is not None:
-            self._steps = None
-            self.robot.pause()
+    @contextmanager
+    def _disarming_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._runner.abort()
+            raise

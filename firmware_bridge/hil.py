@@ -8,27 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from ..common.gate_record import GateRecord
 from ..common.quantities import counted
+from ..common.stats import ci95
 from ..runtime.control.latency import Latency, LatencyHistogram
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, load_policy
+from ..sim.envs.task import Task
 from ..sim.evaluation.returns import task_for
 from ..sim.rollouts.episodes import play_episode
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .emulator import emulate
 from .host.checks import Check
-from .host.run import check_gate
+from .host.gate_check import check_gate
 from .host.upload import require_own_policy, upload_over
 from .link import ANSWER_TIMEOUT_S, Link
 from .wire.protocol import NUMBER, LinkError, Message, State, Trip
 
 _STEP_TIMEOUT_US = 30_000_000  # no motor moves in HIL, so a slow simulation need not trip the board
 _LONGEST_WATCHDOG_WAIT_S = 10
+_EPISODES_TO_BE_SURE = 20  # before a return counts as below the gate's
 
 
 @dataclass(frozen=True)
 class HilReport:
+    """What a test on a board found."""
+
     steps: int
     return_mean: float
     returns: list[float]
@@ -42,17 +48,23 @@ class HilReport:
         return all(check.passed for check in self.checks)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.checks))
+        lines = [str(check) for check in self.checks]
+        if all(check.name != "return" for check in self.checks):
+            lines.append(f"The return, {self.return_mean:,.1f}, was not checked. Give --min-return to check it.")
+        return "\n".join(lines)
 
 
 class BoardController:
     """The board's policy as a controller for `play_episode`, with the host's beside it."""
 
     def __init__(self, link: Link, policy: Policy) -> None:
-        self.steps = self.mismatches = 0
+        self.steps = 0
+        self.mismatches = 0
         self.first_mismatch = ""
-        self.compute, self.round_trip = LatencyHistogram(), LatencyHistogram()
-        self._link, self._policy = link, policy
+        self.compute = LatencyHistogram()
+        self.round_trip = LatencyHistogram()
+        self._link = link
+        self._policy = policy
 
     def reset(self) -> None:
         self._link.request(Message.BEGIN_HIL, NUMBER.pack(_STEP_TIMEOUT_US))
@@ -86,7 +98,8 @@ def _check_watchdog(link: Link) -> Check:
     while link.status.state == State.ARMED and time.monotonic() < deadline:
         time.sleep(0.02)
         link.request(Message.PING)
-    status, timeout = link.status, f"its timeout is {timeout_s * 1e3:g} ms"
+    status = link.status
+    timeout = f"its timeout is {timeout_s * 1e3:g} ms"
     if (status.state, status.trip) == (State.TRIPPED, Trip.SILENCE):
         return Check("watchdog", True, f"tripped after {status.latency_us / 1e3:.1f} ms of silence; {timeout}")
     return Check("watchdog", False, f"still {status.state_name} after a silence; {timeout}. Check robot_timeout_us")
@@ -96,6 +109,40 @@ def _check_latency(compute: Latency, limit_us: float) -> Check:
     passed = not limit_us or compute.p99 <= limit_us
     limit = f"the limit is {limit_us:,g} µs" if limit_us else "the policy has no period to meet"
     return Check("latency", passed, f"compute {compute}; {limit}" + ("" if passed else ". Use a smaller D"))
+
+
+def _check_return(returns: list[float], needed: float, source: str) -> Check:
+    mean = float(np.mean(returns))
+    return Check(
+        "return", mean >= needed, f"{mean:,.1f} over {counted(len(returns), 'episode')}; {source} {needed:,.1f}"
+    )
+
+
+def _check_against_gate(returns: list[float], gate: GateRecord, task: Task, policy: Policy, seed: int) -> Check:
+    """One episode can fall short by chance. So the host, whose actions are the board's, plays more before it fails."""
+    needed = gate.idle_return + gate.keep * (gate.teacher_return - gate.idle_return)
+    check = _check_return(returns, needed, "the gate needed")
+    if check.passed:
+        return check
+    more_seeds = eval_seeds(seed, max(_EPISODES_TO_BE_SURE, len(returns)))[len(returns) :]
+    every_return = returns + [play_episode(task, policy, each).total_reward for each in more_seeds]
+    mean = float(np.mean(every_return))
+    passed = mean + ci95(every_return) >= needed
+    detail = (
+        f"{check.detail}. With the host's, {len(every_return)} episodes give {mean:,.1f} ± {ci95(every_return):,.1f}"
+    )
+    remedy = ". Check whether the task has changed since the export, or export a better policy"
+    return Check("return", passed, detail if passed else detail + remedy)
+
+
+def _gate_in(task: Task, policy: Policy, is_named: bool, force: bool) -> GateRecord | None:
+    """The gate's figures, if they are of this task and the user has not overruled them."""
+    gate = GateRecord.of(policy)
+    if gate is None or (force and not gate.passed):
+        return None
+    if is_named and task.spec.to_json() != policy.model.meta.get("env"):
+        return None
+    return gate
 
 
 def _prepare(link: Link, policy: Policy, upload: bool) -> None:
@@ -126,17 +173,18 @@ def run_hil(
 ) -> HilReport:
     """Test `policy` on the board at `port`, or else on an emulated `board` (by default, native). No motor moves.
 
-    The return must reach `min_return`, or else the host's own. The p99 compute time must be within `max_latency_ms`,
-    or else the control period.
+    The return must reach `min_return`, or else what the gate needed. With neither to go by, as in another task than
+    the gate's, it is only reported. The p99 compute time must be within `max_latency_ms`, or else the control period.
     """
-    if board and port:
+    if board is not None and port is not None:
         raise InputError("Name a board to emulate or a port, not both.")
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
-    check_gate(policy, force or not port)
+    check_gate(policy, force or port is None)
     seeds = eval_seeds(seed, episodes)
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, env_args))
-        port = port or stack.enter_context(emulate(policy, board or "native")).port
+        if port is None:
+            port = stack.enter_context(emulate(policy, "native" if board is None else board)).port
         link = stack.enter_context(Link(port, policy.interface, baud=baud))
         _prepare(link, policy, upload)
         controller = BoardController(link, policy)
@@ -144,19 +192,29 @@ def run_hil(
         stack.callback(link.disarm_if_possible)
         returns = [play_episode(task, controller, each).total_reward for each in seeds]
         watchdog = _check_watchdog(link)
-        mean = needed = float(np.mean(returns))  # with the same actions, the host's episodes are these
+        checks = []
         if min_return is not None:
-            needed = min_return
+            checks.append(_check_return(returns, min_return, "the least allowed is"))
         elif controller.mismatches:
-            needed = float(np.mean([play_episode(task, policy, each).total_reward for each in seeds]))
+            on_host = float(np.mean([play_episode(task, policy, each).total_reward for each in seeds]))
+            checks.append(_check_return(returns, on_host, "the host's is"))
+        elif gate := _gate_in(task, policy, is_named=bool(env or env_args), force=force):
+            checks.append(_check_against_gate(returns, gate, task, policy, seed))
 
-    source = "the host's is" if min_return is None else "the least allowed is"
-    mismatches, compute = controller.mismatches, controller.compute.summary()
+    mismatches = controller.mismatches
+    compute = controller.compute.summary()
     first = f"; first at {controller.first_mismatch}" if mismatches else ""
-    checks = [
-        Check("return", mean >= needed, f"{mean:,.1f} over {counted(episodes, 'episode')}; {source} {needed:,.1f}"),
+    checks += [
         Check("mismatches", not mismatches, f"{mismatches} in {controller.steps} steps{first}"),
         _check_latency(compute, policy.interface.period_us if max_latency_ms is None else 1e3 * max_latency_ms),
         watchdog,
     ]
-    return HilReport(controller.steps, mean, returns, mismatches, compute, controller.round_trip.summary(), checks)
+    return HilReport(
+        steps=controller.steps,
+        return_mean=float(np.mean(returns)),
+        returns=returns,
+        mismatches=mismatches,
+        compute_us=compute,
+        round_trip_us=controller.round_trip.summary(),
+        checks=checks,
+    )

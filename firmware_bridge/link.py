@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from .wire.protocol import (
     Greeting,
     LinkError,
     Message,
-    Outcome,
+    RequestResult,
     Sample,
     State,
     Status,
@@ -37,13 +37,23 @@ ANSWER_TIMEOUT_S = 3.0
 _HELLO_INTERVAL_S = 0.15
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 0.25
+_DISARM_ATTEMPTS = 8
 _MAX_QUEUED_SAMPLES = 4096
 _SMALLEST_PORT_BUFFER = 512
 _FLOAT32 = np.dtype(np.float32)
-_SAMPLE, _COMMAND = int(Message.SAMPLE), int(Message.COMMAND)
+_SAMPLE = int(Message.SAMPLE)
+_COMMAND = int(Message.COMMAND)
 
 
-def _with_safe_action(channel: ActionChannel, motor: tuple[int, float, float]) -> ActionChannel:
+class BoardMotor(NamedTuple):
+    """What a board's robot file declares for a motor."""
+
+    safe_mode: int
+    safe_value: float
+    slew: float  # the most that its action may change in one step; 0 for no limit
+
+
+def _with_safe_action(channel: ActionChannel, motor: BoardMotor) -> ActionChannel:
     mode, value, _ = motor
     is_usable = mode < len(protocol.SAFE_MODES) and channel.low <= value <= channel.high
     safe = protocol.SAFE_MODES[mode] if is_usable else None
@@ -67,6 +77,7 @@ class Link:
 
     greeting: Greeting
     interface: Interface  # the board's, with its own safe actions
+    motors: list[BoardMotor]
     status: Status  # from the latest reply
 
     def __init__(
@@ -77,6 +88,8 @@ class Link:
         baud: int | None = None,
         timeout_s: float = HANDSHAKE_TIMEOUT_S,
     ) -> None:
+        if not str(port).strip():
+            raise InputError("The port's name is empty. If it comes from a variable, check that this is set.")
         likely = protocol.choose_baud(expected) if expected else protocol.BAUD_RATES[0]
         rates = [baud] if baud else sorted(protocol.BAUD_RATES, key=lambda rate: rate != likely)
         self.port = port
@@ -87,7 +100,8 @@ class Link:
         self._request_number = 0
         self._reply_body: bytearray | None = None
         self._newest: Sample | None = None
-        self._observations = self._sample_bytes = 0
+        self._observations = 0
+        self._sample_bytes = 0
         self._line = Line(port, rates[0])
         try:
             self._greet(rates, timeout_s)
@@ -99,7 +113,8 @@ class Link:
             raise
         self._observations = len(self.interface.observations)
         self._sample_bytes = BODY_AT + 4 * (self._observations + len(self.interface.actions))
-        self._reader.damaged = self.stale = 0  # boot text is no fault of the line
+        self._reader.damaged = 0  # boot text is no fault of the line
+        self.stale = 0
 
     def __enter__(self) -> Self:
         return self
@@ -117,12 +132,13 @@ class Link:
     def request(self, kind: Message, payload: bytes = b"") -> bytearray:
         """Have the board do something exactly once. Returns the body of its reply, and updates `status`."""
         frame = self._new_request(kind, payload)
-        deadline, patience = time.monotonic() + ANSWER_TIMEOUT_S, _FIRST_RETRY_S
+        deadline = time.monotonic() + ANSWER_TIMEOUT_S
+        patience = _FIRST_RETRY_S
         while (body := self._send_and_wait(frame, patience)) is None:
             if time.monotonic() > deadline:
                 raise self.silence_error()
             patience = min(2 * patience, _LONGEST_RETRY_S)
-        is_blocked_by_trip = self.status.result == Outcome.WRONG_STATE or self.status.trip == Trip.BAD_POLICY
+        is_blocked_by_trip = self.status.result == RequestResult.WRONG_STATE or self.status.trip == Trip.BAD_POLICY
         if self.status.result and self.status.state == State.TRIPPED and is_blocked_by_trip:
             raise self.trip_error(self.status)
         if self.status.result:
@@ -134,7 +150,9 @@ class Link:
         """For the way out, where a lost link must not hide the first error. The board then trips by itself."""
         with contextlib.suppress(LinkError):
             frame = self._new_request(Message.DISARM)
-            any(self._send_and_wait(frame, _LONGEST_RETRY_S / 2) is not None for _ in range(8))
+            for _ in range(_DISARM_ATTEMPTS):
+                if self._send_and_wait(frame, _LONGEST_RETRY_S / 2) is not None:
+                    return
 
     def ping(self) -> None:
         """Ask for the status without waiting for it. A board that has rebooted says so."""
@@ -162,7 +180,8 @@ class Link:
             elif kind == _SAMPLE and len(content) == self._sample_bytes:
                 self._queue_sample(number, status, content)
             elif kind == Message.REPLY and number == self._request_number and self._reply_body is None:
-                self.status, self._reply_body = status, content[BODY_AT:]
+                self.status = status
+                self._reply_body = content[BODY_AT:]
             elif kind == Message.STRANGER:
                 raise self._stranger_error(was_taken=any(content[BODY_AT:]))
             else:
@@ -176,7 +195,8 @@ class Link:
     def wait_for_sample(self) -> None:
         """Return when `samples` has one."""
         period_s = self.interface.period_us / 1e6
-        began = pinged = time.monotonic()
+        began = time.monotonic()
+        pinged = began
         self.receive(0 if self.samples else _LONGEST_RETRY_S)
         while not self.samples:
             if time.monotonic() - began > ANSWER_TIMEOUT_S + 2 * period_s:
@@ -222,7 +242,8 @@ class Link:
         return self._reply_body
 
     def _greet(self, rates: Sequence[int], timeout_s: float) -> None:
-        frame, deadline = self._new_request(Message.HELLO), time.monotonic() + timeout_s
+        frame = self._new_request(Message.HELLO)
+        deadline = time.monotonic() + timeout_s
         # Each attempt waits longer, so that a board with slow answers is heard while its rate is still set.
         for attempt in itertools.count():
             self._line.try_baud(rates[attempt % len(rates)])
@@ -262,7 +283,8 @@ class Link:
             interface = Interface.from_bytes(self._describe(0, size))
             if len(interface.observations) + len(interface.actions) > MAX_CHANNELS:
                 raise InputError(f"it has over {MAX_CHANNELS} channels")
-            motors = protocol.MOTOR.iter_unpack(self._describe(size, len(interface.actions) * protocol.MOTOR.size))
+            records = self._describe(size, len(interface.actions) * protocol.MOTOR.size)
         except InputError as error:
             raise InputError(f"Cannot use the board on {self.port}: {error}. Flash its firmware again.") from None
-        return replace(interface, actions=tuple(map(_with_safe_action, interface.actions, motors)))
+        self.motors = [BoardMotor(*record) for record in protocol.MOTOR.iter_unpack(records)]
+        return replace(interface, actions=tuple(map(_with_safe_action, interface.actions, self.motors)))

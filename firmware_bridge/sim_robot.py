@@ -43,7 +43,8 @@ class _Body:
     def __init__(self, task: Task, seed: int) -> None:
         self.steps = 0
         self.returns: list[float] = []
-        self._task, self._seed = task, seed
+        self._task = task
+        self._seed = seed
         self._neutral = np.array([channel.neutral for channel in task.interface.actions], np.float32)
         self._episode: int | None = None
         self._restart()
@@ -51,7 +52,9 @@ class _Body:
     def _restart(self) -> None:
         self._observation = self._task.reset(self._seed)
         self._seed += 1
-        self._return, self._has_moved, self._has_ended = 0.0, False, False
+        self._return = 0.0
+        self._has_moved = False
+        self._has_ended = False
 
     def sample(self, board: VirtualBoard) -> None:
         status = board.status
@@ -118,7 +121,8 @@ def serve_robot(
     """
     if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
         raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
-    faults, path = faults or Faults(), Path(link)
+    faults = faults or Faults()
+    path = Path(link)
     _clear_stale_link(path)
     with Task(EnvSpec.named_by_user(env, env_args)) as task, pseudo_terminal() as (descriptor, port_name):
         actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in task.interface.actions]
@@ -134,7 +138,9 @@ def serve_robot(
             lockstep=not real_time,
             on_sample=lambda: body.sample(board),
         )
-        port, trips, was_tripped = VirtualPort(board, descriptor, faults, interface.period_us, seed), Counter(), False
+        port = VirtualPort(board, descriptor, faults, interface.period_us, seed)
+        trips = Counter()
+        was_tripped = False
 
         def go_on() -> bool:
             nonlocal was_tripped

@@ -1,7 +1,8 @@
 """Load an exported policy and run it. Needs NumPy alone."""
 
 from .backends.timing import time_backends
-from .control.loop import LoopReport, Plant, run_loop
+from .control.loop import LoopReport
+from .control.plant import Plant, run_loop
 from .errors import CheckError, HdedgeError, InputError, NotFiniteError
 from .interface.channels import ActionChannel, Channel, Interface
 from .interface.front_end import Angle, FrontEnd, LastAction, Reading, Tilt, Velocity

@@ -11,7 +11,7 @@ import numpy as np
 from .errors import InputError
 from .files import check_readable
 
-_MAX_MAGNITUDE = 1e100  # sums and squares of such numbers stay finite
+_MAX_MAGNITUDE = 1e30  # a chart's own arithmetic overflows near the end of a float's range
 
 
 def _number(cell: str) -> float:

@@ -1,7 +1,7 @@
 """A frozen base with a float residual: what runs while the residual learns, and what export imitates."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from ..perceptron import Perceptron, actor_from_state
 _LARGEST_WEIGHT = 1e6
 
 
+class Decision(NamedTuple):
+    """What the controller made of one observation."""
+
+    action: np.ndarray
+    inputs: np.ndarray  # the residual's: the features, then the base's unit action
+    correction: np.ndarray  # its own r, before any noise
+
+
 def _on_features(base: Policy) -> Policy:
     """The base without its front end, which must see the corrected action and not the base's own."""
     count = base.interface.feature_count
@@ -26,8 +34,11 @@ def _on_features(base: Policy) -> Policy:
 
 
 def _arrays_in(node: Any) -> list[np.ndarray]:
-    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    return [node] if isinstance(node, np.ndarray) else [array for child in children for array in _arrays_in(child)]
+    if isinstance(node, dict):
+        return _arrays_in(list(node.values()))
+    if isinstance(node, list):
+        return [array for child in node for array in _arrays_in(child)]
+    return [node] if isinstance(node, np.ndarray) else []
 
 
 class ResidualController:
@@ -38,7 +49,7 @@ class ResidualController:
         self.heads = Heads(interface.actions)
         self._contract = contract
         self._features = FeatureStream(interface)
-        self._base = base and _on_features(base)
+        self._base = _on_features(base) if base else None
         self._zero = np.zeros(len(contract.channels), np.float32)
         self._input_count = interface.feature_count + self.heads.channels
 
@@ -61,10 +72,10 @@ class ResidualController:
     def reset(self) -> None:
         self._features.reset()
 
-    def step(self, observation: np.ndarray, noise: np.ndarray | float = 0.0) -> tuple[np.ndarray, ...]:
-        """Returns the action, the residual's inputs, and its own r before the noise."""
+    def step(self, observation: np.ndarray, noise: np.ndarray | float = 0.0, elapsed: int = 1) -> Decision:
+        """`noise` is added to r. `elapsed` is the number of periods since the last observation."""
         heads = self.heads
-        features = self._features.step(observation)
+        features = self._features.step(observation, elapsed)
         base = self._base.act(features) if self._base else observation[-heads.channels :]
         base_unit = heads.to_unit(base)
         inputs = np.concatenate([features, base_unit])
@@ -74,7 +85,11 @@ class ResidualController:
             raise NotFiniteError("The residual gave a number that is not finite, so no action was sent.")
         action = np.where(unit == base_unit, base, heads.to_actions(unit))  # the base's own bits, if not corrected
         self._features.acted(action)
-        return action, inputs, r
+        return Decision(action, inputs, r)
+
+    def acted(self, applied: np.ndarray) -> None:
+        """Call it after `step` if the motors were given another action."""
+        self._features.acted(applied)
 
     def act_batch(self, observations: np.ndarray) -> np.ndarray:
-        return np.array([self.step(observation)[0] for observation in observations])
+        return np.array([self.step(observation).action for observation in observations])

@@ -13,13 +13,16 @@ _SUITES = '<testsuites name="hdedge"'
 
 @dataclass(frozen=True)
 class Check:
+    """One finding of `doctor` or `hil`."""
+
     name: str
     passed: bool
     detail: str  # for a failure, the cause and the remedy
-    optional: bool = False  # a failure only means that some feature is not available
+    optional: bool = False  # a failure only means that some feature is not available, or is a warning
 
     def __str__(self) -> str:
-        return f"{'ok' if self.passed else '--' if self.optional else 'FAIL':<4}  {self.name:<12}  {self.detail}"
+        failure = "--" if self.optional else "FAIL"
+        return f"{'ok' if self.passed else failure:<4}  {self.name:<12}  {self.detail}"
 
 
 def check_can_write_junit(path: StrPath) -> None:

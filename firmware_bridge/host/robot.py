@@ -1,150 +1,153 @@
-"""A robot whose board reads the sensors and drives the motors, while the policy runs here."""
+"""A board on a serial link as a Robot: it reads the sensors and drives the motors, while the policy runs here."""
 
 import time
-from typing import Any, Self
 
 import numpy as np
 
 from ...runtime.control.latency import LatencyHistogram
+from ...runtime.control.robot import Measurement
 from ...runtime.errors import CheckError, InputError
-from ...runtime.interface.channels import Interface
 from ..link import ANSWER_TIMEOUT_S, Link
-from ..wire.protocol import Message, Sample, State, Status, baud_problem
+from ..wire.protocol import Message, Sample, State, Status, periods_between
 
 _SHORTEST_RETRY_S = 0.005
 _LONGEST_RETRY_S = 0.1
 _ARMED = int(State.ARMED)
+_POSITION_UNITS = ("rad", "m")
+_NEAR = 0.02  # of a servo's range: a joint within this of its command is where the board believes
 
 
-def _limited_bounds(interface: Interface, limit: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """The bounds, drawn in toward the neutral action."""
-    if not 0 < limit <= 1:
-        raise InputError(f"The limit is a fraction of full travel, above 0 and up to 1, not {limit}.")
-    if limit == 1:
-        return None
-    if discrete := [channel.name for channel in interface.actions if channel.discrete]:
-        raise InputError(f"'{discrete[0]}' is a discrete action, which cannot be limited. Cap it in robot_drive.")
-    low, neutral, high = np.array([(each.low, each.neutral, each.high) for each in interface.actions]).T
-    return neutral + limit * (low - neutral), neutral + limit * (high - neutral)
+class LinkRobot:
+    """A PhysicalRobot. The link stays its caller's to close."""
 
-
-def _check_can_drive(link: Link) -> None:
-    if link.greeting.runs_policy:
-        raise InputError(
-            f"The board on {link.port} runs its own policy. Flash the policy_on_host firmware to drive it from here, "
-            "or use `hdedge hil --port` or `hdedge monitor`."
-        )
-    if undeclared := [channel.name for channel in link.interface.actions if channel.safe is None]:
-        raise InputError(
-            f"The robot on {link.port} has no safe action for '{undeclared[0]}', so it does not arm. "
-            "Declare one within the bounds in robot_motors, in the project's robot file."
-        )
-    if not link.greeting.lockstep and (problem := baud_problem(link.interface, link.greeting.baud)):
-        raise InputError(problem)
-
-
-class SerialRobot:
-    """Connects to the robot on `port`, which must match `expected` if that is given. It starts disarmed.
-
-    Use it as a context manager: leaving disarms the robot and closes the port. `limit` caps the motors at that
-    fraction of their travel from the neutral action. Observations and actions are flat float32 vectors.
-    """
-
-    def __init__(
-        self, port: str, expected: Interface | None = None, *, baud: int | None = None, limit: float = 1.0
-    ) -> None:
-        self.link = Link(port, expected, baud=baud)
-        self.interface = self.link.interface
-        try:
-            _check_can_drive(self.link)
-            self._bounds = _limited_bounds(self.interface, limit)
-        except BaseException:
-            self.link.close()
-            raise
-        self.sample: Sample | None = None  # the one that `observe` last returned in this episode
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.interface = link.interface
+        self.is_live = not link.greeting.lockstep
+        self.sample: Sample | None = None  # the latest of this episode
+        self.elapsed = 1  # periods between that and the one before
         self.missed = 0  # control periods in which the board, while armed, had no fresh action
         self.ages = LatencyHistogram()  # from sample to actuation, on the board's clock
         self._episode: int | None = None
+        self._is_watching = False
         self._missed_on_board = 0
         self._command = b""
-        self._is_open = True
-        self._period_s = self.interface.period_us / 1e6
+        self._time_us = 0  # the board's clock, which here does not wrap
+        self._stamp_us = link.status.time_us
+        self._period_us = self.interface.period_us
+        self._period_s = self._period_us / 1e6
         self._retry_s = min(max(2 * self._period_s, _SHORTEST_RETRY_S), _LONGEST_RETRY_S)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        if self._is_open:
-            self._is_open = False
-            try:
-                self.disarm()
-            finally:
-                self.link.close()
-
     def arm(self) -> None:
-        """Let the motors move, and clear any trip. From now on, `observe` and `act` in each control period."""
         self._begin_episode(Message.ARM)
 
-    def disarm(self) -> None:
-        """Apply the safe action. If the link is lost this returns all the same, since the board then trips itself."""
-        self._episode = None
-        self.link.disarm_if_possible()
+    def resume(self) -> None:
+        self._begin_episode(Message.RESUME)
 
     def pause(self) -> None:
-        """Apply the safe action, for as long as is needed. Raises TripError if the board has tripped."""
         self._episode = None
         self.link.request(Message.PAUSE)
 
-    def resume(self) -> None:
-        """Begin the next episode after a pause. Unlike `arm`, it never clears a trip."""
-        self._begin_episode(Message.RESUME)
+    def disarm(self) -> None:
+        self._episode = None
+        self.link.disarm_if_possible()
+
+    def watch(self) -> None:
+        self.link.watch()
+        self._is_watching = True
+        self.sample = None
 
     def read(self) -> np.ndarray:
-        """A fresh reading while the robot is not armed, such as to wait until it is back at its start."""
         if self._episode is not None:
             raise InputError("The robot is armed. Use observe(), or pause() it first.")
         self.link.watch()
-        self.link.wait_for_sample()
-        reading = self.link.samples[-1].observation
+        readings = self._newest_watched().observation
         self.link.watch(False)
-        return reading
+        return readings
 
-    def observe(self) -> np.ndarray:
-        """Wait for the board's next sample. Of several, only the newest counts. Raises TripError or LinkError."""
-        if self._episode is None:
-            raise InputError("The robot is not armed. Call arm() or resume() first.")
+    def pose(self, servos: np.ndarray) -> np.ndarray:
+        return np.array([self._place_of(motor) for motor in servos.tolist()])
+
+    def observe(self) -> Measurement:
+        """Of several samples, only the newest counts. Raises TripError or LinkError."""
         link = self.link
-        link.receive(0 if link.samples else self._retry_s + self._period_s)
-        sample = self._take_newest() or self._recover()
+        if self._episode is not None:
+            link.receive(0 if link.samples else self._retry_s + self._period_s)
+            sample = self._take_newest() or self._recover()
+        elif self._is_watching:
+            sample = self._newest_watched()
+        else:
+            raise InputError("The robot is not armed. Call arm() or resume() first.")
+        arrived_ns = time.perf_counter_ns()
         status = sample.status
-        newly_missed = (status.missed - self._missed_on_board) & 0xFFFF
-        self._missed_on_board = status.missed
-        self.missed += newly_missed
-        if self._command and not newly_missed:
+        missed = 0
+        if self._episode is not None:
+            missed = (status.missed - self._missed_on_board) & 0xFFFF
+            self._missed_on_board = status.missed
+            self.missed += missed
+        if self._command and not missed:
             self.ages.add(1000 * status.latency_us)
-        self.sample, self._command = sample, b""
-        return sample.observation
+        self._keep_time(status)
+        self.sample = sample
+        self._command = b""
+        time_ns = 1000 * self._time_us
+        lateness_ns = 1000 * status.lateness_us
+        return Measurement(sample.observation, sample.action, time_ns, arrived_ns, self.elapsed, missed, lateness_ns)
 
-    def act(self, action: Any) -> None:
-        """Answer the latest observation. The board ignores an answer that comes after the period's end."""
+    def act(self, action: np.ndarray) -> None:
+        """The board ignores an answer that comes after the period's end."""
         if self.sample is None or self._episode is None:
             raise InputError("There is no observation to answer. Call observe() first.")
-        if self._bounds and np.isfinite(action).all():  # what is not finite must reach the board, and trip it
-            action = np.clip(action, *self._bounds)
-        command = np.asarray(action, np.float32).tobytes()
-        if len(command) != 4 * len(self.interface.actions):
-            raise InputError(f"The robot takes {len(self.interface.actions)} numbers, not {len(command) // 4}.")
-        self._command = command
-        self.link.command(self.sample.number, command)
+        self._command = np.asarray(action, np.float32).tobytes()
+        self.link.command(self.sample.number, self._command)
+
+    def _keep_time(self, status: Status) -> None:
+        """In lockstep each command is one period of the robot's time, however long the host took."""
+        self.elapsed = 1
+        if self._period_us and not (self.is_live or self._is_watching):
+            self._time_us += self._period_us
+        else:
+            self._time_us += (status.time_us - self._stamp_us) & 0xFFFFFFFF
+            if self._period_us and self.sample:
+                self.elapsed = periods_between(self.sample.status, status, self._period_us)
+        self._stamp_us = status.time_us
+
+    def _place_of(self, motor: int) -> float:
+        """The value that the board last applied, unless that is only the one it starts with and a sensor knows better.
+
+        Early firmware reports that value for a servo that it does not drive, wherever the joint is.
+        """
+        assert self.sample
+        channel = self.interface.actions[motor]
+        declared = self.link.motors[motor]
+        applied = float(self.sample.action[motor])
+        if channel.safe not in ("hold", "off") or applied != declared.safe_value:
+            return applied
+        for sensor, reading in zip(self.interface.observations, self.sample.observation.tolist(), strict=True):
+            if sensor.name != f"{channel.name}.pos" or sensor.unit not in _POSITION_UNITS:
+                continue
+            if channel.unit not in ("", sensor.unit):
+                continue
+            if declared.slew > 0 and abs(reading - applied) > _NEAR * (channel.high - channel.low):
+                raise InputError(
+                    f"'{channel.name}' is at {reading:.3g}, but the board's slew limit would start it from "
+                    f"{applied:.3g}, with a jump. Move it there by hand, or export and flash the firmware again."
+                )
+            return reading
+        return applied
 
     def _begin_episode(self, request: Message) -> None:
         self.link.request(request)
-        self._episode, self._missed_on_board = self.link.status.episode, self.link.status.missed
-        self.sample, self._command = None, b""
+        self._episode = self.link.status.episode
+        self._missed_on_board = self.link.status.missed
+        self.sample = None
+        self._command = b""
+
+    def _newest_watched(self) -> Sample:
+        self.link.wait_for_sample()
+        newest = self.link.samples.pop()
+        self.link.samples.clear()
+        return newest
 
     def _check_armed(self, status: Status) -> None:
         if status.state != _ARMED:
@@ -167,8 +170,10 @@ class SerialRobot:
 
     def _recover(self) -> Sample:
         """The sample is late or in pieces, or it or the command was lost, or the board has tripped or rebooted."""
-        link, began = self.link, time.monotonic()
-        retried, patience = began, self._retry_s
+        link = self.link
+        began = time.monotonic()
+        retried = began
+        patience = self._retry_s
         while True:
             link.receive(patience)
             if sample := self._take_newest():
@@ -181,4 +186,5 @@ class SerialRobot:
                 if link.greeting.lockstep and self.sample and self._command:
                     link.command(self.sample.number, self._command)
                 link.ping()
-                retried, patience = now, min(1.5 * patience, _LONGEST_RETRY_S)
+                retried = now
+                patience = min(1.5 * patience, _LONGEST_RETRY_S)

@@ -1,27 +1,32 @@
-"""The control loop with a serial robot as its plant."""
+"""`run --port` and its dry run."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.latency import Latency
-from ...runtime.control.log import tick_log
-from ...runtime.control.loop import LoopReport, Tick, run_loop
+from ...runtime.control.log import LogWriter, check_new_log
+from ...runtime.control.loop import ControlLoop, LoopReport, Tick
+from ...runtime.control.policies import FlatPolicy
+from ...runtime.control.safety import UNSTATED_LIMIT, DryRobot, limit_to_apply, stored_limit
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.policy import Policy, load_policy
 from ..link import Link
 from ..wire.protocol import State
-from .robot import SerialRobot
+from .gate_check import check_gate
+from .robot import LinkRobot
+from .serial_robot import SerialRobot
 
 
 @dataclass(frozen=True)
 class RobotRun:
+    """The report of a run on a robot."""
+
     loop: LoopReport  # its lateness and missed deadlines are the board's
     hz: float  # 0 for a simulated robot in lockstep
     age_us: Latency  # from sample to actuation, on the board's clock
@@ -31,18 +36,10 @@ class RobotRun:
 
 @dataclass(frozen=True)
 class DryRun:
+    """The report of a dry run."""
+
     loop: LoopReport
     out_of_range: dict[str, int]  # for each channel that left the training range, on how many ticks
-
-
-def check_gate(policy: Policy, force: bool) -> None:
-    """An adapted policy that had no simulator to play in has not failed, so it only earns a warning."""
-    if policy.model.meta.get("gate", {}).get("ran") is False:
-        warnings.warn("This policy's gate did not run. `hdedge eval --port` measures it on the robot.", stacklevel=1)
-    elif not (policy.passed_gate or force):
-        raise InputError(
-            "The policy has not passed its gate, so it may not work. Export a better one, or pass --force."
-        )
 
 
 def _expected_interface(policy: Policy, hz: float | None, force: bool) -> Interface:
@@ -57,28 +54,6 @@ def _expected_interface(policy: Policy, hz: float | None, force: bool) -> Interf
     return replace(interface, period_us=period_us)
 
 
-class _RobotPlant:
-    def __init__(self, robot: SerialRobot, interface: Interface) -> None:
-        self._robot, self._interface = robot, interface
-        self._observation = np.empty(0, np.float32)
-
-    def restart(self) -> None:
-        self._robot.arm()
-
-    def wait(self) -> tuple[int, int]:
-        robot, missed = self._robot, self._robot.missed
-        self._observation = robot.observe()
-        return 1000 * robot.sample.status.lateness_us if robot.sample else 0, robot.missed - missed
-
-    def observe(self) -> Any:
-        layout = self._interface.observation_layout
-        return layout.build(self._observation) if layout else self._observation
-
-    def apply(self, action: Any) -> bool:
-        self._robot.act(self._interface.flatten_action(action) if self._interface.action_layout else action)
-        return False
-
-
 def run_on_robot(
     policy: Policy | StrPath,
     port: str,
@@ -86,7 +61,7 @@ def run_on_robot(
     arm: bool | Callable[[SerialRobot], bool],
     hz: float | None = None,
     steps: int | None = None,
-    limit: float = 1.0,
+    limit: float = UNSTATED_LIMIT,
     baud: int | None = None,
     force: bool = False,
     log: StrPath | None = None,
@@ -94,54 +69,40 @@ def run_on_robot(
     """Drive the robot on `port` for `steps` ticks, or else until Ctrl-C. However it ends, the robot is disarmed.
 
     `arm` is your consent, or a function that asks for it once the robot is known to match. `force` accepts a policy
-    that failed its gate, and a robot whose rate is `hz` where the policy's is another.
+    that failed its gate, and a robot whose rate is `hz` where the policy's is another. With no `limit`, a policy
+    that was adapted under one keeps it.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
     expected = _expected_interface(policy, hz, force)
+    limit = limit_to_apply(limit, stored_limit(policy))
+    if log is not None:
+        check_new_log(log)
     with ExitStack() as stack:
         robot = stack.enter_context(SerialRobot(port, expected if hz is None else None, baud=baud, limit=limit))
         # The board owns the clock, except for a simulation in lockstep, which the host may pace.
-        lockstep = robot.link.greeting.lockstep
-        (policy.interface if lockstep else expected).require_match(robot.interface, f"The board on {port}")
-        if not (arm(robot) if callable(arm) else arm):
-            raise InputError("The robot was not armed. Answer yes, or pass --arm; --dry-run leaves the motors off.")
-        on_tick = stack.enter_context(tick_log(log, policy.interface)) if log else None
+        is_live = robot.guarded.is_live
+        host_hz = 0.0 if is_live else hz or 0.0
+        (expected if is_live else policy.interface).require_match(robot.interface, f"The board on {port}")
+        robot.guarded.declare(policy.interface)
+
+        def consent() -> bool:
+            if not (arm(robot) if callable(arm) else arm):
+                raise InputError("The robot was not armed. Answer yes, or pass --arm; --dry-run leaves the motors off.")
+            return True
+
+        runner = EpisodeRunner(robot.guarded, consent=consent)
+        runner.require_consent()  # a refusal leaves no log behind
+        writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
         stack.callback(robot.close)  # before the log is closed, which may wait for the disk
-        plant, host_hz = _RobotPlant(robot, policy.interface), (hz or 0.0) if lockstep else 0.0
-        report = run_loop(policy, plant, hz=host_hz, steps=steps, on_tick=on_tick, wait_for_plant=plant.wait)
-    link = robot.link
-    return RobotRun(report, host_hz if lockstep else expected.hz, robot.ages.summary(), link.damaged, link.stale)
-
-
-class _WatchedPlant:
-    """Reads the robot, and sends it nothing."""
-
-    def __init__(self, link: Link, policy: Policy) -> None:
-        self.outside = np.zeros(len(link.interface.observations), bool)
-        self.ticks_outside = np.zeros(len(self.outside), np.int64)
-        self._link, self._policy = link, policy
-        self._observation = np.empty(0, np.float32)
-
-    def restart(self) -> None:
-        self._link.watch()
-
-    def wait(self) -> tuple[int, int]:
-        self._link.wait_for_sample()
-        sample = self._link.samples.pop()
-        self._link.samples.clear()
-        low, high = self._policy.model.ranges.T
-        self._observation = sample.observation
-        self.outside = ~((low <= sample.observation) & (sample.observation <= high))
-        self.ticks_outside += self.outside
-        return 1000 * sample.status.lateness_us, 0
-
-    def observe(self) -> Any:
-        layout = self._policy.interface.observation_layout
-        return layout.build(self._observation) if layout else self._observation
-
-    def apply(self, action: Any) -> bool:
-        return False
+        report = ControlLoop(FlatPolicy(policy), runner, hz=host_hz, log=writer).run(steps)
+    return RobotRun(
+        loop=report,
+        hz=expected.hz if is_live else host_hz,
+        age_us=robot.ages.summary(),
+        damaged_frames=robot.link.damaged,
+        stale_frames=robot.link.stale,
+    )
 
 
 def dry_run(
@@ -165,15 +126,19 @@ def dry_run(
         link = stack.enter_context(Link(port, _expected_interface(policy, hz, force), baud=baud))
         if link.status.state == State.ARMED:
             raise InputError(f"The board on {port} is running its own policy. Turn its arm input off first.")
-        write = stack.enter_context(tick_log(log, policy.interface)) if log else None
-        plant = _WatchedPlant(link, policy)
+        writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
+        flat = FlatPolicy(policy)
+        low, high = policy.model.ranges.T
+        ticks_outside = np.zeros(len(low), np.int64)
 
         def on_tick(tick: Tick) -> None:
-            if write:
-                write(tick)
+            outside = ~((low <= tick.observation) & (tick.observation <= high))
+            ticks_outside[outside] += 1
             if show:
-                show(tick, plant.outside)
+                action = policy.interface.build_action(tick.action)
+                show(tick._replace(observation=flat.as_observation(tick.observation), action=action), outside)
 
-        report = run_loop(policy, plant, hz=0, steps=steps, on_tick=on_tick, wait_for_plant=plant.wait)
-    counts = zip(policy.interface.observations, plant.ticks_outside.tolist(), strict=True)
+        runner = EpisodeRunner(DryRobot(LinkRobot(link)), consent=lambda: True)
+        report = ControlLoop(flat, runner, log=writer, on_tick=on_tick).run(steps)
+    counts = zip(policy.interface.observations, ticks_outside.tolist(), strict=True)
     return DryRun(report, {channel.name: count for channel, count in counts if count})

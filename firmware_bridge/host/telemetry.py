@@ -1,22 +1,23 @@
 """Watch and log a board without disturbing it."""
 
-import csv
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from ...runtime.control.latency import Latency, LatencyHistogram
-from ...runtime.control.log import channel_columns
-from ...runtime.errors import InputError
+from ...runtime.control.log import LogRow, LogWriter, check_new_log
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ..link import Link
 from ..wire.protocol import Sample, State, describe_trip
 
+_LOG_COLUMNS = ("state", "lateness_us", "loop_us")
+
 
 @dataclass(frozen=True)
 class Telemetry:
+    """What was seen of a board."""
+
     steps: int  # samples received
     lost: int  # samples that the line had no room for, or that were damaged
     missed: int  # control periods that the board skipped while armed
@@ -34,18 +35,21 @@ def monitor(
     show: Callable[[Interface, Sample], None] | None = None,
 ) -> Telemetry:
     """Receive `steps` samples from the board on `port`, or else until Ctrl-C. `log` is a new CSV file."""
-    if log and Path(log).exists():
-        raise InputError(f"{log} exists. Log to another file, or remove it.")
+    if log is not None:
+        check_new_log(log)
     with ExitStack() as stack:
         link = stack.enter_context(Link(port, baud=baud))
-        writer = None
-        if log:
-            writer = csv.writer(stack.enter_context(open(log, "x", newline="", encoding="utf-8", buffering=1)))
-            writer.writerow(["step", "time_s", "state", "lateness_us", "loop_us", *channel_columns(link.interface)])
+        writer = None if log is None else stack.enter_context(LogWriter(log, link.interface, _LOG_COLUMNS))
         link.watch()
-        latency, status, previous = LatencyHistogram(), link.status, None
-        count = step = elapsed_us = missed = 0
-        try:
+        latency = LatencyHistogram()
+        status = link.status
+        previous = None
+        count = 0
+        step = 0
+        episode = 0
+        time_us = 0
+        missed = 0
+        with suppress(KeyboardInterrupt):  # the usual way to end
             while steps is None or count < steps:
                 link.wait_for_sample()
                 sample = link.samples.popleft()
@@ -53,18 +57,23 @@ def monitor(
                 status = sample.status
                 if previous:
                     step += (sample.number - previous.number) & 0xFFFF
-                    elapsed_us += (status.time_us - previous.status.time_us) & 0xFFFFFFFF
-                previous, count = sample, count + 1
+                    episode += (status.episode - previous.status.episode) & 0xFF
+                    time_us += (status.time_us - previous.status.time_us) & 0xFFFFFFFF
+                previous = sample
+                count += 1
                 if status.state == State.ARMED:
                     latency.add(1000 * status.latency_us)
                 if writer:
-                    values = [f"{value:.9g}" for value in sample.observation.tolist() + sample.action.tolist()]
-                    timing = [status.lateness_us, status.latency_us]
-                    writer.writerow([step, f"{elapsed_us / 1e6:.6f}", status.state_name, *timing, *values])
+                    details = (status.state_name, status.lateness_us, status.latency_us)
+                    writer.add(LogRow(step, 1000 * time_us, episode, details, sample.observation, sample.action))
+                    writer.complete(sample.action)  # a board that runs alone acts before it reports
                 if show:
                     show(link.interface, sample)
-        except KeyboardInterrupt:
-            pass  # the usual way to end
-    trip = describe_trip(status, link.interface) if status.state == State.TRIPPED else None
-    lost = max(step + 1 - count, 0) if count else 0
-    return Telemetry(count, lost, missed, latency.summary(), status.state_name, trip)
+    return Telemetry(
+        steps=count,
+        lost=max(step + 1 - count, 0) if count else 0,
+        missed=missed,
+        latency_us=latency.summary(),
+        state=status.state_name,
+        trip=describe_trip(status, link.interface) if status.state == State.TRIPPED else None,
+    )

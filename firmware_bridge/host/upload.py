@@ -5,7 +5,7 @@ from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
 from ..link import Link
 from ..wire.protocol import NUMBER, Message
-from .run import check_gate
+from .gate_check import check_gate
 
 _MAX_PIECE_BYTES = 44  # its frame then fits in the 64 bytes that most Arduino cores buffer
 
@@ -26,7 +26,8 @@ def send_policy(link: Link, data: bytes) -> None:
 
 def upload_over(link: Link, policy: Policy) -> None:
     require_own_policy(link)
-    needed, available = len(policy.data) + 2 * policy.model.work_size, link.greeting.policy_ram_bytes
+    needed = len(policy.data) + 2 * policy.model.work_size
+    available = link.greeting.policy_ram_bytes
     if needed > available:
         raise CheckError(
             f"The policy needs {needed:,} bytes of RAM, and the board on {link.port} keeps {available:,} for it. "

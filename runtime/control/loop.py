@@ -5,37 +5,17 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 from .clock import Clock
+from .episode import EpisodeRunner
 from .latency import Latency, LatencyHistogram
+from .log import LogRow, LogWriter
+from .policies import LoopPolicy
 
 MAX_HZ = 1e6
 _GARBAGE_THRESHOLD = 2000  # new containers that earn a collection between ticks
-
-
-class Actor(Protocol):
-    """What chooses the actions. A Policy is one."""
-
-    @property
-    def act(self) -> Callable[[Any], Any]: ...
-
-    def reset(self) -> None: ...
-
-
-class Plant(Protocol):
-    """What the loop controls: a simulation, or a robot."""
-
-    def restart(self) -> None:
-        """Begin an episode. The time that this takes does not count against any deadline."""
-        ...
-
-    def observe(self) -> Any: ...
-
-    def apply(self, action: Any) -> bool:
-        """Returns whether the episode has ended."""
-        ...
 
 
 class Tick(NamedTuple):
@@ -76,70 +56,113 @@ def _manual_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _period_ns(hz: float) -> int:
+def period_ns(hz: float) -> int:
     if not (hz == 0 or 1 / MAX_HZ <= hz <= MAX_HZ):
         raise InputError(f"The rate must be above 0 and up to {MAX_HZ:,.0f} Hz, or 0 for no pacing, not {hz}.")
     return round(1e9 / hz) if hz else 0
 
 
-def run_loop(
-    policy: Actor,
-    plant: Plant,
-    *,
-    hz: float,
-    steps: int | None = None,
-    on_tick: Callable[[Tick], None] | None = None,
-    clock: Clock | None = None,
-    wait_for_plant: Callable[[], tuple[int, int]] | None = None,
-) -> LoopReport:
-    """Control `plant` for `steps` ticks, or else for one episode. With `hz` 0 the loop is not paced.
+class ControlLoop:
+    """Lets a policy control a robot, and times it. With `hz` 0 the robot keeps the time, or nothing does.
 
     A tick's deadline is the time when the next is due. After an overrun the loop waits for the next time on its
-    grid. `on_tick` runs between ticks. Ctrl-C ends the loop and still gives the report.
-
-    A plant that owns the clock passes `wait_for_plant`, which returns when the next observation is there, with that
-    tick's lateness in nanoseconds and the deadlines missed since the last.
+    grid. `on_tick` and the log run between ticks.
     """
-    period, clock = _period_ns(hz), clock or Clock()
-    now, act, observe, apply = clock.now, policy.act, plant.observe, plant.apply
-    whole, inference, lateness = LatencyHistogram(), LatencyHistogram(), LatencyHistogram()
-    step = missed = 0
-    interrupted = False
-    with _manual_garbage_collection():
-        try:
-            origin = due = now()
-            episode_ended = True
-            while step < (math.inf if steps is None else steps):
-                if episode_ended:
-                    if steps is None and step:
-                        break
-                    plant.restart()
-                    policy.reset()
-                    due = max(due, now())
-                clock.wait_until(due)
-                plant_lateness, plant_missed = wait_for_plant() if wait_for_plant else (0, 0)
-                began = now()
-                observation = observe()
-                observed = now()
-                action = act(observation)
-                inferred = now()
-                episode_ended = apply(action)
-                applied = now()
 
-                late = began - due if period else plant_lateness
-                missed += plant_missed
-                whole.add(applied - began)
-                inference.add(inferred - observed)
-                lateness.add(late)
-                if on_tick:
-                    on_tick(Tick(step, began - origin, late, inferred - observed, applied - began, observation, action))
-                step += 1
-                if gc.get_count()[0] > _GARBAGE_THRESHOLD:
-                    gc.collect()
-                if period:
-                    overrun = max(now() - due - 1, 0) // period
-                    missed += overrun
-                    due += (overrun + 1) * period
-        except KeyboardInterrupt:
-            interrupted = True
-    return LoopReport(step, missed, whole.summary(), inference.summary(), lateness.summary(), interrupted)
+    def __init__(
+        self,
+        policy: LoopPolicy,
+        runner: EpisodeRunner,
+        *,
+        hz: float = 0.0,
+        log: LogWriter | None = None,
+        on_tick: Callable[[Tick], None] | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self.steps = 0
+        self.missed = 0
+        self.latency = LatencyHistogram()
+        self._inference = LatencyHistogram()
+        self._lateness = LatencyHistogram()
+        self._policy = policy
+        self._runner = runner
+        self._period = period_ns(hz)
+        self._log = log
+        self._on_tick = on_tick
+        self._clock = clock or Clock()
+        self._origin = self._clock.now()
+        self._due = self._origin
+
+    def run(self, steps: int | None = None) -> LoopReport:
+        """Go on until `steps` ticks are done, or else for one episode. Ctrl-C disarms, and still gives the report."""
+        interrupted = False
+        with _manual_garbage_collection():
+            try:
+                if steps is None:
+                    self._run_episode(math.inf)
+                while steps is not None and self.steps < steps:
+                    self._run_episode(steps)
+            except KeyboardInterrupt:
+                self._runner.abort()
+                interrupted = True
+            except BaseException:
+                self._runner.abort()
+                raise
+        return LoopReport(
+            steps=self.steps,
+            missed=self.missed,
+            latency_us=self.latency.summary(),
+            inference_us=self._inference.summary(),
+            lateness_us=self._lateness.summary(),
+            interrupted=interrupted,
+        )
+
+    def _run_episode(self, last_step: float) -> None:
+        runner = self._runner
+        policy = self._policy
+        log = self._log
+        period = self._period
+        now = self._clock.now
+        runner.begin()
+        policy.reset()
+        self._due = max(self._due, now())
+        while self.steps < last_step and not runner.ended:
+            if period:
+                self._clock.wait_until(self._due)
+            measurement = runner.observe()
+            readings, applied, time_ns, began, elapsed, missed, lateness = measurement
+            self.missed += missed
+            if runner.ended:
+                if log:
+                    log.complete(applied)
+                return
+            if policy.remembers_actions and runner.steps and applied is not None:
+                policy.acted(applied)
+            observed = now()
+            action = policy.act(readings) if elapsed == 1 else policy.act(readings, elapsed)
+            inference = now() - observed
+            runner.act(action)
+            whole = now() - began
+
+            if period:
+                lateness = began - self._due
+            self.latency.add(whole)
+            self._inference.add(inference)
+            self._lateness.add(lateness)
+            if log:
+                log.complete(applied)
+                durations = (lateness / 1e3, inference / 1e3, whole / 1e3)
+                log.add(LogRow(self.steps, time_ns, runner.number, durations, readings, action))
+            if self._on_tick:
+                self._on_tick(Tick(self.steps, began - self._origin, lateness, inference, whole, readings, action))
+            self.steps += 1
+            if gc.get_count()[0] > _GARBAGE_THRESHOLD:
+                gc.collect()
+            if period:
+                overrun = max(now() - self._due - 1, 0) // period
+                self.missed += overrun
+                self._due += (overrun + 1) * period
+        if runner.ended or log:  # what came of the last action
+            applied = runner.observe().applied
+            if log:
+                log.complete(applied)

@@ -1,4 +1,4 @@
-"""The control loop with a simulation as its plant."""
+"""`run` against a simulation."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -8,46 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.control.log import tick_log
-from ...runtime.control.loop import LoopReport, Tick, run_loop
+from ...runtime.control.episode import EpisodeRunner
+from ...runtime.control.log import LogWriter
+from ...runtime.control.loop import ControlLoop, LoopReport, Tick
+from ...runtime.control.policies import FlatPolicy
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
-from ..envs.task import Task
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
 from . import display
 from .returns import task_for
-
-
-class SimPlant:
-    """Episodes take the seeds `seed`, `seed` + 1, and so on."""
-
-    def __init__(self, task: Task, seed: int) -> None:
-        self.returns: list[float] = []  # of the episodes that have ended
-        self.running_return = 0.0
-        self.unstable_episodes = 0
-        self._task, self._seed = task, seed
-        self._observation = np.empty(0, np.float32)
-
-    def restart(self) -> None:
-        self._observation = self._task.reset(self._seed + len(self.returns))
-        self.running_return = 0.0
-
-    def observe(self) -> Any:
-        layout = self._task.interface.observation_layout
-        return layout.build(self._observation) if layout else self._observation
-
-    def apply(self, action: Any) -> bool:
-        outcome = self._task.step(self._task.interface.flatten_action(action))
-        self._observation = outcome.observation
-        self.running_return += outcome.reward
-        self.unstable_episodes += outcome.unstable
-        if outcome.ended:
-            self.returns.append(self.running_return)
-        return outcome.ended
+from .robot import SimulatedRobot
 
 
 @dataclass(frozen=True)
 class SimRun:
+    """The report of a run in simulation."""
+
     loop: LoopReport
     hz: float
     returns: list[float]  # of the episodes that ended
@@ -72,21 +48,29 @@ def run_in_sim(
     `hz` defaults to the policy's own rate, and 0 means as fast as possible. A recording is unpaced by default.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
-    hz = hz if hz is not None else 0.0 if video else policy.interface.hz
+    if hz is None:
+        hz = 0.0 if video else policy.interface.hz
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, env_args, "rgb_array" if video else None))
-        plant, observers = SimPlant(task, eval_seeds(seed, 1).start), []
+        robot = SimulatedRobot(task, eval_seeds(seed, 1).start)
+        observers = []
         if view:
             observers.append(stack.enter_context(display.viewer(task)))
         if video:
             observers.append(stack.enter_context(display.recorder(task, Path(video))))
-        if log:
-            observers.append(stack.enter_context(tick_log(log, policy.interface)))
+        writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
 
         def on_tick(tick: Tick) -> None:
             for observer in observers:
                 observer(tick)
 
-        report = run_loop(policy, plant, hz=hz, steps=steps, on_tick=on_tick if observers else None)
-    return_mean = float(np.mean(plant.returns or [plant.running_return]))
-    return SimRun(report, hz, plant.returns, return_mean, plant.unstable_episodes)
+        runner = EpisodeRunner(robot, consent=lambda: True)
+        loop = ControlLoop(FlatPolicy(policy), runner, hz=hz, log=writer, on_tick=on_tick if observers else None)
+        report = loop.run(steps)
+    return SimRun(
+        loop=report,
+        hz=hz,
+        returns=robot.returns,
+        return_mean=float(np.mean(robot.returns or [robot.running_return])),
+        unstable_episodes=robot.unstable_episodes,
+    )

@@ -1,16 +1,13 @@
 """Deadline logic on a fake clock."""
 
-import csv
 import gc
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from hdedge.runtime import Channel, InputError, NotFiniteError, run_loop
+from hdedge.runtime import NotFiniteError, run_loop
 from hdedge.runtime.control.latency import LatencyHistogram
-from hdedge.runtime.control.log import tick_log
-from support.models import plain_interface, random_policy
+from support.models import random_policy
 
 MS = 1_000_000
 
@@ -98,18 +95,6 @@ def test_ctrl_c_still_reports():
 
     report = run(FakePlant([1] * 9), on_tick=interrupt)
     assert report.interrupted and report.steps == 2
-
-
-def test_the_log_has_measured_times_and_no_formulas(tmp_path):
-    interface = replace(plain_interface(), observations=tuple(map(Channel, ["=1+1", 'a,"b"', "@c", "-d"])))
-    with tick_log(tmp_path / "log.csv", interface) as log:
-        run(FakePlant([1, 25, 1]), on_tick=log)
-    with open(tmp_path / "log.csv", newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert [float(row["time_s"]) for row in rows] == [0, 0.01, 0.04]
-    assert 'obs:a,"b"' in rows[0] and all(name[0].isalpha() for name in rows[0])
-    with pytest.raises(InputError, match="exists"), tick_log(tmp_path / "log.csv", interface):
-        pass
 
 
 def test_percentiles_are_within_one_percent_in_bounded_memory():

@@ -1,1 +1,1 @@
-"""Learning a residual on a live plant. Only the learner's modules need more than the plain install."""
+"""Learning a residual on a live robot. Only the learner's modules need more than the plain install."""

@@ -21,19 +21,21 @@ BaseSource = Policy | StrPath | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Base:
+    """It has either a policy or a controller."""
+
     identity: dict[str, Any]  # as Setup keeps it
     policy: Policy | None = None
     controller: Callable[..., Any] | None = None
 
-    def interface_on(self, plant: Interface, plant_name: str) -> Interface:
+    def interface_on(self, robot: Interface, robot_name: str) -> Interface:
         """That of the base and its residual together."""
         if self.policy:
-            self.policy.interface.require_match(plant, plant_name)
+            self.policy.interface.require_match(robot, robot_name)
             return self.policy.interface
-        return plant.with_base_action_inputs()
+        return robot.with_base_action_inputs()
 
-    def outside(self, plant: Interface) -> OutsideBase | None:
-        return OutsideBase(self.controller, plant) if self.controller else None
+    def outside(self, robot: Interface) -> OutsideBase | None:
+        return OutsideBase(self.controller, robot) if self.controller else None
 
 
 def _from_reference(reference: str) -> Base:

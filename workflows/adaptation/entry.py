@@ -15,18 +15,24 @@ from ...common.adaptation.schedule import Schedule
 from ...common.adaptation.settings import CONTRACT_NAMES, SETTING_NAMES, AdaptSettings, make_contract
 from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.folders import create_run_folder, locked
-from ...firmware_bridge.host.run import check_gate
+from ...firmware_bridge.host.gate_check import check_gate
 from ...runtime.control.latency import Latency
+from ...runtime.control.log import LogWriter, check_new_log
+from ...runtime.control.policies import reads_last_action
+from ...runtime.control.safety import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.errors import CheckError, InputError, require_extra
 from ...runtime.files import StrPath, write_atomically
 from . import connect
 from .base import Base, BaseSource, load_base, stored_base
-from .collector import Collector, Status
+from .control_process import AdaptStatus, ControlProcess
+from .exploration import ExploringPolicy
 from .learner_link import LearnerLink
 
 
 @dataclass(frozen=True)
 class AdaptResult:
+    """What an adaptation came to."""
+
     run: Path
     steps: int
     episodes: int
@@ -53,7 +59,11 @@ def _learner_command(learner: str | Sequence[str] | None, run: Path) -> list[str
 
 
 def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given: dict[str, Any]) -> Setup:
-    interface = base.interface_on(to.plant.interface, to.name)
+    interface = base.interface_on(to.interface, to.name)
+    if earlier and not earlier.interface.differences(interface):
+        # The journal's features were made with the rest poses that the run began with.
+        rests = zip(interface.actions, earlier.interface.actions, strict=True)
+        interface = replace(interface, actions=tuple(replace(now, rest=then.rest) for now, then in rests))
     own = {name: value for name, value in given.items() if name in SETTING_NAMES}
     learner = {name: value for name, value in given.items() if name not in SETTING_NAMES + CONTRACT_NAMES}
     keeps_contract = earlier and not given.keys() & CONTRACT_NAMES
@@ -65,17 +75,49 @@ def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given
         learner=(earlier.learner if earlier else {}) | learner,
         base=base.identity,
         env=to.env,
-        on_robot=isinstance(to.plant, connect.RobotPlant),
+        on_robot=to.on_robot,
         reward_digest=to.reward_digest,
-        episode_limit=to.plant.episode_limit,
+        episode_limit=to.episode_limit,
+        limit=to.limit,
     )
 
 
-def _result(run: Path, collector: Collector, interrupted: bool) -> AdaptResult:
-    state, improved = collector.schedule.state, collector.schedule.state.best_return is not None
-    returns = (state.best_return if improved else state.base_return, state.base_return, improved)
-    health = (state.rollbacks, state.broken, state.missed, collector.latency.summary())
-    return AdaptResult(run, state.steps, state.episodes, *returns, *health, interrupted)
+def _result(run: Path, control: ControlProcess, interrupted: bool) -> AdaptResult:
+    state = control.schedule.state
+    improved = state.best_return is not None
+    return AdaptResult(
+        run=run,
+        steps=state.steps,
+        episodes=state.episodes,
+        return_mean=state.best_return if improved else state.base_return,
+        base_return=state.base_return,
+        improved=improved,
+        rollbacks=state.rollbacks,
+        broken_episodes=state.broken,
+        missed=state.missed,
+        latency_us=control.loop.latency.summary(),
+        interrupted=interrupted,
+    )
+
+
+def _frozen_base(base: BaseSource | None, resumed: Path | None, earlier: Setup | None) -> Base:
+    if base is not None:
+        return load_base(base)
+    if resumed and earlier:
+        return stored_base(resumed, earlier)
+    raise InputError("Name the base: an exported policy, or a controller as file.py:function.")
+
+
+def _robots_limit(given: float, base: Base, earlier: Setup | None) -> float:
+    if earlier is None:
+        return limit_to_apply(given, stored_limit(base.policy) if base.policy else None)
+    if earlier.limit is None and given is UNSTATED_LIMIT:
+        warnings.warn(
+            "This run is from a version that did not record its --limit, so the motors get their full travel. "
+            "If it had a limit, stop and give it again.",
+            stacklevel=3,
+        )
+    return limit_to_apply(given, earlier.limit)
 
 
 def adapt(
@@ -89,49 +131,58 @@ def adapt(
     resume: StrPath | None = None,
     learner: str | Sequence[str] | None = None,
     hz: float = 0.0,
-    limit: float = 1.0,
+    limit: float = UNSTATED_LIMIT,
     baud: int | None = None,
     force: bool = False,
-    on_status: Callable[[Status], None] | None = None,
+    on_status: Callable[[AdaptStatus], None] | None = None,
+    log: StrPath | None = None,
     **settings: Any,
 ) -> AdaptResult:
     """Learn a bounded correction to `base`, which is a policy, a callable or `file.py:callable`.
 
     The plant is the simulation `env`, or with `port` a robot, whose task file `env` then names. `learner` is the
     command of a learner on another computer. `hz` paces a simulation in real time. Ctrl-C stops safely, and returns
-    with `interrupted` set. After that or any error, `resume` goes on with the run.
+    with `interrupted` set. After that or any error, `resume` goes on with the run, under its own `limit` unless
+    another is given.
     """
-    if resume and out and Path(out).resolve() != Path(resume).resolve():
+    resumed = None if resume is None else Path(resume)
+    if resumed and out and Path(out).resolve() != resumed.resolve():
         raise InputError("--resume goes on in the run's own folder. Drop --out.")
-    if port and (env_args or hz):
+    if port is not None and (env_args or hz):
         raise InputError("--env-arg and --hz are for a simulation. Leave out either them or --port.")
     if learner is None:
         require_extra("train", "A learner on this computer (--learner runs one on another)")
-    earlier = Setup.load(Path(resume)) if resume else None
-    if earlier and earlier.on_robot != bool(port):
+    if log is not None:
+        check_new_log(log)
+    earlier = Setup.load(resumed) if resumed else None
+    if earlier and earlier.on_robot != (port is not None):
         raise InputError(f"This run is on a {'robot, so it needs' if earlier.on_robot else 'simulation. Drop'} --port.")
-    if base is None and not (resume and earlier):
-        raise InputError("Name the base: an exported policy, or a controller as file.py:function.")
-    frozen = stored_base(Path(resume), earlier) if base is None and resume and earlier else load_base(base or "")
-    stored_env = earlier.env if earlier else frozen.policy and frozen.policy.model.meta.get("env")
-    if port and frozen.policy:
+    frozen = _frozen_base(base, resumed, earlier)
+    stored_env = frozen.policy.model.meta.get("env") if frozen.policy else None
+    if earlier:
+        stored_env = earlier.env
+    if port is not None and frozen.policy:
         check_gate(frozen.policy, force or bool(earlier))
 
     with contextlib.ExitStack() as stack:
-        if port:
-            to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))
-        else:
+        if port is None:
             to = stack.enter_context(connect.simulation(stored_env, env, env_args, hz))
+        else:
+            limit = _robots_limit(limit, frozen, earlier)
+            to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))
         setup = _make_setup(frozen, to, earlier, settings)
         Schedule(setup)  # refuses too small a budget before there is a folder
         if earlier:
             earlier.require_same(replace(setup, learner=earlier.learner))
+        to.declare(setup.interface)
         controller = ResidualController(setup.interface, setup.contract, frozen.policy)
-        run = Path(resume) if resume else create_run_folder(Path(out) if out else None, "adapt")
+        policy = ExploringPolicy(controller, frozen.outside(to.interface), reads_last_action(setup.interface))
+        run = resumed or create_run_folder(Path(out) if out else None, "adapt")
         stack.enter_context(locked(run))
-        collector = Collector(run, setup, to.plant, controller, frozen.outside(to.plant.interface))
-        link = stack.enter_context(LearnerLink(_learner_command(learner, run), setup, collector.journal))
-        stack.callback(to.make_safe)  # before the learner is waited for
+        writer = None if log is None else stack.enter_context(LogWriter(log, to.interface))
+        control = ControlProcess(run, setup, to, policy, writer)
+        link = stack.enter_context(LearnerLink(_learner_command(learner, run), setup, control.journal))
+        stack.callback(to.runner.abort)  # before the learner is waited for
         setup = replace(setup, learner=link.settings)
         if earlier:
             earlier.require_same(setup)
@@ -139,16 +190,16 @@ def adapt(
             write_atomically(run / BASE_FILE, frozen.policy.data)
         setup.save(run)
         try:
-            collector.run(link, to.make_safe, on_status or (lambda _: None))
+            control.run(link, on_status or (lambda _: None))
         except KeyboardInterrupt:
-            return _result(run, collector, interrupted=True)
+            return _result(run, control, interrupted=True)
         except CheckError as error:
             error.args = (f"{error}\nEvery finished episode is kept. Go on with: hdedge adapt --resume {run}",)
             raise
-        if collector.schedule.state.evaluation is None:
+        if control.schedule.state.evaluation is None:
             warnings.warn(
                 "The steps ran out before any residual was tried, since each earlier phase lasts whole episodes. "
                 f"Go on with: hdedge adapt --resume {run} --steps {2 * setup.settings.steps}",
                 stacklevel=2,
             )
-        return _result(run, collector, interrupted=False)
+        return _result(run, control, interrupted=False)

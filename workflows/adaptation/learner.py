@@ -4,9 +4,9 @@ import contextlib
 import json
 import time
 import traceback
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from ...train.runs.checkpoint import load_tree, reading, save_tree
 from ...train.runs.process import check_device, torch_settings
 from ...train.settings.config import ResidualConfig
 from ...train.settings.parsing import convert_settings, settings_of
+from .messages import LearnerFailure, LearnerNews
 
 CHECKPOINT = "checkpoint.safetensors"
 ERROR_FILE = "error.txt"
@@ -32,21 +33,55 @@ SAVE_INTERVAL_S = 60
 _LOCK_PATIENCE_S = 120  # the learner of a control process that was killed is still saving
 # The rest of its configuration is for a learner that collects by itself.
 _SETTINGS = (
-    *("device", "threads", "actor", "D", "beta", "encoder", "actor_hidden", "critic_hidden", "activation"),
-    *("gamma", "n_step", "updates_per_step", "minibatch", "tau", "target_every", "policy_delay"),
-    *("target_noise", "target_noise_clip", "residual_penalty", "weight_decay", "max_grad_norm"),
-    *(
-        "actor_lr",
-        "phi_lr",
-        "mlp_lr",
-        "critic_lr",
-        "lr_schedule",
-        "lr_floor",
-        "obs_clip",
-        "spread_floor",
-        "replay_size",
-    ),
+    "device",
+    "threads",
+    "actor",
+    "D",
+    "beta",
+    "encoder",
+    "actor_hidden",
+    "critic_hidden",
+    "activation",
+    "gamma",
+    "n_step",
+    "updates_per_step",
+    "minibatch",
+    "tau",
+    "target_every",
+    "policy_delay",
+    "target_noise",
+    "target_noise_clip",
+    "residual_penalty",
+    "weight_decay",
+    "max_grad_norm",
+    "actor_lr",
+    "phi_lr",
+    "mlp_lr",
+    "critic_lr",
+    "lr_schedule",
+    "lr_floor",
+    "obs_clip",
+    "spread_floor",
+    "replay_size",
 )
+
+
+@dataclass(frozen=True)
+class LearnerCheckpoint:
+    """The record of the learner's checkpoint file."""
+
+    setup: Setup
+    state: ScheduleState  # after the episodes that it has taken
+    learner: dict[str, Any]  # its networks, optimisers and replay buffer
+
+    def save(self, path: Path) -> None:
+        save_tree(path, {"setup": self.setup.to_json(), "tally": vars(self.state), "learner": self.learner})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        tree = load_tree(path)
+        with reading(path):
+            return cls(Setup.from_json(tree["setup"]), ScheduleState(**tree["tally"]), tree["learner"])
 
 
 def _make_config(setup: Setup) -> ResidualConfig:
@@ -59,41 +94,48 @@ def _make_config(setup: Setup) -> ResidualConfig:
     return config
 
 
-class _Session:
+class _LearnerSession:
+    """The learner and its schedule, from the folder's checkpoint if there is one."""
+
     def __init__(self, folder: Path, setup: Setup, config: ResidualConfig) -> None:
-        self._folder, settings = folder, settings_of(config)
+        self._folder = folder
+        settings = settings_of(config)
         self._setup = replace(setup, learner={name: settings[name] for name in _SETTINGS})
         seed = np.random.SeedSequence(setup.settings.seed)
         self._learner = ResidualTD3(config, setup.interface.feature_count, setup.contract, seed)
-        self._schedule, self._saved_at = Schedule(setup), time.monotonic()
+        self._schedule = Schedule(setup)
+        self._saved_at = time.monotonic()
         if (folder / CHECKPOINT).exists():
             self._restore()
         else:
             self.save()
 
     def _restore(self) -> None:
-        tree = load_tree(self._folder / CHECKPOINT)
+        saved = LearnerCheckpoint.load(self._folder / CHECKPOINT)
         with reading(self._folder / CHECKPOINT):
-            Setup.from_json(tree["setup"]).require_same(self._setup)
-            self._learner.restore(tree["learner"])
-            self._schedule = Schedule(self._setup, ScheduleState(**tree["tally"]))
+            saved.setup.require_same(self._setup)
+            self._learner.restore(saved.learner)
+        self._schedule = Schedule(self._setup, saved.state)
         if (failure := self._folder / ERROR_FILE).exists():  # the same draws would fail in the same way
             self._learner.rng = np.random.default_rng(failure.stat().st_mtime_ns)
             failure.unlink()
 
     def save(self) -> None:
-        state = {field.name: getattr(self._schedule.state, field.name) for field in fields(ScheduleState)}
-        tree = {"setup": self._setup.to_json(), "tally": state, "learner": self._learner.state()}
-        save_tree(self._folder / CHECKPOINT, tree)
+        LearnerCheckpoint(self._setup, self._schedule.state, self._learner.state()).save(self._folder / CHECKPOINT)
         self._saved_at = time.monotonic()
 
     def news(self) -> bytes:
         weights = asdict(self._learner.snapshot()) if self._schedule.learning_phase == ONLINE else None
-        return pack({"taken": self._schedule.state.episodes, "weights": weights, "settings": self._setup.learner})
+        return pack(
+            vars(LearnerNews(taken=self._schedule.state.episodes, weights=weights, settings=self._setup.learner))
+        )
 
     def take(self, episode: JournalEntry) -> None:
-        learner, state, began = self._learner, self._schedule.state, time.monotonic()
-        goes_back, report = self._schedule.add(episode), {}
+        learner = self._learner
+        state = self._schedule.state
+        began = time.monotonic()
+        goes_back = self._schedule.add(episode)
+        report = {}
         if not episode.broken:
             rollout = episode_rollout(
                 episode.inputs, episode.actions[:, self._setup.contract.channels], episode.rewards, episode.gaps > 0
@@ -122,11 +164,12 @@ class _Session:
 def _learn(folder: Path, requests: IO[bytes], replies: IO[bytes]) -> None:
     if (greeting := receive(requests)) is None:
         return
-    config = _make_config(setup := Setup.from_json(greeting))
+    setup = Setup.from_json(greeting)
+    config = _make_config(setup)
     if not (folder / CHECKPOINT).exists() and not any(folder.glob(".lock")):
         create_run_folder(folder, "")
     with locked(folder, _LOCK_PATIENCE_S), torch_settings(config.threads):
-        session = _Session(folder, setup, config)
+        session = _LearnerSession(folder, setup, config)
         try:
             with contextlib.suppress(BrokenPipeError):
                 send(replies, session.news())
@@ -147,5 +190,5 @@ def serve_learner(folder: Path, requests: IO[bytes], replies: IO[bytes]) -> bool
     except Exception as error:
         message = str(error) if isinstance(error, HdedgeError | OSError) else traceback.format_exc()
         with contextlib.suppress(BrokenPipeError):
-            send(replies, pack({"error": message, "is_bad_input": isinstance(error, InputError)}))
+            send(replies, pack(vars(LearnerFailure(error=message, is_bad_input=isinstance(error, InputError)))))
         return False

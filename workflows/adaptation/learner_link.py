@@ -10,6 +10,7 @@ from ...common.adaptation.journal import Journal
 from ...common.adaptation.packet import pack, receive, send
 from ...common.adaptation.setup import Setup
 from ...runtime.errors import CheckError, HdedgeError, InputError
+from .messages import LearnerFailure, LearnerNews, read_message
 
 MAX_EPISODES_IN_FLIGHT = 2  # the rest of a backlog waits in the journal
 _NICENESS = 15
@@ -24,12 +25,13 @@ class LearnerLink:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except OSError as error:
             raise InputError(f"Cannot start the learner, {command[0]}: {error.strerror}.") from None
-        self._journal, self._changed = journal, threading.Condition()
-        self._news: dict[str, Any] = {}  # the learner's latest message
+        self._journal = journal
+        self._changed = threading.Condition()
+        self._news = LearnerNews(taken=-1, weights=None, settings={})  # the latest, once one has come
         self._failure: HdedgeError | None = None
         self._is_closing = False
-        for work, arguments in ((self._write, (setup,)), (self._read, ())):
-            threading.Thread(target=work, args=arguments, daemon=True).start()
+        threading.Thread(target=self._write, args=(setup,), daemon=True).start()
+        threading.Thread(target=self._read, daemon=True).start()
         try:
             self.wait_until_taken(0)
             if self.taken > len(journal):
@@ -47,18 +49,18 @@ class LearnerLink:
     @property
     def taken(self) -> int:
         """The episodes that the learner is done with."""
-        return self._news.get("taken", -1)
+        return self._news.taken
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self._news["settings"]
+        return self._news.settings
 
     def newest(self) -> tuple[int, dict[str, Any] | None]:
         """The latest weights and their version. Raises if the learner has failed."""
         news = self._news
         if self._failure:
             raise self._failure
-        return news["taken"], news["weights"]
+        return news.taken, news.weights
 
     def give_way(self) -> None:
         """Let the control loop run before the learner, where they share a computer."""
@@ -114,12 +116,11 @@ class LearnerLink:
     def _read(self) -> None:
         try:
             with cast(IO[bytes], self._process.stdout) as pipe:
-                while (message := receive(pipe)) is not None:
-                    if "error" in message:
-                        kind = InputError if message.get("is_bad_input") else CheckError
-                        return self._fail(kind(f"The learner stopped: {message['error']}"))
-                    if type(message.get("taken")) is not int or not {"weights", "settings"} <= message.keys():
-                        raise InputError("it is not a learner's message")
+                while (tree := receive(pipe)) is not None:
+                    message = read_message(tree)
+                    if isinstance(message, LearnerFailure):
+                        kind = InputError if message.is_bad_input else CheckError
+                        return self._fail(kind(f"The learner stopped: {message.error}"))
                     self._news = message
                     self.announce()
         except InputError as error:

@@ -1,32 +1,75 @@
 """The return of an exported policy on a serial robot."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ...common.failures import ends_at_goal, failure_flags
 from ...common.outside_base import OutsideBase
 from ...common.stats import ci95
 from ...common.trust import named_by_user, require_trust
-from ...firmware_bridge.host.run import check_gate
-from ...runtime.control.latency import LatencyHistogram
-from ...runtime.errors import InputError
+from ...firmware_bridge.host.gate_check import check_gate
+from ...runtime.control.episode import EpisodeRunner
+from ...runtime.control.log import LogWriter, check_new_log
+from ...runtime.control.loop import ControlLoop
+from ...runtime.control.policies import FlatPolicy, LoopPolicy
+from ...runtime.control.safety import UNSTATED_LIMIT, limit_to_apply, stored_limit
+from ...runtime.errors import CheckError, InputError
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
 from . import connect
-from .plants import Start
-from .recording import Recording
 
 
 @dataclass(frozen=True)
 class RobotEvaluation:
+    """The figures of the whole episodes."""
+
     return_mean: float
     return_ci95: float
     returns: list[float]
     lengths: list[int]
-    failure_rate: float  # of episodes that terminated
+    failure_rate: float  # by the task's `succeeded`; without one, of episodes that terminated short of a goal
     missed: int
+    interrupted: bool = False  # Ctrl-C came before the last episode had ended
+
+
+@dataclass(frozen=True)
+class _FinishedEpisode:
+    total_reward: float
+    length: int
+    failed: bool
+    reached_goal: bool
+
+
+def _finished(runner: EpisodeRunner) -> _FinishedEpisode:
+    rewards = runner.rewards()
+    total = sum(rewards)
+    is_unjudged_end = runner.terminated and runner.task.succeeded is None
+    reached_goal = is_unjudged_end and ends_at_goal(total, rewards[-1], len(rewards))
+    failed = not (reached_goal or runner.succeeded())
+    return _FinishedEpisode(total_reward=total, length=len(rewards), failed=failed, reached_goal=reached_goal)
+
+
+class _PolicyOnBase:
+    """A residual whose base is the user's controller, as a LoopPolicy."""
+
+    def __init__(self, policy: FlatPolicy, base: OutsideBase) -> None:
+        self.remembers_actions = policy.remembers_actions
+        self._policy = policy
+        self._base = base
+
+    def act(self, readings: np.ndarray, elapsed: int = 1) -> np.ndarray:
+        return self._policy.act(self._base.extend(readings), elapsed)
+
+    def acted(self, applied: np.ndarray) -> None:
+        self._policy.acted(applied)
+
+    def reset(self) -> None:
+        self._base.reset()
+        self._policy.reset()
 
 
 def _base_of(policy: Policy, named: str | Callable[..., Any] | None) -> str | Callable[..., Any]:
@@ -39,6 +82,30 @@ def _base_of(policy: Policy, named: str | Callable[..., Any] | None) -> str | Ca
     return stored
 
 
+def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..., Any] | None) -> LoopPolicy:
+    """Refuses a robot that does not match."""
+    board_lacks_base = policy.interface.base_action_inputs and policy.interface.differences(to.interface)
+    if not board_lacks_base:
+        policy.interface.require_match(to.interface, to.name)
+        return FlatPolicy(policy)
+    outside = OutsideBase(_base_of(policy, base), to.interface)
+    policy.interface.require_match(to.interface.with_base_action_inputs(), to.name)
+    return _PolicyOnBase(FlatPolicy(policy), outside)
+
+
+def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -> RobotEvaluation:
+    returns = [episode.total_reward for episode in episodes]
+    return RobotEvaluation(
+        return_mean=float(np.mean(returns)),
+        return_ci95=ci95(returns),
+        returns=returns,
+        lengths=[episode.length for episode in episodes],
+        failure_rate=sum(failure_flags(episodes)) / len(episodes),
+        missed=missed,
+        interrupted=interrupted,
+    )
+
+
 def evaluate_on_robot(
     policy: Policy | StrPath,
     port: str,
@@ -47,35 +114,44 @@ def evaluate_on_robot(
     env: str | None = None,
     base_controller: str | Callable[..., Any] | None = None,
     episodes: int = 20,
-    limit: float = 1.0,
+    limit: float = UNSTATED_LIMIT,
     baud: int | None = None,
     force: bool = False,
+    log: StrPath | None = None,
 ) -> RobotEvaluation:
-    """Play whole episodes on the robot, with the reward, the end and the reset of the task file `env`."""
+    """Play whole episodes on the robot, with the reward, the end, the success and the reset of the task file `env`.
+
+    After Ctrl-C it gives the episodes that had ended, with `interrupted` set; if none had, the interrupt goes on.
+    """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
     if episodes < 1:
         raise InputError(f"The number of episodes must be at least 1, not {episodes}.")
-    returns, played = [], []
-    with connect.robot(policy.model.meta.get("env"), env, port, arm, baud=baud, limit=limit) as to:
-        plant, outside, interface = to.plant, None, to.plant.interface
-        if policy.interface.base_action_inputs and policy.interface.differences(interface):  # the board may send it
-            outside, interface = (
-                OutsideBase(_base_of(policy, base_controller), interface),
-                interface.with_base_action_inputs(),
-            )
-        policy.interface.require_match(interface, to.name)
-
-        def step(observation: np.ndarray, _: Any) -> tuple[np.ndarray, ...]:
-            return (policy.act_batch(observation[None])[0],)
-
-        for number in range(episodes):
-            policy.reset()
-            recording = Recording(plant, step, outside, np.zeros((plant.episode_limit, 0)), Start(True, number))
-            recording.play(LatencyHistogram())
-            returns.append(sum(plant.rewards()))
-            played.append((recording.steps, recording.terminated, recording.missed))
-    lengths, failures, missed = zip(*played, strict=True)
-    return RobotEvaluation(
-        float(np.mean(returns)), ci95(returns), returns, list(lengths), sum(failures) / episodes, sum(missed)
-    )
+    if log is not None:
+        check_new_log(log)
+    limit = limit_to_apply(limit, stored_limit(policy))
+    stored_env = policy.model.meta.get("env")
+    finished: list[_FinishedEpisode] = []
+    with ExitStack() as stack:
+        to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))
+        loop_policy = _loop_policy(policy, to, base_controller)
+        to.declare(policy.interface)
+        to.runner.require_consent()  # a refusal leaves no log behind
+        writer = None if log is None else stack.enter_context(LogWriter(log, to.interface))
+        loop = ControlLoop(loop_policy, to.runner, log=writer)
+        try:
+            while len(finished) < episodes:
+                interrupted = loop.run().interrupted
+                if to.runner.ended and to.runner.number == len(finished):
+                    finished.append(_finished(to.runner))
+                if interrupted:
+                    raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            if not finished:
+                raise
+        except CheckError as error:
+            if finished:
+                returns = ", ".join(f"{episode.total_reward:,.1f}" for episode in finished)
+                error.args = (f"{error}\nThe episodes that had ended gave the returns {returns}.",)
+            raise
+    return _summary(finished, loop.missed, interrupted=len(finished) < episodes)

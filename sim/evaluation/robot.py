@@ -1,0 +1,55 @@
+"""A simulation as a Robot."""
+
+import time
+
+import numpy as np
+
+from ...runtime.control.robot import Measurement, StepResult
+from ..envs.task import Task
+
+
+class SimulatedRobot:
+    """Its time passes only when it is stepped. Each episode takes `next_seed`, which then counts up."""
+
+    def __init__(self, task: Task, seed: int = 0) -> None:
+        self.interface = task.interface
+        self.next_seed = seed
+        self.returns: list[float] = []  # of the episodes that have ended
+        self.running_return = 0.0
+        self.unstable_episodes = 0
+        self._task = task
+        self._period_ns = 1000 * task.interface.period_us
+        self._time_ns = 0
+        self._readings = np.empty(0, np.float32)
+        self._applied = np.array([channel.neutral for channel in task.interface.actions], np.float32)
+
+    def arm(self) -> None:
+        self._readings = self._task.reset(self.next_seed)
+        self.next_seed += 1
+        self.running_return = 0.0
+
+    def resume(self) -> None:
+        self.arm()
+
+    def pause(self) -> None:
+        """It moves only when it is stepped."""
+
+    def disarm(self) -> None:
+        """It moves only when it is stepped."""
+
+    def observe(self) -> Measurement:
+        now = time.perf_counter_ns()
+        # A task with no control period has no clock but the host's.
+        return Measurement(self._readings, self._applied, self._time_ns if self._period_ns else now, now)
+
+    def act(self, action: np.ndarray) -> StepResult:
+        outcome = self._task.step(action)
+        self._readings = outcome.observation
+        self._applied = action
+        self._time_ns += self._period_ns
+        self.running_return += outcome.reward
+        if outcome.unstable:
+            self.unstable_episodes += 1
+        if outcome.ended:
+            self.returns.append(self.running_return)
+        return StepResult(outcome.reward, outcome.terminated, outcome.truncated, outcome.unstable)
