@@ -5,7 +5,7 @@ from hdedge.runtime import InputError
 from hdedge.train import train
 from hdedge.train.presets import PRESETS
 from hdedge.train.runs.plan import plan_run
-from hdedge.train.settings.parsing import make_config
+from hdedge.train.settings.parsing import make_config, read_settings_file
 from support.envs import spec
 
 
@@ -92,3 +92,15 @@ def test_so_does_malformed_json(tmp_path):
     (tmp_path / "config.json").write_bytes('{\n\u00a0"seed": 1}'.encode())
     with pytest.raises(InputError, match=r"line 2, .*U\+00A0"):
         plan_run(config=tmp_path / "config.json")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_may_end_in_any_way(tmp_path, end):
+    (tmp_path / "run.toml").write_bytes(f"seed = 4{end}epochs = 3{end}".encode())
+    assert read_settings_file(tmp_path / "run.toml") == {"seed": 4, "epochs": 3}
+
+
+def test_an_empty_settings_file_gets_a_warning(tmp_path):
+    (tmp_path / "run.toml").touch()
+    with pytest.warns(UserWarning, match="holds no settings"):
+        assert read_settings_file(tmp_path / "run.toml") == {}

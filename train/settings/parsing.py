@@ -1,8 +1,10 @@
 """Turns a preset, a file and the user's settings into one checked Config."""
 
+import io
 import json
 import re
 import tomllib
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,8 +26,9 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 def read_settings_file(path: Path) -> dict[str, Any]:
     """The settings in a TOML file, or in the config.json of a run."""
+    content = read_limited(path, MAX_CONFIG_BYTES)
     try:
-        text = read_limited(path, MAX_CONFIG_BYTES).decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()  # with any line ending
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     try:
@@ -36,6 +39,8 @@ def read_settings_file(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error}.") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold settings by name.")
+    if not settings:
+        warnings.warn(f"{path} holds no settings, so the defaults apply.", stacklevel=1)
     return settings
 
 

@@ -24,6 +24,10 @@ _TOML_MISTAKES = {  # the first that matches the line counts
     r'=\s*"[^"]*\\': "Put a path with backslashes in single quotes.",
     r"=\s*[A-Za-z\d][^\"']*$": 'Text needs quotes, as in steps = "200k".',
 }
+_JSON_MISTAKES = {
+    r"^\s*(//|#|/\*)": "JSON has no comments. Delete it, or use a TOML file.",
+    r"^\s*[}\]]|,\s*[}\]]": "No comma may come before a closing bracket.",
+}
 
 
 def _place(error: ValueError, text: str) -> tuple[int, str]:
@@ -48,7 +52,7 @@ def _odd_character(line: str) -> str | None:
 def describe_syntax_error(error: ValueError, text: str) -> str:
     """The line that a TOML or JSON parser stopped at, the character or mistake in it, and the remedy."""
     number, reason = _place(error, text)
-    line = text.split("\n")[number - 1].removesuffix("\r")
+    line = text.split("\n")[number - 1]
     where = f"line {number}, {line[:_SHOWN_CHARACTERS]!r}"
     if line.lstrip().startswith(("```", "~~~")):
         return f"{where}. The character {line.lstrip()[0]} starts a Markdown code fence. Delete the fence's lines."
@@ -56,8 +60,8 @@ def describe_syntax_error(error: ValueError, text: str) -> str:
         return f"{where}. {odd}"
     if reason.startswith(("Cannot overwrite", "Cannot declare")):
         return f"{where}. That name is given twice. Keep one."
-    if not isinstance(error, json.JSONDecodeError):
-        for pattern, remedy in _TOML_MISTAKES.items():
-            if re.search(pattern, line):
-                return f"{where}. {reason}. {remedy}"
+    mistakes = _JSON_MISTAKES if isinstance(error, json.JSONDecodeError) else _TOML_MISTAKES
+    for pattern, remedy in mistakes.items():
+        if re.search(pattern, line):
+            return f"{where}. {reason}. {remedy}"
     return f"{where}. {reason}."
