@@ -57,6 +57,10 @@ def _mark_padding(values: np.ndarray, frames: int) -> np.ndarray:
     return np.where(is_padding[:, :, None], np.nan, stacks).reshape(values.shape)
 
 
+def _zero_padding(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), 0, values)
+
+
 @dataclass(frozen=True)
 class _Entry:
     """The inputs that come from one space."""
@@ -67,18 +71,18 @@ class _Entry:
     scaled_frames: int = 1  # above 1, the scaler is of one frame: the stack was made after it
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        stacks = np.moveaxis(frames[:, :, self.channels], 1, -2)  # frames are joined along their last axis
-        values = stacks.reshape(len(frames), -1)
+        lines = self.channels.reshape(-1, self.channels.shape[-1])
+        values = frames[:, :, lines].swapaxes(1, 2).reshape(len(frames), -1)  # frames join along their last axis
         if self.space.choices:
             one_hot = [values[:, [index]] == np.arange(count) for index, count in enumerate(self.space.choices)]
             return np.hstack(one_hot)
         if self.scaler is None:
-            return np.nan_to_num(values)
+            return _zero_padding(values)
         if self.scaled_frames == 1:
-            return self.scaler(np.nan_to_num(values))
+            return self.scaler(_zero_padding(values))
         if frames.shape[1] == 1:
             values = _mark_padding(values, self.scaled_frames)
-        return np.nan_to_num(self.scaler(values))
+        return _zero_padding(self.scaler(values))
 
     def with_scaler(self, scaler: InputScaler, path: Path) -> Self:
         size = len(scaler.center)
