@@ -23,6 +23,7 @@ from .publish.report import Report
 from .publish.request import Request
 from .publish.verdict import GateResult
 from .results import ExportResult
+from .search.play_ahead import PlayAhead
 from .search.selection import Selection
 from .search.sizes import Sizes
 from .search.students import StudentSearch
@@ -88,7 +89,13 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
         _introduce(teacher, gate, request)
         selection = Selection(arena, options)
         search = StudentSearch(
-            teacher=teacher, workers=workers, selection=selection, sizes=sizes, options=options, say=request.say
+            teacher=teacher,
+            workers=workers,
+            selection=selection,
+            sizes=sizes,
+            play_ahead=PlayAhead([selection.play_references, gate.play_references]),
+            options=options,
+            say=request.say,
         )
         trial, observations = search.best()
 

@@ -17,7 +17,8 @@ _LOOK_GROWTH = 1.5
 _CAP_STEPS = 200_000  # of the teacher's: a task with long episodes gets fewer of them
 _LOWEST_CAP = 100
 _HIGHEST_CAP = 1000
-_FALLS_ALLOWED_AT_CAP = 5  # a faultless student needs 3 to be decided, so this leaves room for one that is not quite
+_FALLS_UNSEEN = 3  # a run of clean episodes leaves room for a rate of this many among them
+_FALLS_ALLOWED_AT_CAP = 5  # more, so that a student need not be faultless to be decided
 
 _IDLE_PROBE_EPISODES = 6
 _LONG_EPISODE_STEPS = 500
@@ -89,6 +90,11 @@ class Gate:
             best = idle[returns_of(idle).argmax()]
             return teacher, idle + [best] * (count - len(idle))
         return teacher, self._idle.episodes(count)
+
+    def play_references(self) -> None:
+        """Play now the teacher's and the idle action's episodes that any pass will need."""
+        if (1 - self._options.keep) * self.first_look < _FALLS_UNSEEN:
+            self.references(min(SECOND_LOOK, self._options.max_episodes or SECOND_LOOK))
 
     def compare(self, student: Player, count: int, *, allow_for_unseen: bool = True) -> GateResult:
         """The verdict on the first `count` seeds."""

@@ -1,7 +1,7 @@
 """Makes the integer student of one size: prune, distil, quantise, and choose on the selection seeds."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..options import Options
 from ..student.distil import Distiller
 from ..student.quantise import quantise
 from ..teachers.teacher import Teacher
+from .play_ahead import PlayAhead
 from .selection import Selection, Trial
 
 NOTABLE_ROUNDING_SHARE = 0.05  # of the loss; below it, rounding is not why a student fails
@@ -58,10 +59,18 @@ class Shrinker:
     """Makes students of one teacher, from one distiller's states."""
 
     def __init__(
-        self, teacher: Teacher, selection: Selection, distiller: Distiller, options: Options, say: Callable[[str], None]
+        self,
+        *,
+        teacher: Teacher,
+        selection: Selection,
+        distiller: Distiller,
+        play_ahead: PlayAhead,
+        options: Options,
+        say: Callable[[str], None],
     ) -> None:
         self._teacher = teacher
         self._selection = selection
+        self._play_ahead = play_ahead
         self._options = options
         self._say = say
         self.distiller = distiller
@@ -115,15 +124,11 @@ class Shrinker:
         """The first student and bit width that hold, or else those that came closest."""
         options = self._options
         trials: list[Trial] = []
-        # The workers play during the fit. This thread is the one to wait for them, so that it still takes Ctrl-C.
-        with ThreadPoolExecutor(1) as pool:
-            fitting = pool.submit(self._first_student, dimensions, parent)
-            self._selection.play_references()
-            student = fitting.result()
+        student = self._play_ahead.during(partial(self._first_student, dimensions, parent))
         for number, rounds in enumerate(self._stages()):
             for stage in rounds:
                 self.distiller.visit_with(student, stage.states, stage.noisy)
-                student = self.distiller.fit(student, stage.steps)
+                student = self._play_ahead.during(partial(self.distiller.fit, student, stage.steps))
             if number == 0 and self._is_too_rough(student):
                 continue
             if options.finetune:

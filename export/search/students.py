@@ -8,6 +8,7 @@ from ...sim.workers import Workers
 from ..options import Options
 from ..student.distil import Distiller
 from ..teachers.teacher import Teacher
+from .play_ahead import PlayAhead
 from .selection import Selection, Trial
 from .shrink import Shrinker, first_states
 from .sizes import Sizes
@@ -24,6 +25,7 @@ class StudentSearch:
         workers: Workers,
         selection: Selection,
         sizes: Sizes,
+        play_ahead: PlayAhead,
         options: Options,
         say: Callable[[str], None],
     ) -> None:
@@ -31,6 +33,7 @@ class StudentSearch:
         self._workers = workers
         self._selection = selection
         self._sizes = sizes
+        self._play_ahead = play_ahead
         self._options = options
         self._say = say
 
@@ -38,7 +41,14 @@ class StudentSearch:
         return Distiller(self._teacher, self._workers, self._options.seed, first_states(self._teacher))
 
     def _shrinker(self, distiller: Distiller) -> Shrinker:
-        return Shrinker(self._teacher, self._selection, distiller, self._options, self._say)
+        return Shrinker(
+            teacher=self._teacher,
+            selection=self._selection,
+            distiller=distiller,
+            play_ahead=self._play_ahead,
+            options=self._options,
+            say=self._say,
+        )
 
     def _at_size(self, dimensions: int) -> tuple[Trial, Distiller]:
         """It starts afresh, so that the same settings give the same student, whatever was tried before."""
