@@ -36,7 +36,8 @@ def _rescaled(rest: float, index: int, inner: Any, outer: Any) -> float:
     return float(outer.low[index]) + share * (float(outer.high[index]) - float(outer.low[index]))
 
 
-def _changes_actions(wrapper: gym.Wrapper) -> bool:
+def changes_actions(wrapper: gym.Wrapper) -> bool:
+    """Whether an action may come out of the wrapper as another number."""
     if isinstance(wrapper, gym.wrappers.StickyAction):  # it only repeats earlier ones
         return False
     return isinstance(wrapper, gym.ActionWrapper) or wrapper.action_space != wrapper.env.action_space
@@ -54,6 +55,6 @@ def rest_of(env: gym.Env, index: int, control: Control) -> float | None:
     for wrapper in reversed(own_wrappers(env)):
         if isinstance(wrapper, gym.wrappers.RescaleAction):
             rest = _rescaled(rest, index, wrapper.env.action_space, wrapper.action_space)
-        elif _changes_actions(wrapper):
+        elif changes_actions(wrapper):
             return None
     return rest

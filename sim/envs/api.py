@@ -49,7 +49,8 @@ def _check_first_call(layer: gym.Env, method: str, check: Callable[[gym.Env, Any
     def checked(*args: Any, **kwargs: Any) -> Any:
         result = getattr(type(layer), method)(layer, *args, **kwargs)
         check(layer, result)
-        vars(layer).pop(method, None)
+        if vars(layer).get(method) is checked:
+            del vars(layer)[method]
         return result
 
     vars(layer)[method] = checked

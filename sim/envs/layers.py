@@ -31,6 +31,11 @@ def is_from_hdedge(layer: gym.Env) -> bool:
     return type(layer).__module__.startswith("hdedge.sim.")
 
 
+def is_real_robot(env: gym.Env) -> bool:
+    """Whether it is a SerialRobotEnv, which this folder may not import."""
+    return any(base.__module__.startswith("hdedge.firmware_bridge.") for base in type(env.unwrapped).__mro__)
+
+
 def declared(env: gym.Env, attribute: str) -> Any:
     """The attribute of the outermost layer that has it, or None."""
     return env.get_wrapper_attr(attribute) if env.has_wrapper_attr(attribute) else None

@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,7 +10,8 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ..mjcf.names import mujoco_parts
-from .layers import declared, is_from_gymnasium, layers_of, own_wrappers
+from .layers import declared, is_from_gymnasium, is_from_hdedge, is_real_robot, layers_of, own_wrappers
+from .watch import watched
 
 _TRIAL_STEPS = 8
 _TRIAL_SECONDS = 0.1  # a slow environment gets fewer steps, but at least two
@@ -81,27 +80,6 @@ def middle_action(space: gym.Space) -> Any:
     return np.zeros(space.shape or (), space.dtype)
 
 
-@contextmanager
-def _counted_steps(layer: gym.Env) -> Iterator[list[Any]]:
-    """A list that gets an entry for each step of the layer."""
-    calls: list[Any] = []
-    step = layer.step
-    overridden = vars(layer).get("step")
-
-    def counting_step(action: Any) -> Any:
-        calls.append(action)
-        return step(action)
-
-    vars(layer)["step"] = counting_step
-    try:
-        yield calls
-    finally:
-        if vars(layer).get("step") is counting_step:
-            del vars(layer)["step"]
-            if overridden:
-                vars(layer)["step"] = overridden
-
-
 def has_blown_up(env: gym.Env) -> bool:
     """Whether MuJoCo has restarted the simulation since its data was last reset."""
     _, data = mujoco_parts(env)
@@ -113,9 +91,10 @@ def _clock(env: gym.Env) -> float:
     return 0.0 if data is None else data.time
 
 
-def trial_steps(env: gym.Env, watched: gym.Env) -> list[TrialStep]:
+def trial_steps(env: gym.Env, layer: gym.Env) -> list[TrialStep]:
     """Takes a few steps. One that ends an episode may be cut short, so it is left out unless all do."""
-    whole, last = [], []
+    whole: list[TrialStep] = []
+    last: list[TrialStep] = []
     deadline = time.perf_counter() + _TRIAL_SECONDS
     ended = True
     for index in range(_TRIAL_STEPS):
@@ -124,7 +103,8 @@ def trial_steps(env: gym.Env, watched: gym.Env) -> list[TrialStep]:
         if ended:
             env.reset(seed=index)
         before = _clock(env)
-        with _counted_steps(watched) as calls:
+        calls: list[Any] = []
+        with watched(layer, "step", calls.append):
             _, _, terminated, truncated, _ = env.step(middle_action(env.action_space))
         repeats = max(len(calls), 1)
         ended = bool(terminated or truncated) or has_blown_up(env)
@@ -135,11 +115,20 @@ def trial_steps(env: gym.Env, watched: gym.Env) -> list[TrialStep]:
     return whole or [max(last)]
 
 
+def _keeps_its_period(env: Any, stated_us: int) -> bool:
+    """Whether it is a MujocoTask whose time step and dt have been left as it set them."""
+    if not is_from_hdedge(env) or "step" in vars(env):
+        return False
+    return round(getattr(env, "substeps", 0) * env.model.opt.timestep * 1e6) == stated_us
+
+
 def _needs_trial(env: gym.Env, stated_us: int) -> bool:
+    if is_real_robot(env):
+        return False
     has_clock = mujoco_parts(env)[1] is not None
     if own_wrappers(env):
         return has_clock or stated_us > 0
-    return has_clock and not is_from_gymnasium(env.unwrapped)
+    return has_clock and not is_from_gymnasium(env.unwrapped) and not _keeps_its_period(env.unwrapped, stated_us)
 
 
 def _ms(microseconds: int) -> str:

@@ -173,4 +173,5 @@ def interface_of(env: gym.Env) -> Interface:
         observation_layout=None if is_vector else observation_layout,
         action_layout=None if action_layout == ArrayLayout((len(actions),)) else action_layout,
         front_end=front_end,
+        trips=declared(env, "trips") or (),
     )

@@ -56,6 +56,8 @@ def resolve_env(stored: Any, env: str | None = None, env_args: Mapping[str, Any]
     `stored` has absolute paths: see `common.stored_env`. The stored arguments stay in force unless the file is for
     another environment than the user names.
     """
+    if env is not None and not env.strip():
+        raise InputError("The environment's name is empty. Name a Gymnasium id, module:id or file.py:function.")
     stored = stored if isinstance(stored, dict) else {}
     stored_name = stored.get("name")
     stored_args = stored.get("args", {})
