@@ -112,7 +112,7 @@ class Policy:
         if self.backend == "numpy":
             return Twin(self.model)
         if self.backend == "onnx":
-            return OnnxEngine(self._onnx_graph, self.checksum, self.interface)
+            return OnnxEngine(self._onnx_graph, self.checksum, self.model)
         if Kernel is None:
             raise InputError("the C extension is not built. Reinstall with a C compiler, or use the numpy backend")
         return Kernel(self.data, self.interface.flatten, self.interface.checked_action, checked_elapsed)

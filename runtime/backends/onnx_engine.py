@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, require_extra
-from ..interface.channels import Interface
-from ..interface.front_end_twin import FrontEndTwin
+from ..format.model import PolicyModel
+from ..twin import Twin
 
 MAX_ONNX_BYTES = 2**26
 CHECKSUM_KEY = "hdedge.checksum"
@@ -29,26 +29,32 @@ def open_session(graph: bytes) -> Any:
 
 
 class OnnxEngine:
-    def __init__(self, graph: bytes, policy_checksum: int, interface: Interface) -> None:
+    """A policy's steps on its ONNX graph, with the state kept between them."""
+
+    def __init__(self, graph: bytes, policy_checksum: int, model: PolicyModel) -> None:
         self._session = open_session(graph)
         if self._session.get_modelmeta().custom_metadata_map.get(CHECKSUM_KEY) != f"{policy_checksum:08x}":
             raise InputError("policy.onnx and policy.hde come from different exports. Copy the whole bundle again.")
-        self._actions = len(interface.actions)
+        self._actions = len(model.interface.actions)
         self._takes_elapsed = any(each.name == "elapsed" for each in self._session.get_overridable_initializers())
-        # It holds the state. The graph does the arithmetic.
-        self._front_end = FrontEndTwin(interface) if interface.front_end and interface.front_end.has_state else None
+        self._twin = Twin(model)
+        # The twin's front end holds the state. The graph does the arithmetic.
+        has_state = model.interface.front_end is not None and model.interface.front_end.has_state
+        self._front_end = self._twin.front_end if has_state else None
 
     def act_batch(self, observations: np.ndarray, elapsed: int = 1) -> np.ndarray:
         if not self._front_end:
             return self._session.run(["actions"], {"obs": observations})[0]
-        if elapsed > 1 and not self._takes_elapsed:
-            raise InputError("This policy.onnx cannot take a lost sample. Export it again, or use another backend.")
+        if elapsed > 1 and not self._takes_elapsed:  # a graph from an earlier version knows only one period
+            return self._twin.act_batch(observations, elapsed)
         actions = np.empty((len(observations), self._actions), np.float32)
         for row, observation in enumerate(observations):
             inputs = {"obs": observation[None], "state": self._front_end.state[None]}
             if elapsed > 1:
                 inputs["elapsed"] = np.array([[elapsed]], np.int64)
-            (actions[row],), (self._front_end.state,) = self._session.run(["actions", "next_state"], inputs)
+            action, state = self._session.run(["actions", "next_state"], inputs)
+            actions[row] = action[0]
+            self._front_end.state = state[0]
         return actions
 
     def acted(self, action: np.ndarray) -> None:

@@ -183,7 +183,7 @@ def feature_from_record(record: bytes, observations: Sequence[str], actions: Seq
     if number >= len(KINDS):
         raise InputError("it has a kind of feature that this version does not know. Upgrade hdedge")
     kind: Any = KINDS[number]
-    names = actions if kind is LastAction else observations
+    names = list(actions if kind is LastAction else observations)
     named_settings = dict(zip(kind.settings, settings, strict=False))
     try:
         if kind is Tilt:

@@ -10,15 +10,22 @@ static void run(const hde_policy *policy) {
     int16_t *work = malloc(policy->work_size * sizeof *work);
     float *observation = malloc(policy->observations * sizeof(float));
     float *action = malloc(policy->actions * sizeof(float));
-    uint16_t i;
+    hde_trip_state *states = malloc(policy->trips.count * sizeof *states + 1);
+    static const uint16_t gaps[] = {1, 0, 2, 65535};
+    uint16_t i, step, channel_at_fault;
     hde_self_test(policy, work, observation, action);
     for (i = 0; i < policy->observations; i++) observation[i] = i % 2 ? 3e38f : -1.5f;
-    if (hde_act(policy, work, observation, action) == HDE_OK) {
+    hde_reset_trips(&policy->trips, states);
+    for (step = 0; step < sizeof gaps / sizeof *gaps; step++) {
+        observation[0] = 100.0f * step * step;
+        if (hde_act_after(policy, work, observation, action, gaps[step]) != HDE_OK) break;
+        hde_check_trips(&policy->trips, states, observation, action, gaps[step], &channel_at_fault);
         for (i = 0; i < policy->actions; i++) {
             const hde_action_channel channel = hde_action_at(policy, i);
             if (!(channel.low <= action[i] && action[i] <= channel.high)) abort();
         }
     }
+    free(states);
     free(work);
     free(observation);
     free(action);

@@ -15,7 +15,19 @@ from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER
 from hdedge.firmware_bridge.codegen.toolchain import FIRMWARE, missing_programs
 from hdedge.firmware_bridge.wire.frames import encode_frame
 from hdedge.firmware_bridge.wire.protocol import HEADER, NUMBER, Message
-from hdedge.runtime import ActionChannel, Angle, Channel, FrontEnd, Interface, LastAction, Reading, Tilt, Velocity
+from hdedge.runtime import (
+    ActionChannel,
+    Angle,
+    Channel,
+    FrontEnd,
+    Interface,
+    LastAction,
+    OutOfRange,
+    Reading,
+    Stuck,
+    Tilt,
+    Velocity,
+)
 from support.boards import floats, require, robot_interface
 from support.models import random_policy
 
@@ -34,13 +46,9 @@ def fuzz(name, folder, seeds, *arguments):
         (folder / "corpus" / str(index)).write_bytes(seed)
     # Without address randomisation: clang 14's ASan cannot start on some kernels that have more of it.
     can_fix_addresses = subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
-    command = ["setarch", "-R"] * can_fix_addresses + [
-        "./fuzzer",
-        f"-runs={RUNS}",
-        "-seed=1",
-        "-max_len=1024",
-        "corpus",
-    ]
+    command = ["./fuzzer", f"-runs={RUNS}", "-seed=1", "-max_len=1024", "corpus"]
+    if can_fix_addresses:
+        command = ["setarch", "-R", *command]
     environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace, and the code has no heap
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and f"Done {RUNS} runs" in done.stderr, done.stderr[-4000:]
@@ -54,6 +62,9 @@ def test_the_policy_loader(tmp_path):
     with_front_end = replace(mixed, front_end=FrontEnd(features, history=2))
     for interface in (mixed, with_front_end):
         seeds += [random_policy(each, 1, residual=1).data for each in (interface, interface.with_base_action_inputs())]
+    servo = replace(with_front_end, actions=(ActionChannel("b", rest=0.5),))
+    trips = [Stuck("x", "b"), OutOfRange(Velocity("x", wrap=8), -1, 1), OutOfRange(Tilt("x", ("x", "x")), -1, 1)]
+    seeds.append(random_policy(replace(servo, trips=trips), 1).data)
     assert max(map(len, seeds)) <= 1024
     assert fuzz("fuzz_policy.c", tmp_path, seeds) > 300
 

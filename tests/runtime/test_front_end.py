@@ -157,9 +157,9 @@ def test_any_front_end_is_stored_whole_stays_finite_and_has_the_same_bits_in_c(f
     assert decode(encode(model)).model.interface == interface
     assert Interface.from_json(json.loads(json.dumps(interface.to_json()))) == interface
     stream, twin = FeatureStream(interface), Twin(model).front_end
-    for row in wild_observations(30, 5, period_us):
-        found = stream.step(row[:3])
-        assert found.tobytes() == twin.features(row[:3]).tobytes() and np.abs(found).max() < 2.0**41
+    for row, elapsed in zip(wild_observations(30, 5, period_us), [1, 1, 2, 3, 1, 65535] * 5, strict=True):
+        found = stream.step(row[:3], elapsed)
+        assert found.tobytes() == twin.features(row[:3], elapsed).tobytes() and np.abs(found).max() < 2.0**41
         stream.acted(row[3:])
         twin.acted(row[3:])
 

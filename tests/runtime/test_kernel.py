@@ -86,6 +86,16 @@ def test_every_build_gives_the_twins_bits_with_a_front_end_or_a_residual(run_c, 
         assert (done.stdout, int(done.stderr)) == expected, build
 
 
+def test_every_build_gives_the_twins_bits_after_lost_samples(run_c):
+    policy = Policy(policy_file.encode(FORMS["front end"](plain_interface(3, 2), 21)), "numpy")
+    gaps = np.random.default_rng(0).choice([1, 1, 2, 3, 6, 77, 65535], 200).astype(np.uint16)
+    steps = list(zip(wild_observations(200, 3), gaps, strict=True))
+    expected = b"".join(policy.act(row, gap).tobytes() for row, gap in steps)
+    for build in BUILDS:
+        done = run_c(policy.data, b"".join(gap.tobytes() + row.tobytes() for row, gap in steps), build, "0")
+        assert done.stdout == expected, build
+
+
 @pytest.mark.parametrize("build", ["sanitized", "sanitized vectors"])
 @pytest.mark.parametrize("form", FORMS)
 def test_integer_entry_point_clamps_and_matches(run_c, form, build):

@@ -15,7 +15,7 @@ import pytest
 from hdedge.firmware_bridge.codegen.boards import board_named
 from hdedge.firmware_bridge.codegen.toolchain import missing_compiler
 from hdedge.firmware_bridge.emulator import missing_emulator
-from hdedge.firmware_bridge.virtual.board import VirtualBoard
+from hdedge.firmware_bridge.virtual.board import ARM_INPUT, VirtualBoard
 from hdedge.firmware_bridge.virtual.faults import Faults
 from hdedge.firmware_bridge.virtual.port import VirtualPort
 from hdedge.firmware_bridge.virtual.terminal import pseudo_terminal
@@ -168,6 +168,13 @@ class Rig:
     def advance(self, microseconds):
         for _ in range(microseconds // 1000):
             self.jump(1000)
+
+    def switch_on(self):
+        """Arm a board that runs its own policy. Its first action comes with the next tick."""
+        self.board.inputs.value = 0
+        self.advance(60_000)
+        self.board.inputs.value = ARM_INPUT
+        self.feed()
 
     def next_sample(self):
         count = len(self.samples)

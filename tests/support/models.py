@@ -11,8 +11,10 @@ from hdedge.runtime import (
     FrontEnd,
     Interface,
     LastAction,
+    OutOfRange,
     Policy,
     Reading,
+    Stuck,
     Tilt,
     Velocity,
 )
@@ -104,6 +106,45 @@ def furuta_interface():
     front_end = FrontEnd([*features, LastAction("motor")], history=2)
     motor = ActionChannel("motor", "V", -12, 12, safe=0.0)
     return Interface(tuple(Channel(name, "count") for name in names), (motor,), 10_000, front_end=front_end)
+
+
+def servo_interface(safe="hold", front_end=None):
+    """Two position servos that rest far from zero, at 100 Hz. Only the elbow's place is read."""
+    actions = (
+        ActionChannel("elbow", "", -2, 2, safe=safe, rest=1.25),
+        ActionChannel("wrist", "", -1, 3, safe=safe, rest=2.0),
+    )
+    return Interface((Channel("elbow.vel", "rad/s"), Channel("elbow.pos", "rad")), actions, 10_000, front_end=front_end)
+
+
+def with_every_trip(interface):
+    """For an interface with at least three observations."""
+    (first, second, third, *_), actions = interface.names
+    trips = [
+        Stuck(first, actions[0], seconds=0.05),
+        Stuck(second, actions[-1], effort=0.2, seconds=0.08, tolerance=0.25),
+        OutOfRange(Tilt(third, (first, second), 3.0, 0.9), -2.5, 2.75),
+        OutOfRange(Velocity(second, 0.01, 16.0, 0.5), -np.inf, 1.5),
+        OutOfRange(Reading(third, 0.5, -1), -4, 4),
+    ]
+    return replace(interface, trips=trips)
+
+
+def wheel_policy(speed, wrap):
+    """Holds a wheel at `speed` counts a second with a command of 0.1. Twice that speed gives full reverse."""
+    front_end = FrontEnd([Velocity("encoder", wrap=wrap)])
+    interface = Interface((Channel("encoder"),), (ActionChannel("motor", safe=0.0),), 10_000, front_end=front_end)
+    block = replace(
+        IntegerBlock.blank(inputs=1, outputs=1),
+        phi=np.int8([[1]]),
+        readout=np.int8([[[0, -15]]]),
+        center=np.float32([speed]),
+        inv_scale=np.float32([4096 / speed]),
+        limit=np.int16([8192]),
+        bias=np.int32([1638]),
+        multiplier=np.int16([4096]),
+    )
+    return Policy(encode(PolicyModel(interface, block, np.float32([[0, wrap]]), {"gate": {"passed": True}})))
 
 
 # Each form that a policy can take, as a function of a plain interface and `random_model`'s other arguments.
