@@ -15,10 +15,11 @@ _LOCK = ".lock"
 
 
 def create_run_folder(out: Path | None, stem: str) -> Path:
-    """`out`, which must hold nothing yet, or else a new folder under runs/."""
+    """The folder `out`, which must hold nothing yet, or else a new one under runs/."""
     while out is None:
+        folder = numbered_path(RUNS, stem)
         try:
-            (folder := numbered_path(RUNS, stem)).mkdir(parents=True)
+            folder.mkdir(parents=True)
             return folder
         except FileExistsError:  # another run took the name just now
             continue
@@ -45,7 +46,7 @@ def _try_to_lock(file: IO[bytes]) -> bool:
 
 @contextmanager
 def locked(folder: Path, patience_s: float = 0.0) -> Iterator[None]:
-    """The system releases the lock however the process ends."""
+    """Keep other processes out of the folder. The system releases the lock however this one ends."""
     deadline = time.monotonic() + patience_s
     with (folder / _LOCK).open("ab") as file:
         while not _try_to_lock(file):

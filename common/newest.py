@@ -12,7 +12,7 @@ JOURNAL_FOLDER = "journal"
 
 
 def _changed_at(marker: Path) -> int:
-    """An adaptation writes its marker once, and then only adds episodes to its journal."""
+    """When a folder last changed. An adaptation writes its marker once, and then only adds to its journal."""
     journal = marker.with_name(JOURNAL_FOLDER)
     return max(marker.stat().st_mtime_ns, journal.stat().st_mtime_ns if journal.is_dir() else 0)
 
@@ -26,8 +26,8 @@ def _newest_folder(names: tuple[str, ...], what: str, remedy: str) -> Path:
 
 
 def newest_run() -> Path:
-    return _newest_folder((LAST_CHECKPOINT, ADAPTATION_FILE), "run", "hdedge train")
+    return _newest_folder((LAST_CHECKPOINT, ADAPTATION_FILE), what="run", remedy="hdedge train")
 
 
 def newest_bundle() -> Path:
-    return _newest_folder((POLICY_FILE,), "bundle", "hdedge export")
+    return _newest_folder((POLICY_FILE,), what="bundle", remedy="hdedge export")

@@ -6,8 +6,15 @@ from collections.abc import Iterable
 
 _SIM_MODULES = ("gymnasium", "mujoco")
 _TRAIN_MODULES = (
-    *("torch", *_SIM_MODULES, "onnx", "onnxruntime"),
-    *("matplotlib", "msgspec", "rich", "safetensors", "tensorboardX"),
+    "torch",
+    *_SIM_MODULES,
+    "onnx",
+    "onnxruntime",
+    "matplotlib",
+    "msgspec",
+    "rich",
+    "safetensors",
+    "tensorboardX",
 )
 _EXTRA_MODULES = {"sim": _SIM_MODULES, "train": _TRAIN_MODULES, "cluster": ("ray", *_TRAIN_MODULES)}
 

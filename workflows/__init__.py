@@ -1,7 +1,7 @@
 """Jobs that span stages. Each is imported on first use, since `adapt` must run where torch is not installed."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..runtime.errors import require_extra
 
@@ -24,23 +24,32 @@ if TYPE_CHECKING:
     from .sweeping.entry import SweepResult as SweepResult
     from .sweeping.entry import sweep as sweep
 
-# Each module, the extra that it needs, and its public names.
-_HOMES = (
-    ("adaptation.entry", None, ("AdaptResult", "adapt")),
-    ("adaptation.export", "train", ("AdaptedExport", "export_adapted")),
-    ("adaptation.robot_eval", None, ("RobotEvaluation", "evaluate_on_robot")),
-    ("chain", "train", ("ChainResult", "Stage", "train_chain")),
-    ("demonstration", "train", ("DemoResult", "demo")),
-    ("reporting.entry", "train", ("ReportResult", "report")),
-    ("scaffold.entry", "sim", ("NewTask", "new_task")),
-    ("sweeping.entry", "cluster", ("SweepResult", "sweep")),
+
+class _Job(NamedTuple):
+    """A module of this package, and its public names."""
+
+    module: str
+    names: tuple[str, ...]
+    title: str  # what a message calls it
+    extra: str | None  # what it needs beyond the plain install
+
+
+_JOBS = (
+    _Job("adaptation.entry", ("AdaptResult", "adapt"), title="An adaptation", extra=None),
+    _Job("adaptation.export", ("AdaptedExport", "export_adapted"), title="Export", extra="train"),
+    _Job("adaptation.robot_eval", ("RobotEvaluation", "evaluate_on_robot"), title="An evaluation", extra=None),
+    _Job("chain", ("ChainResult", "Stage", "train_chain"), title="Training", extra="train"),
+    _Job("demonstration", ("DemoResult", "demo"), title="The demo", extra="train"),
+    _Job("reporting.entry", ("ReportResult", "report"), title="A report", extra="train"),
+    _Job("scaffold.entry", ("NewTask", "new_task"), title="A new task", extra="sim"),
+    _Job("sweeping.entry", ("SweepResult", "sweep"), title="A sweep", extra="train"),
 )
 
 
 def __getattr__(name: str) -> Any:
-    for module, extra, names in _HOMES:
-        if name in names:
-            if extra:
-                require_extra(extra, "This job")
-            return getattr(importlib.import_module(f".{module}", __name__), name)
+    for job in _JOBS:
+        if name in job.names:
+            if job.extra:
+                require_extra(job.extra, job.title)
+            return getattr(importlib.import_module(f".{job.module}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,8 @@
-"""The parts of a sweep that need no Ray to run."""
+"""The parts of a sweep: its plan, the files that it carries, a trial, and the results."""
 
 import csv
 import json
+import shutil
 import socket
 from pathlib import Path
 
@@ -14,8 +15,9 @@ from hdedge.sim import evaluate, seeds
 from hdedge.workflows import sweep
 from hdedge.workflows.sweeping import files as sweep_files
 from hdedge.workflows.sweeping import results as sweep_results
-from hdedge.workflows.sweeping.plan import new_plan
-from hdedge.workflows.sweeping.trial import CHOICE_SEEDS, Delivery, Outcome, run_trial
+from hdedge.workflows.sweeping.plan import new_plan, stored_plan
+from hdedge.workflows.sweeping.trial import CHOICE_SEEDS, run_trial
+from hdedge.workflows.sweeping.trial_folder import SizeResult, draft_folder, keep_trial
 from support.envs import spec
 
 
@@ -77,13 +79,17 @@ def test_a_task_travels_with_its_modules_model_and_meshes_and_nothing_else(tmp_p
         "cad/arm.STL": "",
         "task/broken.xml": "<",
         "table.dat": "",
+        "features/lean.py": "",
+        "base/pid.py": "",
+        "base/gains.json": "",
         "extra/weights.bin": "",
     }
     others = ["cad/unused.stl", "task/film.mp4", "task/.secret.json", "task/.git/x.py", "task/env/pyvenv.cfg"]
     others += ["task/env/lib/x.py", "task/runs/a/last.safetensors", "task/runs/a/config.json"]
     write_files(needed | dict.fromkeys(others, ""))
     (tmp_path / "task/loop").symlink_to(tmp_path / "task")
-    plan = new_plan("task/task.py:make", env_args={"table": "table.dat"}, carry=["extra"])
+    arguments = {"table": "table.dat", "feature_function": "features/lean.py:of", "base_controller": "base/pid.py:act"}
+    plan = new_plan("task/task.py:make", env_args=arguments, carry=["extra"])
     assert {Path("/", name) for name in sweep_files.gather(plan)} == {tmp_path / name for name in needed}
 
     monkeypatch.setattr(sweep_files, "MAX_CARRIED_BYTES", 150)
@@ -91,13 +97,23 @@ def test_a_task_travels_with_its_modules_model_and_meshes_and_nothing_else(tmp_p
         sweep_files.gather(plan)
 
 
+def test_a_model_is_never_carried_without_its_includes(tmp_path, monkeypatch):
+    model = '<mujoco><!-- MuJoCo allows -- in a comment --><include file="../parts/arm.xml"/></mujoco>'
+    write_files({"task/task.py": "", "task/robot.xml": model, "parts/arm.xml": "<mujoco/>"})
+    included = f"{tmp_path}/parts/arm.xml".lstrip("/")
+    assert included in sweep_files.gather(new_plan("task/task.py:make"))
+
+    monkeypatch.setattr("hdedge.sim.mjcf.files.MAX_MODEL_BYTES", 50)
+    with pytest.raises(InputError, match=r"Cannot list the files that .*robot.xml uses.*--carry"):
+        sweep_files.gather(new_plan("task/task.py:make"))
+    assert included in sweep_files.gather(new_plan("task/task.py:make", carry=["parts"]))
+
+
 @pytest.mark.parametrize("name", ["../out", "a/../../out", "{folder}/out", "", "..\\out"])
 def test_no_name_from_a_node_leads_out_of_the_folder(name, tmp_path):
-    plan = new_plan(spec("Reach"))
-    delivery = Delivery([Outcome(passed=True)], {"fine": b"", name.format(folder=tmp_path): b"x"}, [])
-    (outcome,) = sweep_results.keep(tmp_path, plan.trials()[0], delivery)
-    assert "leads out of its folder" in outcome.error
-    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["outcomes.json"]
+    with pytest.raises(CheckError, match="leads out of its folder"):
+        sweep_files.unpack({"fine": b"", name.format(folder=tmp_path): b"x"}, tmp_path / "draft")
+    assert not any(tmp_path.iterdir())
 
 
 def test_what_comes_back_is_limited_in_size(tmp_path):
@@ -107,42 +123,57 @@ def test_what_comes_back_is_limited_in_size(tmp_path):
         sweep_files.unpack({"big": b"x" * 100}, tmp_path, limit=50)
 
 
+@pytest.mark.filterwarnings("ignore:This policy failed its gate")
 def test_a_student_that_fails_its_gate_is_measured_and_not_kept(tmp_path):
     results = []
-    for export in ({"keep": 0.1, "rounds": 0}, {"keep": 0.1, "rounds": 0, "min_return": 1}):
+    for run, demands in (("run", {}), ("failed", {"min_return": 1})):
+        export = {"keep": 0.1, "rounds": 0} | demands
         plan = new_plan(spec("Reach"), settings={"steps": 4096, "D": 16}, D=[8], export=export, episodes=3)
-        results.append(run_trial(plan, plan.trials()[0], None, str(tmp_path)))
-    (passed,), (failed,) = (result.outcomes for result in results)
+        results += run_trial(plan, plan.trials()[0], tmp_path / run)
+    passed, failed = results
     assert (passed.passed, failed.passed, failed.error) == (True, False, None)
-    assert failed.return_mean < 0 and not any(name.startswith("bundle") for name in results[1].files)
+    assert (failed.failure_rate, failed.warnings) == (0, [])
+    assert failed.return_mean < 0 and not list(tmp_path.glob("failed/bundle*"))
 
-    sweep_files.unpack(results[0].files, tmp_path / "run")
     assert evaluate("run/bundle-D8", spec("Reach"), episodes=3).return_mean == passed.return_mean
     assert passed.selection_return != passed.return_mean and CHOICE_SEEDS[0] in seeds.SELECTION
 
 
 def test_results_are_grouped_and_the_best_is_not_chosen_by_its_reported_return(tmp_path):
-    def outcome(reported, choice, size=100, passed=True):
-        return Outcome(passed=passed, D=8, bits=8, bytes=size, return_mean=reported, selection_return=choice)
+    def outcome(reported, choice, size=100, passed=True, **rest):
+        return SizeResult(passed=passed, D=8, bits=8, bytes=size, return_mean=reported, selection_return=choice, **rest)
 
     plan = new_plan(spec("Reach"), seeds=[5, 6, 7], grid={"gamma": [0.9, 0.8]}, D=[8])
     plan.save(tmp_path)
-    outcomes = [outcome(9, 1), outcome(1, 2, 200), outcome(8, 7, passed=False), outcome(3, 2), outcome(7, 0)]
+    falls = outcome(9, 1, failure_rate=0.9, warnings=["It falls.", "Train it."])
+    outcomes = [falls, outcome(1, 2, 200), outcome(8, 7, passed=False), outcome(3, 2), outcome(7, 0, failure_rate=0.1)]
     for trial, each in zip(plan.trials(), outcomes, strict=False):
-        sweep_results.keep(tmp_path, trial, Delivery([each], {"bundle-D8/policy.hde": b""}, []))
-    sweep_results.keep(tmp_path, plan.trials()[-1], Delivery([Outcome(error="=1+1\ntraceback")], {}, []))
+        write_files({draft_folder(tmp_path, trial) / "bundle-D8/policy.hde": ""})
+        keep_trial(tmp_path, trial, [each])
+    keep_trial(tmp_path, plan.trials()[-1], [SizeResult(error="=1+1\ntraceback")])
 
     rows = sweep_results.read_rows(tmp_path, plan)
     assert sweep_results.best_row(rows).bundle == tmp_path / "trials/set2-seed6/bundle-D8"
     first, second = sweep_results.group_rows(rows)
     assert (first.return_mean, first.return_ci95, first.passed) == (8, pytest.approx(4.303 / 3**0.5), 2)
     assert (second.settings, second.returns, second.seeds, second.crashed) == ({"gamma": 0.8}, [1, 3], 3, 1)
+    assert (first.failure_rate, first.warned, second.failure_rate, second.warned) == (0.5, 1, None, 0)
 
     sweep_results.write_csv(tmp_path / "results.csv", plan, rows)
     with open(tmp_path / "results.csv") as file:
         table = list(csv.DictReader(file))
     assert [row["status"] for row in table] == ["passed", "passed", "failed", "passed", "passed", "crashed"]
     assert (table[-1]["set:gamma"], table[-1]["seed"], table[-1]["error"]) == ("0.8", "7", "'=1+1")
+    assert (table[0]["failure_rate"], table[0]["warnings"], table[1]["warnings"]) == ("0.9", "It falls. Train it.", "")
+
+
+def test_the_sweep_of_a_copied_project_uses_the_copys_task(tmp_path):
+    write_files({"original/task.py": "", "original/runs/sweep/.lock": ""})
+    new_plan("original/task.py:make").save(Path("original/runs/sweep"))
+    shutil.copytree("original", "copy")
+    assert stored_plan(Path("copy/runs/sweep")).env == {"name": f"{tmp_path}/copy/task.py:make"}
+    with pytest.raises(InputError, match=r"copy/task.py.*not named before"):
+        sweep(resume="copy/runs/sweep")
 
 
 def test_a_stored_sweep_keeps_its_plan_and_runs_no_code_unasked(tmp_path):

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from ...common.stored_env import absolute_env, relative_env
 from ...common.user_code import split_reference
 from ...export.options import Options
 from ...firmware_bridge.codegen.boards import board_named
@@ -30,7 +32,7 @@ MAX_JSON_BYTES = 2**22
 _NOT_SETTINGS = ("env", "env_args", "config", "out", "resume", "init", "progress", "seed")
 
 
-class Trial(Struct, frozen=True):
+class SweepTrial(Struct, frozen=True):
     """One training run, and its exports."""
 
     name: str  # of its folder
@@ -39,27 +41,38 @@ class Trial(Struct, frozen=True):
 
 
 class SweepPlan(Struct, frozen=True, kw_only=True):
+    """What a sweep runs, which sweep.json holds."""
+
     format: int = FORMAT_VERSION
-    env: dict[str, Any]
+    env: dict[str, Any]  # the task's "name" and "args", with absolute paths; the file has them relative to itself
     seeds: Annotated[list[Annotated[int, Meta(ge=0, le=2**62)]], Meta(min_length=1)]
     settings: dict[str, Any]  # what all trials share
-    grid: dict[str, Annotated[list[Any], Meta(min_length=1)]]
-    D: Annotated[list[Any], Meta(min_length=1, max_length=MAX_SIZES)]
-    export: dict[str, Any]
-    episodes: int
-    carry: list[str]
+    grid: dict[str, Annotated[list[Any], Meta(min_length=1)]]  # the values of each setting that varies
+    D: Annotated[list[Any], Meta(min_length=1, max_length=MAX_SIZES)]  # the sizes to export
+    export: dict[str, Any]  # export's other settings
+    episodes: int  # that measure each bundle
+    carry: list[str]  # more files and folders that a cluster's nodes need
     script_crc32: int | None  # of the task's file when the sweep began
 
     def variants(self) -> list[dict[str, Any]]:
+        """Each combination of the grid's values."""
         return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
 
-    def trials(self) -> list[Trial]:
-        """Seed by seed, so that a sweep that is stopped early has tried every setting."""
-        variants = list(enumerate(self.variants(), 1))
-        return [Trial(f"set{number}-seed{seed}", seed, varied) for seed in self.seeds for number, varied in variants]
+    def trials(self) -> list[SweepTrial]:
+        """The trials seed by seed, so that a sweep that is stopped early has tried every setting."""
+        variants = self.variants()
+        return [
+            SweepTrial(name=f"set{number}-seed{seed}", seed=seed, varied=varied)
+            for seed in self.seeds
+            for number, varied in enumerate(variants, 1)
+        ]
+
+    def settings_of(self, trial: SweepTrial) -> dict[str, Any]:
+        return self.settings | trial.varied
 
     def save(self, folder: Path) -> None:
-        write_atomically(folder / PLAN_FILE, json.dumps(msgspec.to_builtins(self), indent=2) + "\n")
+        stored = replace(self, env=relative_env(self.env, folder))
+        write_atomically(folder / PLAN_FILE, json.dumps(msgspec.to_builtins(stored), indent=2) + "\n")
 
 
 def describe_settings(varied: Mapping[str, Any]) -> str:
@@ -91,12 +104,15 @@ def check_plan(plan: SweepPlan) -> int:
         raise InputError(f"That makes {count:,} trials, and the limit is {MAX_TRIALS:,}. Use fewer seeds or values.")
     if len(set(plan.seeds)) < len(plan.seeds):
         raise InputError("--seeds has a seed twice, which would count one run as two. Name each once.")
-    for name in (plan.settings.keys() | plan.grid.keys()) & set(_NOT_SETTINGS):
-        raise InputError(f"A sweep has no setting '{name}'. Seeds go in --seeds, and the task in ENV and --env-arg.")
-    for name in itertools.filterfalse(os.path.exists, plan.carry):
-        raise InputError(f"{name} does not exist, so it cannot be carried. Check --carry.")
+    for key in _NOT_SETTINGS:
+        if key in plan.settings or key in plan.grid:
+            raise InputError(f"A sweep has no setting '{key}'. Seeds go in --seeds, and the task in ENV and --env-arg.")
+    for name in plan.carry:
+        if not os.path.exists(name):
+            raise InputError(f"{name} does not exist, so it cannot be carried. Check --carry.")
     _check_exports(plan)
-    spec, checked = resolve_env(plan.env), {}
+    spec = resolve_env(plan.env)
+    checked = {}
     for varied in plan.variants():
         try:
             run = plan_run(spec.name, env_args=spec.args, **plan.settings | varied)
@@ -104,13 +120,13 @@ def check_plan(plan: SweepPlan) -> int:
             raise InputError(f"With {describe_settings(varied)}: {error}" if varied else str(error)) from None
         if run.config.device != "cpu":
             raise InputError("A sweep trains on CPUs, one trial to a core. Drop the setting device.")
-        if (key := (run.config, json.dumps(run.spec.to_json()))) in checked:
+        if run.config in checked:
             raise InputError(
-                f"{describe_settings(checked[key])} and {describe_settings(varied)} are the same run. Name each value "
-                "once, and put a list in brackets: critic_hidden=[64,64],[128,128]"
+                f"{describe_settings(checked[run.config])} and {describe_settings(varied)} are the same run. "
+                "Name each value once, and put a list in brackets: critic_hidden=[64,64],[128,128]"
             )
-        checked[key] = varied
-    return max(max(config.workers, config.threads) for config, _ in checked)
+        checked[run.config] = varied
+    return max(max(config.workers, config.threads) for config in checked)
 
 
 def new_plan(
@@ -126,6 +142,7 @@ def new_plan(
     episodes: int = 20,
     carry: Sequence[StrPath] = (),
 ) -> SweepPlan:
+    """The plan for the arguments of `sweep`."""
     from_file = read_settings_file(Path(config)) if config else {}
     stored = {
         "name": from_file.pop("env", None) or (None if env else DEFAULT_ENV),
@@ -153,13 +170,15 @@ def new_plan(
 
 
 def stored_plan(folder: Path) -> SweepPlan:
-    if not (path := folder / PLAN_FILE).is_file():
+    path = folder / PLAN_FILE
+    if not path.is_file():
         raise InputError(f"{folder} is not a sweep: it has no {PLAN_FILE}. Check the path.")
     content = read_limited(path, MAX_JSON_BYTES)
     try:
         fields = json.loads(content)
         if fields["format"] <= FORMAT_VERSION:
-            return msgspec.convert(fields, SweepPlan)
+            plan = msgspec.convert(fields, SweepPlan)
+            return replace(plan, env=absolute_env(plan.env, folder))
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Restore it, or start a new sweep.") from None
     raise InputError(f"{path} has a newer format than this version reads. Upgrade hdedge.")

@@ -1,156 +1,100 @@
-"""One trial, as a node runs it: train, then export and measure each size. It has its process to itself."""
+"""The work of one trial: train, then export and measure each size. It has a process to itself."""
 
-import json
-import os
 import shutil
-import tempfile
-import traceback
-from contextlib import chdir
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
-from ...export import export
-from ...export.publish.bundle import REPORT_FILE, write_bundle
-from ...export.publish.onnx_writer import to_onnx
+from ...export.pipeline import export_for
+from ...export.publish.verdict import record_of
+from ...export.results import ExportResult
 from ...firmware_bridge.codegen.c_source import c_identifier
-from ...runtime.errors import HdedgeError
-from ...runtime.files import write_atomically
-from ...runtime.format.policy_file import encode
-from ...runtime.policy import Policy, load_policy, policy_path
+from ...runtime.policy import load_policy
 from ...sim import seeds
 from ...sim.envs.spec import EnvSpec
 from ...sim.evaluation.returns import Evaluation, task_for
 from ...sim.rollouts.episodes import play_episode
-from ...train.runs.checkpoint import load_tree, save_tree
-from ...train.runs.folder import CONFIG_FILE
 from ..chain import train_chain
-from .files import MAX_CARRIED_BYTES, TaskFiles, at_home, on_node, pack, unpack
-from .plan import SweepPlan, Trial
+from .plan import SweepPlan, SweepTrial
+from .trial_folder import SizeResult, bundle_name, crashed
 
-MAX_ERROR_CHARACTERS = 4000
+RETRIES = 3  # of a trial whose process or node dies
+MAX_TRAINING_WARNINGS = 10
 # The far end of the selection seeds, which have chosen no checkpoint and no student.
 CHOICE_SEEDS = seeds.SELECTION[::-1]
 
-
-class Outcome(Struct, frozen=True, kw_only=True):
-    """Of one size of one trial. With an `error` it has no figures."""
-
-    passed: bool = False
-    D: int | None = None
-    bits: int | None = None
-    bytes: int | None = None
-    return_mean: float | None = None  # on the seeds of `hdedge eval`
-    return_ci95: float | None = None
-    selection_return: float | None = None  # on the seeds that choose the best bundle
-    teacher_return: float | None = None  # at the gate
-    error: str | None = None
+StoredEnv = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class Delivery:
-    outcomes: list[Outcome]  # one for each of the plan's sizes
-    files: dict[str, bytes]
-    left_out: list[str]
+def _train(plan: SweepPlan, trial: SweepTrial, run: Path) -> list[str]:
+    """Train in the folder `run`. Returns the warnings, since nobody sees what a trial prints."""
+    with warnings.catch_warnings(record=True) as caught:
+        trained = train_chain(
+            plan.env["name"], env_args=plan.env.get("args"), out=run, seed=trial.seed, **plan.settings_of(trial)
+        )
+    if trained.last.interrupted:
+        raise KeyboardInterrupt
+    messages = dict.fromkeys(str(each.message) for each in caught if each.category is UserWarning)
+    return list(messages)[:MAX_TRAINING_WARNINGS]
 
 
-def bundle_name(size: Any) -> str:
-    return f"bundle-D{size}"
-
-
-def crashed(error: BaseException | str) -> Outcome:
-    """The cause comes on the first line."""
-    text = str(error).strip()
-    if isinstance(error, BaseException) and not isinstance(error, HdedgeError):
-        text = f"{type(error).__name__}: {text}\n{''.join(traceback.format_exception(error, limit=-8))}"
-    return Outcome(error=text[:MAX_ERROR_CHARACTERS])
-
-
-def _relabel_bundle(bundle: Path, root: Path) -> None:
-    """The path is in the policy file, whose checksum is in the other files, so all are written again."""
-    old = load_policy(bundle)
-    if (meta := at_home(old.model.meta, root)) == old.model.meta:
-        return
-    policy = Policy(encode(replace(old.model, meta=meta)))
-    report = at_home(json.loads((bundle / REPORT_FILE).read_bytes()), root)
-    for key in old.describe().keys() - {"gate"}:
-        report.pop(key, None)
-    for size in report.get("sizes", ()):
-        size["bytes"] -= len(old.data) - len(policy.data)
-    write_bundle(bundle, policy, to_onnx(policy), report["c_name"], [], report)
-
-
-def _relabel_run(run: Path, root: Path) -> None:
-    for path in list(run.rglob("*.safetensors")):
-        tree = load_tree(path)
-        save_tree(path, tree | {key: at_home(tree[key], root) for key in ("env", "config")})
-    for path in list(run.rglob(CONFIG_FILE)):
-        write_atomically(path, json.dumps(at_home(json.loads(path.read_bytes()), root), indent=2) + "\n")
-
-
-def _measure(bundle: Path, episodes: int) -> list[Evaluation]:
-    """On the seeds that choose, and on those that are reported."""
-    policy = load_policy(bundle)
-    with task_for(policy) as task:
-        ranges = (CHOICE_SEEDS[:episodes], seeds.eval_seeds(seeds.DEFAULT_EVAL_SEED, episodes))
-        return [Evaluation.of([play_episode(task, policy, seed) for seed in each]) for each in ranges]
-
-
-def _export_and_measure(plan: SweepPlan, bundle: Path, options: dict[str, Any], root: Path) -> Outcome:
+def _export_and_measure(
+    plan: SweepPlan, trial: SweepTrial, run: Path, size: int | str, stored_env: StoredEnv
+) -> SizeResult:
     """A student that fails its gate is measured too: a mean of the survivors alone would flatter a setting."""
-    name = c_identifier(EnvSpec(plan.env["name"]).label)
-    result = export(bundle.parent, out=bundle, name=name, force=True, **options)
-    choice, reported = _measure(bundle, plan.episodes)
-    _relabel_bundle(bundle, root)
-    return Outcome(
-        passed=result.gate.passed,
-        D=result.D,
-        bits=result.bits,
-        bytes=policy_path(bundle).stat().st_size,
+    exported = export_for(
+        run,
+        stored_env=stored_env,
+        out=run / bundle_name(size),
+        name=c_identifier(EnvSpec(plan.env["name"]).label),
+        force=True,
+        D=size,
+        workers=plan.settings_of(trial)["workers"],
+        **plan.export,
+    )
+    assert isinstance(exported, ExportResult)  # the source is no adaptation
+    policy = load_policy(exported.bundle)
+    reported_seeds = seeds.eval_seeds(seeds.DEFAULT_EVAL_SEED, plan.episodes)
+    with task_for(policy, plan.env["name"], plan.env.get("args")) as task:
+        choice = Evaluation.of([play_episode(task, policy, seed) for seed in CHOICE_SEEDS[: plan.episodes]])
+        reported = Evaluation.of([play_episode(task, policy, seed) for seed in reported_seeds])
+    # Export would say of a failed student that it was written anyway, but a sweep does not keep it.
+    found = exported.warnings if exported.gate.passed else record_of(exported.gate).warnings()
+    return SizeResult(
+        passed=exported.gate.passed,
+        D=exported.D,
+        bits=exported.bits,
+        bytes=exported.bytes,
         return_mean=reported.return_mean,
         return_ci95=reported.return_ci95,
         selection_return=choice.return_mean,
-        teacher_return=result.teacher_return,
+        teacher_return=exported.teacher_return,
+        failure_rate=exported.gate.failure_rate,
+        warnings=list(found),
     )
 
 
-def _train_and_export(plan: SweepPlan, trial: Trial, run: Path, root: Path) -> list[Outcome]:
-    env, settings = on_node([plan.env, plan.settings | trial.varied], root)
+def run_trial(
+    plan: SweepPlan, trial: SweepTrial, run: Path, stored_env: StoredEnv = lambda env: env
+) -> list[SizeResult]:
+    """Make the run `run`, with a bundle for each size that passes its gate. A crash is a result like any other.
+
+    `stored_env` maps the task, as this machine names it, to what the bundles are to store.
+    """
     try:
-        trained = train_chain(env["name"], env_args=env.get("args"), out=run, seed=trial.seed, **settings)
+        training_warnings = _train(plan, trial, run)
     except (Exception, SystemExit) as error:
         return [crashed(error)] * len(plan.D)
-    if trained.last.interrupted:
-        raise KeyboardInterrupt
-    outcomes = []
+    results = []
     for size in plan.D:
-        bundle, options = run / bundle_name(size), plan.export | {"D": size, "workers": settings["workers"]}
         try:
-            outcomes.append(_export_and_measure(plan, bundle, options, root))
+            result = _export_and_measure(plan, trial, run, size, stored_env)
         except (Exception, SystemExit) as error:
-            outcomes.append(crashed(error))
-        if not outcomes[-1].passed:
-            shutil.rmtree(bundle, ignore_errors=True)
-    return outcomes
-
-
-def run_trial(plan: SweepPlan, trial: Trial, carried: TaskFiles | None, working_folder: str) -> Delivery:
-    """With nothing `carried`, the task's files are used where they lie."""
-    with tempfile.TemporaryDirectory(prefix="hdedge-trial-") as name:
-        scratch = Path(name).resolve()
-        # A policy file pads to 4 bytes, so a root of such a length takes the same number of bytes from every size.
-        run, root = scratch / "run", scratch / ("task" + "_" * (-len(f"{scratch}/") % 4))
-        if carried is not None:
-            unpack(carried, root, MAX_CARRIED_BYTES)
-            os.makedirs(working_folder := f"{root}{working_folder}", exist_ok=True)
-        # The node's user has not named this task, so it stays out of their list of trusted code.
-        with chdir(working_folder), patch.dict(os.environ, XDG_STATE_HOME=str(scratch / "state")):
-            outcomes = _train_and_export(plan, trial, run, root)
-        if carried:
-            _relabel_run(run, root)
-        outcomes = [msgspec.structs.replace(outcome, error=at_home(outcome.error, root)) for outcome in outcomes]
-        return Delivery(outcomes, *pack(run))
+            result = crashed(error)
+        if not result.passed:
+            shutil.rmtree(run / bundle_name(size), ignore_errors=True)
+        results.append(replace(result, warnings=result.warnings + training_warnings))
+    return results
