@@ -3,7 +3,6 @@ from pathlib import Path
 
 import click
 
-from ..runtime.errors import require_extra
 from . import common
 from .common import Result
 
@@ -15,9 +14,8 @@ from .common import Result
 @common.prints_result
 def command(source: Path | None, out: Path | None, log: Path | None) -> Result:
     """Write one HTML page about the run or bundle SOURCE. It runs none of the files' code."""
-    require_extra("train", "A report")
     from ..workflows import report
-    from ..workflows.reporting.data import newest_source
+    from ..workflows.reporting.subject import newest_source
 
     if source is None:
         source = newest_source()

@@ -12,7 +12,10 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+RED = "#d55e00"
 SERIES = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#000000")
 GREY = "#66707c"
 
@@ -46,10 +49,11 @@ def printable(text: str, limit: int = 2000) -> str:
 
 
 def short_number(value: float) -> str:
-    """Such as 0.25, 1,500 or 200k."""
-    for factor, suffix, smallest in ((1e6, "M", 1e6), (1e3, "k", 1e4)):
-        if abs(value) >= smallest:
-            return f"{value / factor:.4g}{suffix}"
+    """A tick's label, such as 0.25, 1,500 or 200k."""
+    if abs(value) >= 1e6:
+        return f"{value / 1e6:.4g}M"
+    if abs(value) >= 1e4:
+        return f"{value / 1e3:.4g}k"
     return f"{value:,.4g}"
 
 
@@ -58,7 +62,7 @@ def use_short_numbers(axis: Axis) -> None:
 
 
 def use_log_x(axes: Axes) -> None:
-    """Call it after drawing. It labels plain numbers, however narrow the range is."""
+    """Make the x axis logarithmic, with plain numbers however narrow its range is. Call it after drawing."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     steps = (1.0, 2.0, 5.0) if high / low < 300 else (1.0,)
@@ -78,15 +82,17 @@ def chart(
     with style.context(["default", _STYLE | {"svg.hashsalt": title}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figure = Figure(size, layout="constrained")
-        draw(axes := figure.add_subplot())
+        axes = figure.add_subplot()
+        draw(axes)
         if legend_columns and axes.get_legend_handles_labels()[0]:
             figure.legend(loc="outside lower center", ncols=legend_columns, columnspacing=1.2, handlelength=1.6)
-        figure.savefig(drawn := io.StringIO(), format="svg")
+        drawn = io.StringIO()
+        figure.savefig(drawn, format="svg")
     return _embeddable(drawn.getvalue(), title)
 
 
 def _embeddable(document: str, title: str) -> str:
-    """Without the prologue, metadata, global style and unused ids, which would clash in a page."""
+    """The SVG without its prologue, metadata, global style and unused ids, which would clash in a page."""
     root = ElementTree.fromstring(document)
     used = set(re.findall(r"#(\w+)", document))
     for element in root.iter():

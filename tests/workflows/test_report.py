@@ -76,7 +76,7 @@ def run(original, tmp_path):
 def write_stress(bundle, **changes):
     points = [{"value": value, "return_mean": -value, "return_ci95": 0.1} for value in (1, 2, 3)]
     stress = {"checksum": f"{load_policy(bundle).checksum:08x}", "episodes": 7, "keep": 0.9, "return_mean": -1}
-    stress |= {"idle_return": -5, "max_delay_steps": 2, "max_delay_ms": 40}
+    stress |= {"return_ci95": 0.1, "returns": [-1] * 7, "idle_return": -5, "max_delay_steps": 2, "max_delay_ms": 40}
     stress |= {"curves": {"action_delay": points, "$x$ </svg><script>\0": points, "empty": []}}
     (bundle / "stress.json").write_text(json.dumps(stress | changes))
 
@@ -110,6 +110,35 @@ def test_a_runs_page_has_every_part_and_is_inert(run, tmp_path, monkeypatch):
     links = {value for name, value in page.attributes if name.endswith(("href", "src"))}
     assert len(ids) == len(set(ids)) and links and links <= {f"#{name}" for name in ids}
     assert not any(name.startswith("on") for name, _ in page.attributes)
+
+
+def test_a_perturbation_with_no_effect_is_named_and_not_drawn_as_tolerated(run):
+    points = [{"value": 0.1, "return_mean": -1, "return_ci95": 0}]
+    write_stress(run / "D-8", curves={"lost_samples": points, "friction_scale": points}, no_effect=["friction_scale"])
+    page = Page(report(run / "D-8").report)
+    (chart,) = page.charts["Stress"]
+    assert "share of samples" in chart
+    assert "No effect in this model" in page.text["Stress"] and ": friction scale." in page.text["Stress"]
+
+
+def test_a_policy_that_mostly_fails_never_shows_a_plain_pass(tmp_path):
+    bundle = shutil.copytree(DATA / "sweep-v1/trials/set1-seed0/bundle-D8", tmp_path / "bundle")
+    record = json.loads((bundle / "report.json").read_text())
+    record["gate"] |= {"failure_rate": 0.9, "decided": True}
+    (bundle / "report.json").write_text(json.dumps(record))
+    page = Page(report(bundle).report)
+    assert "Gate|Passed, with 1 warning|" in page.text[""] and "fails 90%" in page.text[""]
+    assert "failed in 90% of its" in page.text["Gate"] and "failed episodes|90%|" in page.text["Gate"]
+
+    record["gate"]["failure_rate"] = 0
+    (bundle / "report.json").write_text(json.dumps(record))
+    page = Page(report(bundle).report)
+    assert "Gate|Passed|" in page.text[""] and "failed episodes|0%|" in page.text["Gate"]
+
+
+def test_a_released_adaptation_has_its_curves_and_settings(tmp_path):
+    page = Page(report(DATA / "adapt-v1", out=tmp_path / "page.html").report)
+    assert "base policy" in page.charts["Learning"][0] and "on_robot|false|" in page.text["Details"]
 
 
 def test_chart_text_is_never_read_as_mathematics_or_markup():

@@ -6,9 +6,11 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from ...common.gate_record import GateRecord
+from ...common.stress_file import Stress
+from ...export.publish.report import Size
 from ...runtime.control.latency import LatencyHistogram
 from ..plots import BLUE, GREEN, GREY, ORANGE, RED, chart, level, use_log_x, use_short_numbers
-from .data import Gate, Size, Stress
 
 Columns = Mapping[str, np.ndarray]
 
@@ -17,10 +19,17 @@ _LABEL_ROOM = (0.11, 0.07)  # shares of the chart's width and height
 _BINS = 48
 _SMALL = (2.7, 2.2)
 _STRESS_UNITS = {
-    **dict.fromkeys(("action_delay", "sensor_delay"), "steps"),
-    **dict.fromkeys(("sensor_noise", "sensor_offset", "sensor_resolution"), "standard deviations"),
-    **dict.fromkeys(("motor_gain", "mass_scale", "friction_scale"), "factor"),
-    **dict.fromkeys(("motor_offset", "motor_deadband"), "share of full scale"),
+    "action_delay": "steps",
+    "sensor_delay": "steps",
+    "lost_samples": "share of samples",
+    "sensor_noise": "standard deviations",
+    "sensor_offset": "standard deviations",
+    "sensor_resolution": "standard deviations",
+    "motor_gain": "factor",
+    "motor_offset": "share of full scale",
+    "motor_deadband": "share of full scale",
+    "mass_scale": "factor",
+    "friction_scale": "factor",
     "push": "share of the body's weight",
 }
 _RETURNS = {"return": ("training", ORANGE), "base_return": ("base policy", GREY), "eval_return": ("evaluation", BLUE)}
@@ -37,7 +46,8 @@ def has_values(curves: Columns, *names: str) -> bool:
 
 
 def _line(axes: Axes, curves: Columns, name: str, colour: str, label: str | None = None) -> None:
-    if len(rows := _present(curves, name)):
+    rows = _present(curves, name)
+    if len(rows):
         marker = "o" if len(rows) <= 25 else ""
         axes.plot(curves["steps"][rows], curves[name][rows], color=colour, marker=marker, label=label)
     axes.set_xlabel("environment steps")
@@ -46,13 +56,14 @@ def _line(axes: Axes, curves: Columns, name: str, colour: str, label: str | None
 
 
 def return_curves(curves: Columns, stages: Mapping[str, float]) -> str:
-    """`stages` has the step at which each later stage of a chain starts."""
+    """Return against steps. `stages` has the step at which each later stage of a chain starts."""
 
     def draw(axes: Axes) -> None:
         for name, (label, colour) in _RETURNS.items():
             _line(axes, curves, name, colour, label)
         rows = _present(curves, "eval_return")
-        mean, spread = curves["eval_return"][rows], np.nan_to_num(curves["eval_ci95"][rows])
+        mean = curves["eval_return"][rows]
+        spread = np.nan_to_num(curves["eval_ci95"][rows])
         axes.fill_between(curves["steps"][rows], mean - spread, mean + spread, color=BLUE, alpha=0.15, linewidth=0)
         for name, steps in stages.items():
             axes.axvline(steps, color=GREY, linestyle=":", linewidth=1)
@@ -71,12 +82,14 @@ def other_curve(curves: Columns, name: str, label: str) -> str:
 
 
 def _required(keep: float, reference: float, idle: float) -> float:
+    """The return that keeps the share `keep` of the reference's gain over idle."""
     return idle + keep * (reference - idle)
 
 
 def _label_sizes(axes: Axes, sizes: Sequence[Size]) -> None:
-    """Each D once, and only where its label covers no earlier one."""
-    to_fractions, labelled = axes.transScale + axes.transLimits, {}
+    """Label each D once, and only where its label covers no earlier one."""
+    to_fractions = axes.transScale + axes.transLimits
+    labelled = {}
     for size in sizes:
         place = (size.bytes, size.return_mean)
         here = to_fractions.transform(place)
@@ -85,52 +98,59 @@ def _label_sizes(axes: Axes, sizes: Sequence[Size]) -> None:
             axes.annotate(f"D={size.D}", place, (0, 9), textcoords="offset points", ha="center", fontsize=8)
 
 
-def return_against_size(tried: Sequence[Size], bundles: Sequence[Size], own: Size | None, gate: Gate | None) -> str:
-    def scatter(axes: Axes, sizes: Sequence[Size], label: str, marker: str, colour: str, size: float) -> None:
-        if sizes:
-            x, y = [item.bytes for item in sizes], [item.return_mean for item in sizes]
-            axes.plot(x, y, marker, color=colour, markersize=size, label=label)
+def _scatter(axes: Axes, sizes: Sequence[Size], label: str, marker: str, colour: str, width: float) -> None:
+    if sizes:
+        returns = [size.return_mean for size in sizes]
+        axes.plot([size.bytes for size in sizes], returns, marker, color=colour, markersize=width, label=label)
+
+
+def return_against_size(sizes: Sequence[Size], own: Size | None, gate: GateRecord | None) -> str:
+    """Each student's return against its bytes. `own` and `gate` are those of the page's bundle."""
+    starred = [own] if own else []
+    by_bytes = sorted(sizes, key=lambda size: size.bytes)
+    passed = [size for size in by_bytes if size.passed]
+    failed = [size for size in by_bytes if not size.passed]
 
     def draw(axes: Axes) -> None:
-        every = [*tried, *bundles]
-        scatter(axes, [own] if own else [], "this bundle", "*", ORANGE, 15)
-        scatter(axes, [item for item in every if item.passed], "passed", "o", BLUE, 5)
-        scatter(axes, [item for item in every if not item.passed], "fell short", "x", RED, 6)
+        _scatter(axes, starred, "this bundle", marker="*", colour=ORANGE, width=15)
+        _scatter(axes, passed, "passed", marker="o", colour=BLUE, width=5)
+        _scatter(axes, failed, "fell short", marker="x", colour=RED, width=6)
         if gate:
             level(axes, gate.teacher_return, "teacher")
-            level(axes, _required(gate.keep, gate.teacher_return, gate.idle_return), "gate", GREEN, ":")
+            level(axes, _required(gate.keep, gate.teacher_return, gate.idle_return), "gate", colour=GREEN, dashes=":")
         axes.margins(0.12, 0.18)
         axes.set(xlabel="bytes of policy.hde", ylabel="return")
         use_log_x(axes)
-        _label_sizes(axes, [*([own] if own else []), *sorted(every, key=lambda item: (not item.passed, item.bytes))])
+        _label_sizes(axes, starred + passed + failed)
 
     return chart(draw, "Return against size")
 
 
 def stress_curve(stress: Stress, name: str, title: str) -> str:
-    """All of a policy's curves share one scale."""
+    """Return against one perturbation. All of a policy's curves share one scale."""
     points = sorted(stress.curves[name], key=lambda point: point.value)
-    values, means, spreads = np.array([(p.value, p.return_mean, p.return_ci95) for p in points]).T
+    values = np.array([point.value for point in points], float)
+    means = np.array([point.return_mean for point in points], float)
+    spreads = np.array([point.return_ci95 for point in points], float)
     required = _required(stress.keep, stress.return_mean, stress.idle_return)
     every = [stress.return_mean, required, *(point.return_mean for curve in stress.curves.values() for point in curve)]
     margin = 0.1 * (max(every) - min(every)) or 0.1 * abs(required) or 1
 
     def draw(axes: Axes) -> None:
         level(axes, stress.return_mean, "unperturbed")
-        level(axes, required, "limit", GREEN, ":")
+        level(axes, required, "limit", colour=GREEN, dashes=":")
         axes.fill_between(values, means - spreads, means + spreads, color=BLUE, alpha=0.15, linewidth=0)
         axes.plot(values, means, "o-", color=BLUE)
         axes.plot(values[means < required], means[means < required], "o", color=RED)
         axes.set(ylim=(min(every) - margin, max(every) + margin), xlabel=_STRESS_UNITS.get(name, ""), ylabel="return")
-        axes.xaxis.set_major_locator(
-            ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool((values == values.round()).all()))
-        )
+        are_whole = bool((values == values.round()).all())
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=are_whole))
 
-    return chart(draw, f"Return against {title}", _SMALL, legend_columns=0)
+    return chart(draw, f"Return against {title}", size=_SMALL, legend_columns=0)
 
 
 def latency_histogram(histogram: LatencyHistogram, period_us: int) -> str:
-    """Both axes are logarithmic, since the rare slow call is what misses a deadline."""
+    """A histogram with both axes logarithmic, since the rare slow call is what misses a deadline."""
     times = np.maximum(np.array(list(histogram.counts), float), 1) / 1e3
     summary = histogram.summary()
 

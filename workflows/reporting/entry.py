@@ -6,26 +6,29 @@ from pathlib import Path
 
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath, write_atomically
-from .data import find_subject
 from .markup import SIGNATURE, page, tag
 from .sections import NoData, Sections
+from .subject import find_subject
 
 DEFAULT_PAGE = "report.html"
-# Each part's key, its heading, and whether it takes the page's whole width.
+# Each part's key in `ReportResult.missing`, its heading, and what makes its content.
 _PARTS = (
-    ("learning", "Learning", True),
-    ("sizes", "Return against size", False),
-    ("latency", "Latency", False),
-    ("stress", "Stress", True),
-    ("interface", "Interface", True),
-    ("gate", "Gate", False),
-    ("details", "Details", False),
+    ("learning", "Learning", Sections.learning),
+    ("sizes", "Return against size", Sections.sizes),
+    ("latency", "Latency", Sections.latency),
+    ("stress", "Stress", Sections.stress),
+    ("interface", "Interface", Sections.interface),
+    ("gate", "Gate", Sections.gate),
+    ("details", "Details", Sections.details),
 )
+_WIDE_PARTS = ("learning", "stress", "interface")
 _TILES = ("gate", "return", "sizes", "stress", "latency", "learning")
 
 
 @dataclass(frozen=True)
 class ReportResult:
+    """The page that was written, and what it is about."""
+
     report: Path
     run: Path | None
     bundle: Path | None
@@ -49,10 +52,12 @@ def report(source: StrPath, *, out: StrPath | None = None, log: StrPath | None =
     subject = find_subject(Path(source))
     path = Path(out) if out else subject.folder / DEFAULT_PAGE
     _check_destination(path)
-    sections, parts, missing = Sections(subject, Path(log) if log else None), [], []
-    for key, heading, wide in _PARTS:
+    sections = Sections(subject, Path(log) if log else None)
+    parts = []
+    missing = []
+    for key, heading, make_content in _PARTS:
         try:
-            content = getattr(sections, key)()
+            content = make_content(sections)
         except NoData as absent:
             content = [tag("p", f"{absent} Run ", tag("code", absent.command))]
             missing.append(key)
@@ -60,11 +65,11 @@ def report(source: StrPath, *, out: StrPath | None = None, log: StrPath | None =
             warnings.warn(f"{error} The page goes without its part '{heading}'.", stacklevel=2)
             content = [tag("p", error, kind="bad")]
             missing.append(key)
-        parts.append(tag("section", tag("h2", heading), *content, kind="wide" if wide else ""))
+        parts.append(tag("section", tag("h2", heading), *content, kind="wide" if key in _WIDE_PARTS else ""))
 
     bundle = subject.policy_file.parent if subject.policy_file else None
     title = " / ".join(dict.fromkeys(folder.resolve().name for folder in (subject.run, bundle) if folder))
     tiles = tag("div", *(sections.tiles[key] for key in _TILES if key in sections.tiles), kind="tiles")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, page(f"{title}: hdedge", tag("h1", title), tiles, tag("div", *parts, kind="sections")))
-    return ReportResult(path, subject.run, bundle, missing)
+    return ReportResult(report=path, run=subject.run, bundle=bundle, missing=missing)

@@ -31,6 +31,8 @@ section { padding: 16px 18px; min-width: 0; }
 .tile b { display: block; color: var(--ink); font-size: 22px; line-height: 1.3; }
 .good, .tile.good b { color: #00714f; }
 .bad, .tile.bad b { color: #b3400a; }
+.caution, .tile.caution b { color: #8a5a00; }
+p.caution { padding-left: 10px; border-left: 3px solid #e69f00; }
 .columns { grid-template-columns: repeat(auto-fit, minmax(min(400px, 100%), 1fr)); gap: 8px 36px; }
 .charts { grid-template-columns: repeat(auto-fill, minmax(min(210px, 100%), 1fr)); }
 .charts svg { max-width: 330px; }
@@ -56,7 +58,7 @@ class Html(str):
 
 
 def tag(name: str, *children: object, kind: str = "") -> Html:
-    """`kind` is the element's class."""
+    """An element of the class `kind`."""
     content = "".join(child if isinstance(child, Html) else html.escape(printable(str(child))) for child in children)
     attributes = f' class="{kind}"' if kind else ""
     return Html(f"<{name}{attributes}>{content}</{name}>")
@@ -87,8 +89,10 @@ def _shown(value: Any, depth: int) -> object:
 
 def facts(values: Mapping[str, Any], depth: int = 0) -> Html:
     """Names beside any JSON values."""
-    pairs = list(values.items())[:MAX_FACTS]
-    return tag("dl", *(part for name, value in pairs for part in (tag("dt", name), tag("dd", _shown(value, depth)))))
+    entries = []
+    for name, value in list(values.items())[:MAX_FACTS]:
+        entries += [tag("dt", name), tag("dd", _shown(value, depth))]
+    return tag("dl", *entries)
 
 
 def tile(label: str, value: str, detail: str, kind: str = "") -> Html:

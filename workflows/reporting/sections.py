@@ -10,19 +10,22 @@ from typing import Any
 
 import numpy as np
 
+from ...common.gate_record import GateRecord
+from ...common.quantities import counted
+from ...common.stress_file import read_stress
+from ...export.publish.verdict import GateResult
 from ...runtime.backends.timing import time_actions
-from ...runtime.control.latency import LatencyHistogram
 from ...runtime.errors import HdedgeError
 from ...runtime.interface.channels import ActionChannel, Interface
 from ...runtime.policy import Policy, load_policy
-from ...train.runs.curves import CURVES_FILE
 from ..plots import printable
 from . import charts, data
-from .data import ExportRecord, Size, Stress, Subject
+from .data import ExportFigures
 from .markup import Html, facts, figure, table, tag, tile
+from .subject import Subject, policies_of
 
 _RETURN_CURVES = ("return", "eval_return", "base_return")
-_OTHER_CURVES = {"residual_size": "size of the residual", "episode_length": "episode length"}
+_OTHER_CURVES = {"residual_size": "size of the residual", "episode_length": "episode length"}  # the first one present
 _SHOWN_ELSEWHERE = ("kind", "gate", "interface", "ranges")
 _IN_TABLES = ("observations", "actions", "period_us", "observation_layout", "action_layout")
 _GATE_FAILURES = {
@@ -31,6 +34,10 @@ _GATE_FAILURES = {
     "min_return": "the return is below --min-return",
     "max_failure_rate": "more episodes fail than --max-failure-rate allows",
 }
+_GATE_METHOD = (
+    " The integer policy played beside its teacher and the idle action, on the same seeds. "
+    "That is a measurement in simulation, and no proof against a rare failure or of how a robot will behave."
+)
 
 
 class NoData(Exception):
@@ -45,24 +52,47 @@ def _amount(value: float) -> str:
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _perturbation_title(name: str) -> str:
+    return printable(name.replace("_", " "), 80)
+
+
 def _action_row(index: int, channel: ActionChannel) -> list[object]:
     bounds = f"{channel.low:g} to {channel.high:g}{', discrete' if channel.discrete else ''}"
     safe = f"{channel.safe:g}" if isinstance(channel.safe, float) else channel.safe or "not declared"
     return [index, channel.name, channel.unit, bounds, safe]
 
 
-def _size_of(policy: Policy, record: ExportRecord) -> Size | None:
-    model, gate = policy.model, record.gate
-    return Size(model.dimensions, model.bits, len(policy.data), gate.return_mean, gate.passed) if gate else None
+def _gate_facts(gate: GateRecord, result: GateResult | None) -> dict[str, str]:
+    shown = {
+        "integer policy": _amount(gate.return_mean),
+        "teacher": _amount(gate.teacher_return),
+        "idle action": _amount(gate.idle_return),
+        "episodes": f"{gate.episodes}, too close to be sure" if gate.decided is False else str(gate.episodes),
+        "share needed": f"{gate.keep:.1%} of the teacher's gain over idle",
+    }
+    if result and result.kept is not None:
+        shown["share kept"] = f"{result.kept:.1%}"
+    shown["failed episodes"] = "not recorded" if gate.failure_rate is None else _percent(gate.failure_rate)
+    if result and result.teacher_failure_rate is not None:
+        shown["the teacher's failed episodes"] = _percent(result.teacher_failure_rate)
+    return shown
 
 
 class Sections:
-    """Each public method gives one part's content, and adds to the tiles at the top of the page."""
+    """The parts of one page. Each public method gives a part's content, and adds to the tiles at the top."""
 
     def __init__(self, subject: Subject, log: Path | None) -> None:
-        self._run, self._policy_file, self._log = subject.run, subject.policy_file, log
+        self._run = subject.run
+        self._policy_file = subject.policy_file
         self._policy = load_policy(subject.policy_file) if subject.policy_file else None
-        self._loop_times = data.read_loop_times(log, self._policy.interface if self._policy else None) if log else None
+        self._log = log
+        self._loop_times = None
+        if log:
+            self._loop_times = data.read_loop_times(log, self._policy.interface if self._policy else None)
         self.tiles: dict[str, Html] = {}
 
     def _bundle(self) -> tuple[Path, Policy]:
@@ -71,114 +101,131 @@ class Sections:
         return self._policy_file, self._policy
 
     @cached_property
-    def _record(self) -> ExportRecord:
-        return data.read_export_record(*self._bundle())
-
-    def _stage_curves(self, run: Path) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-        """A chain's stages end to end, and the step at which each later one starts."""
-        names, parts, starts, done = ("steps", "eval_ci95", *_RETURN_CURVES, *_OTHER_CURVES), [], {}, 0.0
-        for folder in (run, *data.stage_folders(run)):
-            if (folder / CURVES_FILE).exists():
-                columns = data.read_columns(folder / CURVES_FILE, names)[1]
-                starts |= {f"D={folder.name[1:]}": done} if folder != run else {}
-                parts.append(columns | {"steps": columns["steps"] + done})
-                done += np.nan_to_num(columns["steps"]).max(initial=0)
-        return {name: np.concatenate([np.empty(0), *(part[name] for part in parts)]) for name in names}, starts
+    def _export(self) -> ExportFigures:
+        return data.read_export(*self._bundle())
 
     def learning(self) -> list[Html]:
         if not self._run:
             raise NoData("This bundle lies in no run, and the run has the curves.", "hdedge report RUN")
-        curves, stages = self._stage_curves(self._run)
-        if not charts.has_values(curves, *_RETURN_CURVES):
-            command = f"hdedge {data.run_command(self._run)} --resume {shlex.quote(str(self._run))}"
-            raise NoData("No episode has ended yet.", command)
-        evaluations = curves["eval_return"][np.isfinite(curves["eval_return"])]
+        curves = data.read_run_curves(self._run, ["eval_ci95", *_RETURN_CURVES, *_OTHER_CURVES])
+        columns = curves.columns
+        if not charts.has_values(columns, *_RETURN_CURVES):
+            command = "adapt" if data.is_adaptation(self._run) else "train"
+            raise NoData("No episode has ended yet.", f"hdedge {command} --resume {shlex.quote(str(self._run))}")
+        evaluations = columns["eval_return"][np.isfinite(columns["eval_return"])]
         detail = f"best return {_amount(evaluations.max())}" if len(evaluations) else "no evaluation yet"
-        self.tiles["learning"] = tile("Steps", f"{np.nanmax(curves['steps']):,.0f}", detail)
-        others = [(name, label) for name, label in _OTHER_CURVES.items() if charts.has_values(curves, name)]
-        drawn = [charts.return_curves(curves, stages), *(charts.other_curve(curves, *other) for other in others[:1])]
+        self.tiles["learning"] = tile("Steps", f"{np.nanmax(columns['steps']):,.0f}", detail)
+        drawn = [charts.return_curves(columns, curves.stage_starts)]
+        for name, label in _OTHER_CURVES.items():
+            if charts.has_values(columns, name):
+                drawn.append(charts.other_curve(columns, name, label))
+                break
         return [
             tag("p", "Training episodes explore, and evaluation episodes do not. A band is a 95% interval."),
             tag("div", *map(figure, drawn), kind="columns"),
         ]
 
     def gate(self) -> list[Html]:
-        if not (gate := self._record.gate):
-            raise NoData("This policy was not tested in a simulation.", "hdedge export RUN --env ENV")
-        verdict, kind = ("Passed", "good") if gate.passed else ("Failed", "bad")
-        kept = f"needs {gate.keep:.1%}" if gate.kept is None else f"keeps {gate.kept:.1%}"
-        self.tiles["gate"] = tile("Gate", verdict, kept, kind)
+        gate = self._export.gate
+        warnings = self._export.warnings
+        if not gate:
+            reason = " ".join(["This policy was not tested in a simulation.", *warnings])
+            raise NoData(reason, "hdedge export RUN --env ENV")
+        result = self._export.report.gate
+        if not gate.passed:
+            verdict = "Failed"
+            kind = "bad"
+        elif warnings:
+            verdict = f"Passed, with {counted(len(warnings), 'warning')}"
+            kind = "caution"
+        else:
+            verdict = "Passed"
+            kind = "good"
+        detail = f"keeps {result.kept:.1%}" if result and result.kept is not None else f"needs {gate.keep:.1%}"
+        if gate.failure_rate is not None:
+            detail += f", fails {_percent(gate.failure_rate)}"
+        self.tiles["gate"] = tile("Gate", verdict, detail, kind=kind)
         self.tiles["return"] = tile("Return", _amount(gate.return_mean), f"teacher {_amount(gate.teacher_return)}")
-        reasons = "; ".join(_GATE_FAILURES.get(name, name) for name in gate.failures)
-        figures = {
-            "integer policy": _amount(gate.return_mean),
-            "teacher": _amount(gate.teacher_return),
-            "idle action": _amount(gate.idle_return),
-            "episodes": f"{gate.episodes}{'' if gate.decided else ', too close to be sure'}",
-            "share needed": f"{gate.keep:.1%} of the teacher's gain over idle",
-        }
-        figures |= {} if gate.kept is None else {"share kept": f"{gate.kept:.1%}"}
-        figures |= {} if gate.failure_rate is None else {"failed episodes": f"{gate.failure_rate:.0%}"}
-        method = " The integer policy played beside its teacher and the idle action, on the same seeds."
-        return [tag("p", tag("b", verdict, f": {reasons}." if reasons else ".", kind=kind), method), facts(figures)]
+        if result and result.failures:
+            verdict += ": " + "; ".join(_GATE_FAILURES.get(name, name) for name in result.failures)
+        return [
+            tag("p", tag("b", f"{verdict}.", kind=kind), _GATE_METHOD),
+            *(tag("p", warning, kind="caution") for warning in warnings),
+            facts(_gate_facts(gate, result)),
+        ]
+
+    def _exports_of_the_run(self) -> dict[Path, ExportFigures]:
+        """The figures of this bundle and of the run's others, by policy file."""
+        own_file, _ = self._bundle()
+        exports = {own_file: self._export}
+        for file in policies_of(self._run) if self._run else []:
+            with suppress(HdedgeError, OSError):  # another bundle's damage is for its own page to show
+                if not file.samefile(own_file):
+                    exports[file] = data.read_export(file, load_policy(file))
+        return exports
 
     def sizes(self) -> list[Html]:
-        file, policy = self._bundle()
+        _, policy = self._bundle()
         model = policy.model
         self.tiles["sizes"] = tile("Size", f"{len(policy.data):,} bytes", f"D={model.dimensions}, {model.bits}-bit")
-        own = _size_of(policy, self._record)
-        tried, bundles = list(self._record.sizes), {file: own}
-        for other_file in data.policies_of(self._run) if self._run else ():
-            with suppress(HdedgeError, OSError):  # another bundle's damage is for its own page to show
-                if not other_file.samefile(file):
-                    record = data.read_export_record(other_file, other := load_policy(other_file))
-                    tried, bundles[other_file] = tried + record.sizes, _size_of(other, record)
-        gated = {path.resolve().parent.name: size for path, size in bundles.items() if size}
-        if not (tried or gated):
+        students = []  # each with the name of its bundle, if it has one
+        for file, export in self._exports_of_the_run().items():
+            students += [(size, "") for size in export.report.sizes]
+            if export.size:
+                students.append((export.size, file.resolve().parent.name))
+        if not students:
             raise NoData("No size has been measured.", "hdedge export RUN --D auto")
-        rows = [
-            [size.D, size.bits, f"{size.bytes:,}", _amount(size.return_mean), "yes" if size.passed else "no", name]
-            for name, size in sorted([*(("", size) for size in tried), *gated.items()], key=lambda row: row[1].bytes)
-        ]
+        students.sort(key=lambda student: student[0].bytes)
         header = ["D", "bits", "bytes", "return", "passed", "bundle"]
+        rows = [
+            [size.D, size.bits, f"{size.bytes:,}", _amount(size.return_mean), "yes" if size.passed else "no", bundle]
+            for size, bundle in students
+        ]
+        drawn = charts.return_against_size(
+            [size for size, _ in students], own=self._export.size, gate=self._export.gate
+        )
         return [
             tag("p", "Each student that export tried, and each bundle of the run at its gate."),
-            figure(charts.return_against_size(tried, list(gated.values()), own, self._record.gate)),
+            figure(drawn),
             tag("details", tag("summary", "The figures"), table(header, rows)),
         ]
 
-    def _stress_summary(self, stress: Stress) -> str:
-        summary = (
+    def stress(self) -> list[Html]:
+        file, policy = self._bundle()
+        stress = read_stress(file, policy)
+        if not stress:
+            raise NoData("This policy has had no stress test.", f"hdedge eval {shlex.quote(str(file.parent))} --stress")
+        in_ms = "" if stress.max_delay_ms is None else f"{stress.max_delay_ms:,.4g} ms"
+        self.tiles["stress"] = tile("Delay tolerated", counted(stress.max_delay_steps, "step"), in_ms)
+        method = (
             f"The mean of {stress.episodes} episodes at each point, with its 95% interval. The dashed line is the "
             f"unperturbed return, and the dotted one keeps {stress.keep:.0%} of its gain over idle."
         )
-        if stress.max_delay_steps is not None:
-            steps = f"{stress.max_delay_steps} step{'' if stress.max_delay_steps == 1 else 's'}"
-            detail = "" if stress.max_delay_ms is None else f"{stress.max_delay_ms:,.4g} ms"
-            self.tiles["stress"] = tile("Delay tolerated", steps, detail)
-        return summary
-
-    def stress(self) -> list[Html]:
-        file, policy = self._bundle()
-        if not (stress := data.read_stress(file, policy)):
-            command = f"hdedge eval {shlex.quote(str(file.parent))} --stress"
-            raise NoData("This policy has had no stress test.", command)
-        titles = {name: printable(name.replace("_", " "), 80) for name, points in stress.curves.items() if points}
-        drawn = [figure(charts.stress_curve(stress, name, title), title) for name, title in titles.items()]
-        return [tag("p", self._stress_summary(stress)), tag("div", *drawn, kind="charts")]
-
-    def _timed(self) -> tuple[LatencyHistogram, str, str]:
-        """The times, what they are of, and how they were taken."""
-        if self._log and self._loop_times:
-            return self._loop_times, "Loop", f"ticks of the whole loop (observe, infer, apply), from {self._log.name}"
-        policy = self._bundle()[1]
-        where = f"({policy.backend} backend) on the {platform.machine()} machine that made this page"
-        return time_actions(policy, max_seconds=1), "Action", f"calls of policy.act {where}"
+        content = [tag("p", method)]
+        if stress.no_effect:
+            titles = ", ".join(map(_perturbation_title, stress.no_effect))
+            note = f"No effect in this model, so the test says nothing of how the policy tolerates: {titles}."
+            content.append(tag("p", note, kind="caution"))
+        drawn = []
+        for name, points in stress.curves.items():
+            if points and name not in stress.no_effect:  # a flat line would read as tolerance
+                title = _perturbation_title(name)
+                drawn.append(figure(charts.stress_curve(stress, name, title), caption=title))
+        return [*content, tag("div", *drawn, kind="charts")]
 
     def latency(self) -> list[Html]:
-        histogram, what, method = self._timed()
+        if self._log and self._loop_times:
+            histogram = self._loop_times
+            timed = "Loop"
+            method = f"ticks of the whole loop (observe, infer, apply), from {self._log.name}"
+        else:
+            _, policy = self._bundle()
+            histogram = time_actions(policy, max_seconds=1)
+            timed = "Action"
+            where = f"on the {platform.machine()} machine that made this page"
+            method = f"calls of policy.act ({policy.backend} backend) {where}"
         summary = histogram.summary()
-        self.tiles["latency"] = tile(f"{what}, p99", f"{_amount(summary.p99)} µs", f"p50 {_amount(summary.p50)} µs")
+        self.tiles["latency"] = tile(f"{timed}, p99", f"{_amount(summary.p99)} µs", f"p50 {_amount(summary.p50)} µs")
         period_us = self._policy.interface.period_us if self._policy else 0
         figures = ", ".join(f"{name} {_amount(value)} µs" for name, value in asdict(summary).items())
         return [
@@ -187,8 +234,11 @@ class Sections:
         ]
 
     def _interface(self) -> Interface:
-        interface = data.read_run_interface(self._run) if self._run and not self._policy else None
-        return interface or self._bundle()[1].interface
+        """The policy's interface, or else the run's."""
+        if self._run and not self._policy and (interface := data.read_run_interface(self._run)):
+            return interface
+        _, policy = self._bundle()
+        return policy.interface
 
     def interface(self) -> list[Html]:
         interface = self._interface()
@@ -199,19 +249,21 @@ class Sections:
             for row, (low, high) in zip(observations, self._policy.model.ranges.tolist(), strict=False):
                 row.append(f"{low:.4g} to {high:.4g}")
         actions = [_action_row(index, channel) for index, channel in enumerate(interface.actions)]
+        tables = [table(header, observations), table(["#", "action", "unit", "bounds", "safe action"], actions)]
         period = f"{interface.period_us / 1e3:g} ms ({interface.hz:.4g} Hz)" if interface.period_us else "not declared"
-        tables = table(header, observations), table(["#", "action", "unit", "bounds", "safe action"], actions)
         rest = {key: value for key, value in interface.to_json().items() if key not in _IN_TABLES}
         return [tag("p", f"The control period is {period}."), tag("div", *tables, kind="columns"), facts(rest)]
 
     def details(self) -> list[Html]:
-        shown: dict[str, Any] = {}
+        settings = data.read_run_settings(self._run) if self._run else {}
+        shown: dict[str, Any]
         if self._policy:
             described = self._policy.describe().items()
             shown = {key: value for key, value in described if key not in _SHOWN_ELSEWHERE and value is not None}
-            shown |= {"firmware": self._record.firmware} if self._record.firmware else {}
-        settings = data.read_run_settings(self._run) if self._run else {}
-        if not self._policy:
+            if self._export.report.firmware:
+                shown["firmware"] = self._export.report.firmware
+        else:
             shown = {key: value for key, value in settings.items() if key in ("env", "algo", "D", "seed")}
-        folded = [tag("details", tag("summary", "The run's settings"), facts(settings))] if settings else []
-        return [facts(shown), *folded]
+        if not settings:
+            return [facts(shown)]
+        return [facts(shown), tag("details", tag("summary", "The run's settings"), facts(settings))]
