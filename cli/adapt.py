@@ -22,6 +22,8 @@ class _StatusLines:
         self._next_at = 0.0
 
     def __call__(self, status: "AdaptStatus") -> None:
+        if not self._phase:
+            common.note(f"The task is {status.task}")
         if status.phase != self._phase or time.monotonic() >= self._next_at:
             common.note(str(status))
             self._phase = status.phase
@@ -31,7 +33,7 @@ class _StatusLines:
 
 
 @click.command()
-@click.argument("policy", type=ports.Name(), required=False)
+@click.argument("policy", type=common.TEXT, required=False)
 @ports.task_option
 @common.env_args_option
 @ports.port_option
@@ -42,11 +44,11 @@ class _StatusLines:
 @common.settings_option
 @click.option(
     "--learner",
-    type=ports.Name(),
+    type=common.TEXT,
     metavar="COMMAND",
     help='Such as "ssh laptop hdedge learn runs/robot". [default: here]',
 )
-@click.option("--device", type=ports.Name(), help="The learner's: cpu, cuda or cuda:N. [default: cpu]")
+@click.option("--device", type=common.TEXT, help="The learner's: cpu, cuda or cuda:N. [default: cpu]")
 @click.option("--hz", type=common.Number(0), help="Pace a simulation in real time. [default: unpaced]")
 @click.option("--log", type=common.PATH, help="Write each tick to this CSV file.")
 @ports.arm_option

@@ -28,6 +28,7 @@ def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: An
 
     if env_args.keys() - {"base_controller"}:
         raise InputError("--env-arg is for a simulation. Leave out either it or --port.")
+    ports.note_own_task(policy, options.get("env"))
     with ports.on_stop_signals(ports.interrupt):
         result = evaluate_on_robot(policy, arm=ports.consent(arm), **env_args, **options)
     described = _describe(result, policy.backend)
@@ -79,8 +80,10 @@ def command(policy: Path | None, backend: str, stress: bool, seed: int, **option
     policy = common.policy_or_newest(policy)
     if stress:
         ports.refuse_options(("backend",), "has no effect with --stress")
-        return _stress(policy, seed=seed, **options)
     loaded = load_policy(policy, backend)
+    ports.note_own_task(loaded, options.get("env"))
+    if stress:
+        return _stress(policy, seed=seed, **options)
     from ..sim import evaluate
 
     return _describe(evaluate(loaded, seed=seed, **options), loaded.backend)

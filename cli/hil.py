@@ -41,6 +41,7 @@ def command(policy: Path | None, junit: Path | None, **options: Any) -> Result:
     common.note(f"Testing on {target}.")
     try:
         loaded = load_policy(policy)
+        ports.note_own_task(loaded, options["env"])
         report = run_hil(loaded, **options)
     except HdedgeError as error:
         if junit:  # or an earlier report would stand as this run's

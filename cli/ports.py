@@ -6,13 +6,16 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from ..common.stored_env import policy_env
+from ..runtime.control.limit import APPROACH_S
 from ..runtime.control.prompts import before_prompt
 from ..runtime.errors import InputError
 from ..runtime.interface.channels import Channel
+from ..runtime.policy import Policy
 from . import common
 
 if TYPE_CHECKING:
@@ -22,22 +25,14 @@ _REDRAW_S = 0.1
 _LINE_EVERY_S = 1.0  # when the output is not a terminal
 
 
-class Name(click.ParamType):
-    """Text that is not empty, as an unset shell variable would leave it."""
-
-    name = "text"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not value.strip():
-            self.fail("it is empty. If it comes from a variable, check that this is set.", param, ctx)
-        return value
-
-
 PORT_HELP = "A serial port such as /dev/ttyACM0, or a pyserial URL."
-port_option = click.option("--port", type=Name(), metavar="PORT", help=PORT_HELP)
-required_port_option = click.option("--port", type=Name(), metavar="PORT", required=True, help=PORT_HELP)
+port_option = click.option("--port", type=common.TEXT, metavar="PORT", help=PORT_HELP)
+required_port_option = click.option("--port", type=common.TEXT, metavar="PORT", required=True, help=PORT_HELP)
 task_option = click.option(
-    "--env", type=Name(), metavar="ENV", help="The simulation; with --port, the task file. [default: the policy's own]"
+    "--env",
+    type=common.TEXT,
+    metavar="ENV",
+    help="The simulation; with --port, the task file. [default: the policy's own]",
 )
 baud_option = click.option("--baud", type=common.Count(), help="The line's speed. [default: found by trying]")
 arm_option = click.option("--arm", is_flag=True, help="With --port, let the motors move without asking.")
@@ -55,6 +50,13 @@ def named_policy(policy: Path | None) -> Path:
     return policy
 
 
+def note_own_task(policy: Policy, env: str | None) -> None:
+    """A task that the user did not name is shown, since a copied project has more than one of that name."""
+    stored = policy_env(policy)
+    if env is None and isinstance(stored, dict) and "name" in stored:
+        common.note(f"The task is the policy's own, {common.describe_figures(stored['name'])}")
+
+
 def _confirm(robot: "SerialRobot", arm: bool) -> bool:
     from ..firmware_bridge.wire.protocol import State, describe_trip
 
@@ -62,6 +64,10 @@ def _confirm(robot: "SerialRobot", arm: bool) -> bool:
     travel = f"{100 * robot.guarded.limit:g}% of their travel"
     if link.status.state == State.TRIPPED:
         common.note(f"The board had tripped: {describe_trip(link.status, robot.interface)}. Arming clears that.")
+    if robot.guarded.approaches_slowly:
+        common.note(
+            f"Servos that are away from the task's start will move slowly at first, for up to {APPROACH_S:g} s."
+        )
     if not arm:
         safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
         common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")

@@ -13,7 +13,7 @@ _CHANCE = common.Number(0, 1)
 @click.command()
 @click.option(
     "--env",
-    type=ports.Name(),
+    type=common.TEXT,
     metavar="ENV",
     default="InvertedPendulum-v5",
     show_default=True,

@@ -75,6 +75,7 @@ def _checked_for_delay(result: Result, path: Path, loaded: Policy) -> Result:
 def _simulate(loaded: Policy, max_latency_ms: float | None, **options: Any) -> Result:
     from ..sim import run_in_sim
 
+    ports.note_own_task(loaded, options["env"])
     common.note(f"Running on the {loaded.backend} backend. Ctrl-C stops.")
     run = run_in_sim(loaded, **options)
     data = asdict(run)

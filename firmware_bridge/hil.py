@@ -11,6 +11,7 @@ import numpy as np
 from ..common.gate_record import GateRecord
 from ..common.quantities import counted
 from ..common.stats import ci95
+from ..common.stored_env import policy_env
 from ..runtime.control.latency import Latency, LatencyHistogram
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
@@ -140,7 +141,7 @@ def _gate_in(task: Task, policy: Policy, is_named: bool, force: bool) -> GateRec
     gate = GateRecord.of(policy)
     if gate is None or (force and not gate.passed):
         return None
-    if is_named and task.spec.to_json() != policy.model.meta.get("env"):
+    if is_named and task.spec.to_json() != policy_env(policy):
         return None
     return gate
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.control.limit import is_position_servo, joint_reading
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
 from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
@@ -27,6 +28,8 @@ _LOCKSTEP_TIMEOUT_US = 500_000
 
 @dataclass(frozen=True)
 class RobotReport:
+    """What a simulated robot went through."""
+
     steps: int
     watchdog_trips: int
     trips: dict[str, int]  # by reason
@@ -35,7 +38,7 @@ class RobotReport:
 
 
 class _Body:
-    """Moves only while armed, and is put back at a start after each stop.
+    """The simulation behind the board. It moves only while armed, and is put back at a start after each stop.
 
     Like a real robot, it does not start again by itself when its environment's episode ends.
     """
@@ -45,7 +48,11 @@ class _Body:
         self.returns: list[float] = []
         self._task = task
         self._seed = seed
-        self._neutral = np.array([channel.neutral for channel in task.interface.actions], np.float32)
+        self._joint_readings = {
+            motor: joint_reading(task.interface, motor)
+            for motor, channel in enumerate(task.interface.actions)
+            if is_position_servo(channel) and channel.safe in ("hold", "off")
+        }
         self._episode: int | None = None
         self._restart()
 
@@ -59,11 +66,20 @@ class _Body:
     def sample(self, board: VirtualBoard) -> None:
         status = board.status
         if status.state == State.ARMED and status.episode == self._episode:
-            self._step(np.where(board.powered, board.motors, self._neutral))
-        elif self._has_moved:
-            self._restart()
+            self._step(board.applied.copy())
+        else:
+            if self._has_moved:
+                self._restart()
+            self._place_servos(board)
         self._episode = status.episode if status.state == State.ARMED else None
         board.readings[:] = self._observation
+
+    def _place_servos(self, board: VirtualBoard) -> None:
+        """A servo that was put back at a start must not jump to the place that it was last sent to."""
+        for motor, reading in self._joint_readings.items():
+            channel = self._task.interface.actions[motor]
+            place = channel.neutral if reading is None else self._observation[reading]
+            board.applied[motor] = np.clip(place, channel.low, channel.high)
 
     def _step(self, action: np.ndarray) -> None:
         self.steps += 1
@@ -155,4 +171,6 @@ def serve_robot(
             on_event(f"{env} is a robot on {path}, {'in real time' if real_time else 'in lockstep'}. Ctrl-C stops.")
             port.serve(go_on)
     line = port.to_board.counts + port.to_host.counts
-    return RobotReport(body.steps, trips["silence"], dict(trips), body.returns, dict(line))
+    return RobotReport(
+        steps=body.steps, watchdog_trips=trips["silence"], trips=dict(trips), returns=body.returns, line=dict(line)
+    )

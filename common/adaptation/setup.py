@@ -1,7 +1,8 @@
 """What an adaptation is: everything that a resume, the learner and export must agree on."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from ...runtime.files import read_limited, write_atomically
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.contract import Contract
 from ..newest import ADAPTATION_FILE
+from ..stored_env import absolute_env, relative_env
 from .settings import AdaptSettings
 
 FORMAT_VERSION = 1
@@ -27,7 +29,7 @@ class Setup:
     contract: Contract
     settings: AdaptSettings
     learner: dict[str, Any]  # the learner's settings
-    base: dict[str, Any]  # its "digest", and for a callable its "name" where it has one
+    base: dict[str, Any]  # its "digest", and a callable's "name" or a policy's "env" where it has one
     env: dict[str, Any]  # the simulation, or the robot's task file
     on_robot: bool
     reward_digest: str
@@ -69,16 +71,25 @@ class Setup:
             raise InputError(f"it is malformed ({error!r})") from None
 
     def save(self, run: Path) -> None:
-        write_atomically(run / ADAPTATION_FILE, json.dumps(self.to_json(), indent=2) + "\n")
+        stored = self._with_paths(lambda env: relative_env(env, run))
+        write_atomically(run / ADAPTATION_FILE, json.dumps(stored.to_json(), indent=2) + "\n")
 
     @classmethod
     def load(cls, run: Path) -> Self:
         if not (run / ADAPTATION_FILE).is_file():
             raise InputError(f"{run} is not a run of `hdedge adapt`: it has no {ADAPTATION_FILE}.")
         try:
-            return cls.from_json(json.loads(read_limited(run / ADAPTATION_FILE, MAX_SETUP_BYTES)))
+            stored = cls.from_json(json.loads(read_limited(run / ADAPTATION_FILE, MAX_SETUP_BYTES)))
+            return stored._with_paths(lambda env: absolute_env(env, run))
         except (ValueError, RecursionError) as error:
             raise InputError(f"Cannot read {run / ADAPTATION_FILE}: {str(error).rstrip('.')}.") from None
+
+    def _with_paths(self, convert: Callable[[Any], Any]) -> Self:
+        """The file has its paths relative to the run, so that a copied project finds its own task."""
+        base = convert(self.base)
+        if "env" in base:
+            base = base | {"env": convert(base["env"])}
+        return replace(self, env=convert(self.env), base=base)
 
     def _fixed(self) -> dict[str, Any]:
         settings = asdict(self.settings) | self.learner

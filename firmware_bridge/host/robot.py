@@ -5,15 +5,17 @@ import time
 import numpy as np
 
 from ...runtime.control.latency import LatencyHistogram
+from ...runtime.control.limit import joint_reading
 from ...runtime.control.robot import Measurement
 from ...runtime.errors import CheckError, InputError
+from ...runtime.interface.trip_checker import Violation
+from ...runtime.interface.trips import Stuck
 from ..link import ANSWER_TIMEOUT_S, Link
-from ..wire.protocol import Message, Sample, State, Status, periods_between
+from ..wire.protocol import Message, Sample, State, Status, Trip, TripError, periods_between
 
 _SHORTEST_RETRY_S = 0.005
 _LONGEST_RETRY_S = 0.1
 _ARMED = int(State.ARMED)
-_POSITION_UNITS = ("rad", "m")
 _NEAR = 0.02  # of a servo's range: a joint within this of its command is where the board believes
 
 
@@ -67,6 +69,10 @@ class LinkRobot:
 
     def pose(self, servos: np.ndarray) -> np.ndarray:
         return np.array([self._place_of(motor) for motor in servos.tolist()])
+
+    def trip_error(self, violation: Violation) -> TripError:
+        reason = Trip.READING_STUCK if isinstance(violation.trip, Stuck) else Trip.FEATURE_OUT_OF_RANGE
+        return TripError(f"The robot on {self.link.port} tripped: {violation.message}.", reason)
 
     def observe(self) -> Measurement:
         """Of several samples, only the newest counts. Raises TripError or LinkError."""
@@ -123,18 +129,19 @@ class LinkRobot:
         applied = float(self.sample.action[motor])
         if channel.safe not in ("hold", "off") or applied != declared.safe_value:
             return applied
-        for sensor, reading in zip(self.interface.observations, self.sample.observation.tolist(), strict=True):
-            if sensor.name != f"{channel.name}.pos" or sensor.unit not in _POSITION_UNITS:
-                continue
-            if channel.unit not in ("", sensor.unit):
-                continue
-            if declared.slew > 0 and abs(reading - applied) > _NEAR * (channel.high - channel.low):
-                raise InputError(
-                    f"'{channel.name}' is at {reading:.3g}, but the board's slew limit would start it from "
-                    f"{applied:.3g}, with a jump. Move it there by hand, or export and flash the firmware again."
-                )
-            return reading
-        return applied
+        sensor = joint_reading(self.interface, motor)
+        if sensor is None:
+            return applied
+        reading = float(self.sample.observation[sensor])
+        near = _NEAR * (channel.high - channel.low)
+        if not channel.low - near <= reading <= channel.high + near:
+            return applied  # the action is not this joint's place
+        if declared.slew > 0 and abs(reading - applied) > near:
+            raise InputError(
+                f"'{channel.name}' is at {reading:.3g}, but the board's slew limit would start it from {applied:.3g}, "
+                "with a jump. Move it there by hand, or export and flash the firmware again."
+            )
+        return reading
 
     def _begin_episode(self, request: Message) -> None:
         self.link.request(request)

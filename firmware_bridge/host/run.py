@@ -8,10 +8,11 @@ import numpy as np
 
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.latency import Latency
+from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
 from ...runtime.control.loop import ControlLoop, LoopReport, Tick
 from ...runtime.control.policies import FlatPolicy
-from ...runtime.control.safety import UNSTATED_LIMIT, DryRobot, limit_to_apply, stored_limit
+from ...runtime.control.safety import DryRobot
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface

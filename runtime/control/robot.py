@@ -4,7 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..errors import CheckError
 from ..interface.channels import Interface
+from ..interface.trip_checker import Violation
 
 
 class Measurement(NamedTuple):
@@ -73,6 +75,10 @@ class PhysicalRobot(Robot, Protocol):
 
     def pose(self, servos: np.ndarray) -> np.ndarray:
         """At an episode's first sample: for the motors with these indices, the action that keeps each where it is."""
+        ...
+
+    def trip_error(self, violation: Violation) -> CheckError:
+        """The error for a trip that the host found, of the kind that the robot's own trips raise."""
         ...
 
 

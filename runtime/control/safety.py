@@ -1,69 +1,55 @@
-"""The rules that the host applies to any physical robot: the limit on its motors' travel, and the declared trips."""
+"""The rules that the host applies to any physical robot: the limit, a slow start, and the declared trips."""
 
 import numpy as np
 
-from ..errors import InputError
-from ..interface.channels import ActionChannel, Interface
-from ..policy import Policy
+from ..errors import CheckError, InputError
+from ..interface.channels import Interface
+from ..interface.trip_checker import TripChecker
+from .limit import Approach, Window, check_limit, is_position_servo, limit_window
 from .robot import Measurement, PhysicalRobot
-
-
-class _UnstatedLimit(float):
-    """Full travel as a default, which can be told from a 1.0 that the user gives."""
-
-
-UNSTATED_LIMIT: float = _UnstatedLimit(1.0)
-
-
-def limit_to_apply(given: float, stored: float | None) -> float:
-    """A limit that a run or a policy was made with stays in force, unless the user gives another."""
-    return stored if given is UNSTATED_LIMIT and stored is not None else float(given)
-
-
-def stored_limit(policy: Policy) -> float | None:
-    """The limit under which the policy was adapted, if there was one."""
-    limit = policy.model.meta.get("limit")
-    if limit is not None and not (type(limit) in (int, float) and 0 < limit <= 1):
-        raise InputError(f"The policy's stored limit, {limit!r:.40}, is not above 0 and up to 1. Export it again.")
-    return limit
-
-
-def _is_position_servo(channel: ActionChannel) -> bool:
-    """A policy from before rest poses were kept shows its servos only by their safe action."""
-    return channel.rest is not None or channel.safe == "hold"
 
 
 class SafeRobot:
     """A physical robot behind the host's rules. It is a Robot itself.
 
     `limit` is a share of each motor's travel: from its neutral action, or for a position servo from where it is when
-    it is first armed. That window then never moves.
+    it is first armed. That window then never moves. A trip disarms the robot, and stays until it is armed again.
     """
 
     def __init__(self, robot: PhysicalRobot, limit: float = 1.0) -> None:
-        if not 0 < limit <= 1:
-            raise InputError(f"The limit is a fraction of full travel, above 0 and up to 1, not {limit}.")
-        discrete = [channel.name for channel in robot.interface.actions if channel.discrete]
-        if discrete and limit < 1:
-            raise InputError(f"'{discrete[0]}' is a discrete action, which cannot be limited. Cap it in robot_drive.")
+        check_limit(limit, robot.interface)
         self.interface = robot.interface
         self.is_live = robot.is_live
         self.limit = limit
         self._robot = robot
-        self._is_servo = np.array([_is_position_servo(channel) for channel in robot.interface.actions])
-        self._window: tuple[np.ndarray, np.ndarray] | None = None
+        self._window: Window | None = None
+        self._approach: Approach | None = None  # None until an episode's first sample
+        self._trip: CheckError | None = None
+        self.declare(robot.interface)
 
     def declare(self, interface: Interface) -> None:
-        """Take from a matching policy's interface what a robot's own description lacks. Call it before arming."""
-        self._is_servo |= [_is_position_servo(channel) for channel in interface.actions]
+        """Take a matching policy's rest poses and trips, which a robot's own description lacks. Call it disarmed."""
+        self._declared = interface
+        self._checker = TripChecker(interface) if interface.trips else None
+        pairs = zip(self.interface.actions, interface.actions, strict=True)
+        self._is_servo = np.array([is_position_servo(own) or is_position_servo(declared) for own, declared in pairs])
+
+    @property
+    def approaches_slowly(self) -> bool:
+        return any(channel.rest is not None for channel in self._declared.actions)
 
     def arm(self) -> None:
         self._robot.arm()
+        self._trip = None
+        self._begin_episode()
 
     def resume(self) -> None:
+        self._raise_trip()
         self._robot.resume()
+        self._begin_episode()
 
     def pause(self) -> None:
+        self._raise_trip()
         self._robot.pause()
 
     def disarm(self) -> None:
@@ -73,32 +59,49 @@ class SafeRobot:
         return self._robot.read()
 
     def observe(self) -> Measurement:
+        self._raise_trip()
         measurement = self._robot.observe()
-        if self._window is None and self.limit < 1:
-            self._window = self._place_window()
+        if self._approach is None:
+            self._start_from_pose()
+        if self._checker and measurement.applied is not None:
+            violation = self._checker.check(measurement.readings, measurement.applied, measurement.elapsed)
+            if violation:
+                self._trip = self._robot.trip_error(violation)
+                self._robot.disarm()
+                raise self._trip
         return measurement
 
     def act(self, action: np.ndarray) -> None:
-        if self.limit < 1:
-            if self._window is None:
-                raise InputError("There is no observation to answer. Call observe() first.")
-            if np.isfinite(action).all():  # what is not finite must reach the robot, and trip it
+        self._raise_trip()
+        approach = self._approach
+        if approach is None:
+            raise InputError("There is no observation to answer. Call observe() first.")
+        # What is not finite must reach the robot, and trip it.
+        if (self._window or approach.steps_left) and np.isfinite(action).all():
+            if self._window:
                 action = action.clip(*self._window)
+            if approach.steps_left:
+                action = approach.slowed(action)
         self._robot.act(action)
 
-    def _place_window(self) -> tuple[np.ndarray, np.ndarray]:
-        channels = self.interface.actions
-        low = np.array([channel.low for channel in channels])
-        high = np.array([channel.high for channel in channels])
-        centre = np.array([channel.neutral for channel in channels])
-        servos = np.flatnonzero(self._is_servo)
-        centre[servos] = self._robot.pose(servos)
-        centre = centre.clip(low, high)
-        # A servo that starts at one end of its range must not get twice the room of one in the middle.
-        reach = np.where(self._is_servo, (high - low) / 2, np.inf)
-        lowest = centre - self.limit * np.minimum(centre - low, reach)
-        highest = centre + self.limit * np.minimum(high - centre, reach)
-        return lowest.astype(np.float32), highest.astype(np.float32)
+    def _begin_episode(self) -> None:
+        self._approach = None
+        if self._checker:
+            self._checker.reset()
+
+    def _raise_trip(self) -> None:
+        if self._trip:
+            raise self._trip
+
+    def _start_from_pose(self) -> None:
+        pose = np.array([channel.neutral for channel in self.interface.actions])
+        needs_window = self.limit < 1 and self._window is None
+        if needs_window or self.approaches_slowly:
+            servos = np.flatnonzero(self._is_servo)
+            pose[servos] = self._robot.pose(servos)
+        if needs_window:
+            self._window = limit_window(self.interface.actions, pose, self._is_servo, self.limit)
+        self._approach = Approach(self._declared.actions, pose, self.interface.period_us)
 
 
 class DryRobot:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.outside_base import OutsideBase
+from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
 from ...common.user_code import load_callable
 from ...runtime.errors import InputError
@@ -27,13 +28,6 @@ class Base:
     policy: Policy | None = None
     controller: Callable[..., Any] | None = None
 
-    def interface_on(self, robot: Interface, robot_name: str) -> Interface:
-        """That of the base and its residual together."""
-        if self.policy:
-            self.policy.interface.require_match(robot, robot_name)
-            return self.policy.interface
-        return robot.with_base_action_inputs()
-
     def outside(self, robot: Interface) -> OutsideBase | None:
         return OutsideBase(self.controller, robot) if self.controller else None
 
@@ -52,12 +46,13 @@ def load_base(source: BaseSource) -> Base:
         source = load_policy(source)
     if source.model.residual:
         raise InputError("The policy has a residual already. Adapt its base, or go on with --resume.")
-    return Base({"digest": f"{source.checksum:08x}"}, policy=source)
+    return Base({"digest": f"{source.checksum:08x}", "env": policy_env(source)}, policy=source)
 
 
 def stored_base(run: Path, setup: Setup) -> Base:
     if not setup.interface.base_action_inputs:
-        return load_base(run / BASE_FILE)
+        base = load_base(run / BASE_FILE)  # a copy, whose own paths are from another folder
+        return replace(base, identity=setup.base | {"digest": base.identity["digest"]})
     if not isinstance(reference := setup.base.get("name"), str):
         raise InputError("This run's base was a Python callable. Pass it again to go on.")
     require_trust(reference, "")

@@ -22,7 +22,8 @@ class Connection:
 
     runner: EpisodeRunner
     name: str  # for messages
-    env: dict[str, Any]  # as a file stores it
+    require_fit: Callable[[Interface], object]  # refuses the interface of weights that were made for something else
+    env: dict[str, Any]  # the simulation, or the robot's task file
     reward_digest: str
     episode_limit: int  # steps
     on_robot: bool
@@ -39,6 +40,7 @@ class Connection:
 
 @contextmanager
 def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None, hz: float) -> Iterator[Connection]:
+    from ...sim.envs.fit import interface_for
     from ...sim.envs.spec import resolve_env
     from ...sim.envs.task import Task
     from ...sim.evaluation.robot import SimulatedRobot
@@ -55,6 +57,7 @@ def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None,
         yield Connection(
             runner=EpisodeRunner(simulated, RobotTask(time_limit=task.time_limit), consent=lambda: True, keep=True),
             name=spec.name,
+            require_fit=lambda stored: interface_for(stored, task.env, task.interface, spec.name),
             env=spec.to_json(),
             reward_digest=code_digest(spec.name),
             episode_limit=task.time_limit,
@@ -83,6 +86,7 @@ def robot(
     """The task's functions have each been tried on a reading, and nothing is armed."""
     reference = _task_reference(stored, env)
     task_file = TaskFile(reference)
+    name = f"The board on {port}"
     with SerialRobot(port, baud=baud, limit=limit) as opened:
         task = task_file.task_on(opened)
         runner = EpisodeRunner(opened.guarded, task, consent=lambda: arm(opened) if callable(arm) else arm, keep=True)
@@ -90,7 +94,8 @@ def robot(
         assert task.time_limit
         yield Connection(
             runner=runner,
-            name=f"The board on {port}",
+            name=name,
+            require_fit=lambda stored: stored.require_match(opened.interface, name),
             env={"name": reference},
             reward_digest=code_digest(reference),
             episode_limit=task.time_limit,

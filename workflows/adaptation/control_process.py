@@ -33,6 +33,7 @@ class AdaptStatus:
     backlog: int  # episodes that the learner has yet to take
     missed: int
     went_back: bool  # the evaluation fell clearly below the base, and the best weights are back in use
+    task: str  # the simulation's name, or the robot's task file
 
     def __str__(self) -> str:
         base = "" if self.base_return is None else f" (base {self.base_return:,.1f})"
@@ -141,6 +142,7 @@ class ControlProcess:
             backlog=len(self.journal) - learner.taken,
             missed=state.missed,
             went_back=went_back,
+            task=self._to.env["name"],
         )
 
     def _conclude(self) -> list[float]:

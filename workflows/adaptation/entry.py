@@ -15,13 +15,15 @@ from ...common.adaptation.schedule import Schedule
 from ...common.adaptation.settings import CONTRACT_NAMES, SETTING_NAMES, AdaptSettings, make_contract
 from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.folders import create_run_folder, locked
+from ...common.stored_env import policy_env
 from ...firmware_bridge.host.gate_check import check_gate
 from ...runtime.control.latency import Latency
+from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
 from ...runtime.control.policies import reads_last_action
-from ...runtime.control.safety import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.errors import CheckError, InputError, require_extra
 from ...runtime.files import StrPath, write_atomically
+from ...runtime.interface.channels import Interface
 from . import connect
 from .base import Base, BaseSource, load_base, stored_base
 from .control_process import AdaptStatus, ControlProcess
@@ -58,12 +60,20 @@ def _learner_command(learner: str | Sequence[str] | None, run: Path) -> list[str
     return command
 
 
+def _combined_interface(base: Base, to: connect.Connection, earlier: Setup | None) -> Interface:
+    """That of the base and its residual together. A resumed run keeps its own, which its journal was made with."""
+    if base.policy:
+        to.require_fit(base.policy.interface)
+        return base.policy.interface
+    if not (earlier and earlier.interface.base_action_inputs and earlier.interface.front_end == to.interface.front_end):
+        return to.interface.with_base_action_inputs()
+    kept = earlier.interface
+    to.require_fit(replace(kept, observations=kept.observations[: -len(kept.actions)], base_action_inputs=False))
+    return kept
+
+
 def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given: dict[str, Any]) -> Setup:
-    interface = base.interface_on(to.interface, to.name)
-    if earlier and not earlier.interface.differences(interface):
-        # The journal's features were made with the rest poses that the run began with.
-        rests = zip(interface.actions, earlier.interface.actions, strict=True)
-        interface = replace(interface, actions=tuple(replace(now, rest=then.rest) for now, then in rests))
+    interface = _combined_interface(base, to, earlier)
     own = {name: value for name, value in given.items() if name in SETTING_NAMES}
     learner = {name: value for name, value in given.items() if name not in SETTING_NAMES + CONTRACT_NAMES}
     keeps_contract = earlier and not given.keys() & CONTRACT_NAMES
@@ -158,7 +168,7 @@ def adapt(
     if earlier and earlier.on_robot != (port is not None):
         raise InputError(f"This run is on a {'robot, so it needs' if earlier.on_robot else 'simulation. Drop'} --port.")
     frozen = _frozen_base(base, resumed, earlier)
-    stored_env = frozen.policy.model.meta.get("env") if frozen.policy else None
+    stored_env = policy_env(frozen.policy) if frozen.policy else None
     if earlier:
         stored_env = earlier.env
     if port is not None and frozen.policy:

@@ -113,7 +113,8 @@ class _LearnerSession:
     def _restore(self) -> None:
         saved = LearnerCheckpoint.load(self._folder / CHECKPOINT)
         with reading(self._folder / CHECKPOINT):
-            saved.setup.require_same(self._setup)
+            # The control process has checked the environment, whose paths change when a project is moved.
+            replace(saved.setup, env=self._setup.env).require_same(self._setup)
             self._learner.restore(saved.learner)
         self._schedule = Schedule(self._setup, saved.state)
         if (failure := self._folder / ERROR_FILE).exists():  # the same draws would fail in the same way

@@ -10,13 +10,14 @@ import numpy as np
 from ...common.failures import ends_at_goal, failure_flags
 from ...common.outside_base import OutsideBase
 from ...common.stats import ci95
+from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
 from ...firmware_bridge.host.gate_check import check_gate
 from ...runtime.control.episode import EpisodeRunner
+from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
 from ...runtime.control.loop import ControlLoop
 from ...runtime.control.policies import FlatPolicy, LoopPolicy
-from ...runtime.control.safety import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
@@ -75,7 +76,7 @@ class _PolicyOnBase:
 def _base_of(policy: Policy, named: str | Callable[..., Any] | None) -> str | Callable[..., Any]:
     if named:
         return named_by_user(named) if isinstance(named, str) else named
-    arguments = policy.model.meta.get("env", {}).get("args")
+    arguments = (policy_env(policy) or {}).get("args")
     if not (isinstance(arguments, dict) and isinstance(stored := arguments.get("base_controller"), str)):
         raise InputError("The policy needs its base's action. Name it: --env-arg base_controller=file.py:function")
     require_trust(stored, "--env-arg base_controller=")
@@ -86,7 +87,7 @@ def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..
     """Refuses a robot that does not match."""
     board_lacks_base = policy.interface.base_action_inputs and policy.interface.differences(to.interface)
     if not board_lacks_base:
-        policy.interface.require_match(to.interface, to.name)
+        to.require_fit(policy.interface)
         return FlatPolicy(policy)
     outside = OutsideBase(_base_of(policy, base), to.interface)
     policy.interface.require_match(to.interface.with_base_action_inputs(), to.name)
@@ -130,7 +131,7 @@ def evaluate_on_robot(
     if log is not None:
         check_new_log(log)
     limit = limit_to_apply(limit, stored_limit(policy))
-    stored_env = policy.model.meta.get("env")
+    stored_env = policy_env(policy)
     finished: list[_FinishedEpisode] = []
     with ExitStack() as stack:
         to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))

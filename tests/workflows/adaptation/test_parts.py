@@ -15,7 +15,7 @@ from hdedge.common.adaptation.packet import pack, receive, unpack
 from hdedge.common.adaptation.schedule import Schedule
 from hdedge.common.adaptation.settings import AdaptSettings
 from hdedge.common.adaptation.setup import Setup
-from hdedge.export.options import Options
+from hdedge.export.search.residual import shrink_residual
 from hdedge.runtime import ActionChannel, Channel, CheckError, FrontEnd, InputError, Interface, LastAction, Reading
 from hdedge.runtime.format.model import Residual
 from hdedge.runtime.format.policy_file import encode
@@ -24,7 +24,6 @@ from hdedge.runtime.policy import Policy
 from hdedge.train.algorithms.replay import n_step_transitions
 from hdedge.train.residual import ResidualTD3, episode_rollout
 from hdedge.train.settings.config import ResidualConfig
-from hdedge.workflows.adaptation.shrink import shrink_residual
 from support.models import random_policy
 
 INTERFACE = Interface((Channel("a"), Channel("b")), (ActionChannel("u", low=0, high=4), ActionChannel("v")))
@@ -142,6 +141,6 @@ def test_the_export_acts_as_the_controller_did_when_the_front_end_reads_the_last
     observations = rng.normal(size=(300, 2)).astype(np.float32)
     actions, inputs, _ = map(np.array, zip(*map(controller.step, observations), strict=True))
 
-    block, _ = shrink_residual(controller.residual, CONTRACT, inputs, [8], Options(bits=16), lambda _: None)
+    block, _ = shrink_residual(controller.residual, CONTRACT, inputs, {8: [16]}, 0, lambda _: None)
     exported = Policy(encode(replace(base.model, residual=Residual(block, CONTRACT)))).act_batch(observations)
     assert np.median(np.abs(exported - actions)) < 2e-3 < np.abs(base.act_batch(observations) - actions).mean() / 20

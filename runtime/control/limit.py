@@ -1,0 +1,84 @@
+"""How far and how fast the host lets a robot's motors go: `--limit`, and a servo's slow approach after arming."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..interface.channels import ActionChannel, Interface
+from ..policy import Policy
+
+APPROACH_S = 2.0  # for a servo's whole travel, and the longest that an approach lasts
+_AT_START = 0.05  # of a servo's travel: this near its rest pose, it is where the policy was trained to begin
+
+Window = tuple[np.ndarray, np.ndarray]  # the lowest and the highest action of each motor
+
+
+class _UnstatedLimit(float):
+    """Full travel as a default, which can be told from a 1.0 that the user gives."""
+
+
+UNSTATED_LIMIT: float = _UnstatedLimit(1.0)
+
+
+def limit_to_apply(given: float, stored: float | None) -> float:
+    """A limit that a run or a policy was made with stays in force, unless the user gives another."""
+    return stored if given is UNSTATED_LIMIT and stored is not None else float(given)
+
+
+def stored_limit(policy: Policy) -> float | None:
+    """The limit under which the policy was adapted, if there was one."""
+    limit = policy.model.meta.get("limit")
+    if limit is not None and not (type(limit) in (int, float) and 0 < limit <= 1):
+        raise InputError(f"The policy's stored limit, {limit!r:.40}, is not above 0 and up to 1. Export it again.")
+    return limit
+
+
+def check_limit(limit: float, interface: Interface) -> None:
+    if not 0 < limit <= 1:
+        raise InputError(f"The limit is a fraction of full travel, above 0 and up to 1, not {limit}.")
+    discrete = [channel.name for channel in interface.actions if channel.discrete]
+    if discrete and limit < 1:
+        raise InputError(f"'{discrete[0]}' is a discrete action, which cannot be limited. Cap it in robot_drive.")
+
+
+def is_position_servo(channel: ActionChannel) -> bool:
+    """A board's description, and a policy from before rest poses were kept, show a servo only by its safe action."""
+    return channel.rest is not None or (channel.safe == "hold" and not channel.discrete)
+
+
+def joint_reading(interface: Interface, motor: int) -> int | None:
+    """The index of the reading that tells where this motor is, if it is a position servo."""
+    channel = interface.actions[motor]
+    as_servo = Interface(interface.observations, (replace(channel, rest=channel.neutral),))
+    return as_servo.position_channels[0]
+
+
+def limit_window(channels: Sequence[ActionChannel], pose: np.ndarray, is_servo: np.ndarray, limit: float) -> Window:
+    """That share of each motor's travel from its neutral action, or for a servo from its place in `pose`."""
+    low = np.array([channel.low for channel in channels])
+    high = np.array([channel.high for channel in channels])
+    centre = np.where(is_servo, pose, [channel.neutral for channel in channels]).clip(low, high)
+    # A servo that starts at one end of its range must not get twice the room of one in the middle.
+    reach = np.where(is_servo, (high - low) / 2, np.inf)
+    lowest = centre - limit * np.minimum(centre - low, reach)
+    highest = centre + limit * np.minimum(high - centre, reach)
+    return lowest.astype(np.float32), highest.astype(np.float32)
+
+
+class Approach:
+    """Slows the servos that have a rest pose, if they are armed away from it, until they catch up with the policy."""
+
+    def __init__(self, channels: Sequence[ActionChannel], pose: np.ndarray, period_us: int) -> None:
+        has_rest = np.array([channel.rest is not None for channel in channels])
+        travel = np.array([channel.high - channel.low for channel in channels])
+        is_away = np.abs(pose - [channel.neutral for channel in channels]) > _AT_START * travel
+        self.steps_left = round(APPROACH_S * 1e6 / period_us) if period_us and (has_rest & is_away).any() else 0
+        self._stride = np.where(has_rest, travel / max(self.steps_left, 1), np.inf)
+        self._last = pose
+
+    def slowed(self, action: np.ndarray) -> np.ndarray:
+        self._last = action.clip(self._last - self._stride, self._last + self._stride).astype(np.float32)
+        self.steps_left = 0 if np.array_equal(self._last, action) else self.steps_left - 1
+        return self._last
