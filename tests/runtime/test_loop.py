@@ -1,13 +1,16 @@
 """Deadline logic on a fake clock."""
 
+import contextlib
 import gc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from hdedge.runtime import NotFiniteError, run_loop
+from hdedge.runtime import ActionChannel, NotFiniteError, run_loop
 from hdedge.runtime.control.latency import LatencyHistogram
 from support.models import random_policy
+from support.robots import WHEEL, wheel_policy
 
 MS = 1_000_000
 
@@ -104,3 +107,52 @@ def test_percentiles_are_within_one_percent_in_bounded_memory():
     summary = histogram.summary()
     assert [summary.p50, summary.p99] == pytest.approx(np.percentile(durations, [50, 99]) / 1e3, rel=0.01)
     assert summary.max == durations.max() / 1e3 and len(histogram.counts) < 4000
+
+
+class Rig(FakePlant):
+    """An encoder that counts milliseconds, and motors that keep their last action."""
+
+    def __init__(self, costs, failure=None):
+        super().__init__(costs)
+        self.actions, self.failure = [], failure
+
+    def observe(self):
+        if self.failure and len(self.actions) == 2:
+            raise self.failure
+        return [self.time / MS]
+
+    def apply(self, action):
+        self.actions.append(action.tolist())
+        return super().apply(action)
+
+
+def motors(*safe):
+    return replace(WHEEL, actions=tuple(ActionChannel(f"motor{at}", safe=each) for at, each in enumerate(safe)))
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
+def test_after_ctrl_c_or_an_error_the_plant_goes_safe(failure):
+    policy = random_policy(motors(0.25, "off", "hold", None))
+    plain, with_hook = Rig([1] * 9, failure), Rig([1] * 9, failure)
+    with_hook.disarm = lambda: with_hook.actions.append("disarmed")
+    for rig in (plain, with_hook):
+        with contextlib.suppress(ZeroDivisionError):
+            run_loop(policy, rig, hz=100, steps=9, clock=rig)
+    assert plain.actions[2:] == [[0.25, 0, *plain.actions[1][2:]]]
+    assert with_hook.actions[2:] == ["disarmed"]
+
+
+def test_a_plant_that_can_be_disarmed_is_at_the_end_too():
+    rig = Rig([1] * 2)
+    rig.disarm = lambda: rig.actions.append("disarmed")
+    run_loop(wheel_policy(), rig, hz=100, steps=2, clock=rig)
+    assert rig.actions[2:] == ["disarmed"]
+
+
+@pytest.mark.parametrize(("is_live", "after_the_overrun"), [(True, 0), (False, -1)])
+def test_skipped_ticks_count_as_time_unless_the_plant_is_a_simulation(is_live, after_the_overrun):
+    rig = Rig([1, 1, 25, 1])
+    if not is_live:
+        rig.is_live = False
+    run_loop(wheel_policy(), rig, hz=100, steps=4, clock=rig)
+    assert np.ravel(rig.actions[1:]) == pytest.approx([0, 0, after_the_overrun], abs=0.01)
