@@ -96,7 +96,6 @@ class LogWriter:
         except OSError as error:
             with contextlib.suppress(OSError):
                 self._file.truncate(self._size)
-            self._file.close()
             raise CheckError(
                 f"Cannot write the log {self._path} beyond {self._size:,} bytes: {error.strerror}. Its rows so far are "
                 "whole. Free some space, raise the limit on a file's size (ulimit -f), or log to another disk."

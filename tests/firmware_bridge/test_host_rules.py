@@ -99,6 +99,7 @@ def test_a_servo_away_from_its_rest_approaches_slowly_and_one_at_rest_is_free(mo
         robot.observe()
         path = [1.5, *drive(robot, 0, 80)]
         assert np.abs(np.diff(path)).max() == pytest.approx(0.02, abs=1e-5) and path[-1] == 0
+        line.board.readings[:] = 0
         robot.pause()
         robot.resume()
         robot.observe()

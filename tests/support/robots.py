@@ -22,7 +22,7 @@ WHEEL = Interface(
 
 ARM_POSE = (1.2, -1.0)
 _ARM = """<mujoco><compiler angle="radian"/><option gravity="0 0 0" integrator="implicitfast"/>
-<default><joint range="-2 2" damping="0.5"/><geom size="0.02" fromto="0 0 0 0.2 0 0" type="capsule" contype="0"/>
+<default><joint range="-2 2" damping="3"/><geom size="0.02" fromto="0 0 0 0.2 0 0" type="capsule" contype="0"/>
 <position kp="10" ctrlrange="-2 2"/></default>
 <worldbody><body><joint name="shoulder"/><geom/><body pos="0.2 0 0"><joint name="elbow"/><geom/></body></body>
 </worldbody><actuator><position joint="shoulder"/><position joint="elbow"/></actuator></mujoco>"""

@@ -101,7 +101,7 @@ def test_ctrl_c_in_eval_reports_the_episodes_that_had_ended(tmp_path):
 
 
 def test_eval_and_adapt_use_the_time_that_passed(monkeypatch, tmp_path):
-    BoardOnFakeClock(monkeypatch, WHEEL, turn, loses=lambda count: count % 7 == 0)
+    BoardOnFakeClock(monkeypatch, WHEEL, turn, loses=lambda count: count % 7 == 4)
     options = {"port": "port", "arm": True, "env": task_file(tmp_path)}
     evaluate_on_robot(wheel_policy(), episodes=1, log=tmp_path / "eval.csv", **options)
     log = read_log(tmp_path / "eval.csv")
