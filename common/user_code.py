@@ -17,11 +17,14 @@ def split_reference(reference: str) -> tuple[str, str]:
     """The script or module (empty if there is none), and the name in it."""
     if reference.endswith(".py"):
         raise InputError(f"Name the function in {reference} too, as in {reference}:make")
+    if "\0" in reference:
+        raise InputError(f"{reference!r} cannot name a script or a module.")
     source, _, name = reference.rpartition(":")
     return source, name
 
 
 def absolute_reference(reference: str) -> str:
+    """With a script's full path, so that it means the same from any folder."""
     source, name = split_reference(reference)
     return f"{Path(source).expanduser().resolve()}:{name}" if source.endswith(".py") else reference
 
@@ -35,7 +38,8 @@ def _import_script(path: Path) -> ModuleType:
         raise InputError(f"{path} does not exist. Check the path; if the script has moved, pass its new one.")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # for the script's own imports
-    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[module_name] = module
     try:
         spec.loader.exec_module(module)
     except BaseException:
@@ -45,6 +49,7 @@ def _import_script(path: Path) -> ModuleType:
 
 
 def import_source(source: str) -> ModuleType:
+    """A script or a module, which is run the first time only."""
     if source.endswith(".py"):
         return _import_script(Path(source))
     if not all(part.isidentifier() for part in source.split(".")):

@@ -20,6 +20,7 @@ _SECONDS = 0.3
 _REPEATED_STEPS = 20
 _REPEATED_SECONDS = 0.1
 _MANY_SUBSTEPS = 200
+_USUAL_TIME_STEP = 0.002
 _SLOW_STEP_SECONDS = 0.02
 
 
@@ -59,12 +60,13 @@ def _cost_findings(task: Task, trial: Trial) -> list[str]:
     seconds = statistics.median(trial.step_seconds)
     cost = f"A step takes {seconds * 1000:.1f} ms, so a million take {_duration(seconds * 1e6)} on one core."
     model, _ = mujoco_parts(task.env)
-    substeps = 0 if model is None else round(task.interface.period_us / 1e6 / model.opt.timestep)
-    if substeps >= _MANY_SUBSTEPS:
-        return [
-            f"Its time step of {model.opt.timestep:g} s makes {substeps} substeps in each control period. {cost} "
-            'Most robots are stable with <option timestep="0.002" integrator="implicitfast"/>.'
-        ]
+    if model is not None and model.opt.timestep > 0:
+        substeps = round(task.interface.period_us / 1e6 / model.opt.timestep)
+        if substeps >= _MANY_SUBSTEPS and model.opt.timestep < _USUAL_TIME_STEP:
+            return [
+                f"Its time step of {model.opt.timestep:g} s makes {substeps} substeps in each control period. {cost} "
+                f'Most robots are stable with <option timestep="{_USUAL_TIME_STEP}" integrator="implicitfast"/>.'
+            ]
     if min(trial.step_seconds) >= _SLOW_STEP_SECONDS:  # the least, since a busy machine slows some
         return [f"{cost} Look in step() for drawing, sleeping or printing, and in a model for meshes that collide."]
     return []

@@ -1,7 +1,7 @@
 """Turns an environment's spaces into an Interface.
 
 An environment may describe itself with the attributes `observation_names`, `observation_units`, `action_names`,
-`action_units`, `safe_action`, `dt` and `front_end`.
+`action_units`, `safe_action`, `dt`, `front_end` and `trips`.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from ...runtime.errors import InputError
 from ...runtime.interface.channels import MAX_OBSERVATIONS, ActionChannel, Channel, Interface
 from ...runtime.interface.front_end import FrontEnd
 from ...runtime.interface.layout import ArrayLayout, Layout, NestedLayout
+from ...runtime.interface.trips import OutOfRange, Stuck
 from ..mjcf.names import joint_channels
 from .actions import controls_behind, rest_of
 from .layers import declared
@@ -151,7 +152,15 @@ def _named_observations(env: gym.Env) -> list[Channel]:
     return _labelled(env, "observation", channels)
 
 
+def _trips(env: gym.Env) -> Any:
+    """An attribute `trips` that holds no trip, such as a count of journeys, is the environment's own affair."""
+    trips = declared(env, "trips")
+    listed = trips if isinstance(trips, list | tuple) else [trips]
+    return listed if any(isinstance(trip, Stuck | OutOfRange) for trip in listed) else ()
+
+
 def needs_period(front_end: Any) -> bool:
+    """Whether any of its features is a rate, or integrates one."""
     return isinstance(front_end, FrontEnd) and any(feature.needs_period for feature in front_end.features)
 
 
@@ -173,5 +182,5 @@ def interface_of(env: gym.Env) -> Interface:
         observation_layout=None if is_vector else observation_layout,
         action_layout=None if action_layout == ArrayLayout((len(actions),)) else action_layout,
         front_end=front_end,
-        trips=declared(env, "trips") or (),
+        trips=_trips(env),
     )

@@ -130,7 +130,7 @@ def _observation_finding(wrapper: gym.Wrapper, first: list[Passage], second: lis
     if _stacks_readings(wrapper, first):
         return WrapperFinding(
             f"The wrapper {name} stacks earlier readings onto the observation. {_NOT_EXPORTED}, so a robot would have "
-            "to keep that stack itself. Give the environment a front_end with Velocity or LastAction, which is exported."
+            "to keep that stack itself. Use a front_end with Velocity or LastAction instead, which is exported."
         )
     # A delay imitates what a robot does by itself. A normaliser may do nothing until it has warmed up.
     is_named_normaliser = isinstance(wrapper, gym.ObservationWrapper) and _NORMALISER_NAME.search(name)

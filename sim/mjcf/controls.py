@@ -37,7 +37,8 @@ def start_state(model: Any) -> Any:
     return data
 
 
-def _joint_of(model: Any, actuator: int) -> int | None:
+def joint_of(model: Any, actuator: int) -> int | None:
+    """The joint that it drives directly, if there is one."""
     on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT
     return int(model.actuator_trnid[actuator, 0]) if on_joint else None
 
@@ -45,7 +46,7 @@ def _joint_of(model: Any, actuator: int) -> int | None:
 def actuator_name(model: Any, actuator: int) -> str:
     if name := name_of(model, mujoco.mjtObj.mjOBJ_ACTUATOR, actuator):
         return name
-    joint = _joint_of(model, actuator)
+    joint = joint_of(model, actuator)
     return f"actuator{actuator}" if joint is None else joint_name(model, joint)
 
 
@@ -147,7 +148,7 @@ def driven_joints(model: Any) -> list[int]:
 def _is_hinge_angle(model: Any, control: Control) -> bool:
     """Whether the control is the angle of a hinge, with nothing to scale it."""
     actuator = control.actuator
-    joint = _joint_of(model, actuator)
+    joint = joint_of(model, actuator)
     if control.rest is None or joint is None or model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_HINGE:
         return False
     if _is_spring(model, actuator):

@@ -12,6 +12,7 @@ from hdedge.sim.envs.spec import EnvSpec, resolve_env
 from hdedge.sim.envs.task import FALLBACK_TIME_LIMIT, Task
 from hdedge.sim.rollouts.episodes import IdleController, play_episode
 from support.envs import spec
+from support.odd_envs import odd
 
 PENDULUM_XML = Path(gymnasium.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml"
 
@@ -87,6 +88,31 @@ def test_an_episode_without_a_time_limit_ends():
 @pytest.mark.filterwarnings("error")
 def test_a_stated_time_limit_holds_though_a_wrapper_hides_it():
     assert idle_episode(spec("endless")).length == 7
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("limit", [3, 12])
+def test_a_chosen_time_limit_replaces_those_of_wrappers(limit):
+    assert idle_episode(odd("limited_twice")).length == 6
+    assert idle_episode(odd("limited_twice"), max_episode_steps=limit).length == limit
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("repeats", [0, 3])
+@pytest.mark.parametrize("limit", [3, 12])
+def test_a_chosen_time_limit_replaces_a_mujoco_tasks_own(limit, repeats):
+    episode = idle_episode(odd("short_task"), repeats=repeats, max_episode_steps=limit)
+    assert (episode.length, episode.failed) == (limit, True)
+
+
+def test_a_time_limit_that_cannot_be_lengthened_is_reported():
+    with pytest.warns(UserWarning, match="cuts episodes before max_episode_steps=12"):
+        assert idle_episode(spec("Reach"), max_episode_steps=12).length == 10
+
+
+def test_an_empty_name_is_not_taken_for_the_stored_one():
+    with pytest.raises(InputError, match="empty"):
+        resolve_env({"name": "Hopper-v5"}, "")
 
 
 def test_instability_ends_the_episode_and_is_reported(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from pathlib import Path
 
 import gymnasium as gym
 import mujoco
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import wrappers
 
 from hdedge.runtime import FrontEnd, Reading, Velocity
+from hdedge.sim import MujocoTask
 from support.envs import Reach
 
 
@@ -205,6 +207,13 @@ def named(names):
 
 def limited_twice():
     return wrappers.RecordEpisodeStatistics(wrappers.TimeLimit(gym.make("Pendulum-v1", max_episode_steps=6), 8))
+
+
+def short_task(repeats):
+    """Five steps that never succeed."""
+    model = Path(gym.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml"
+    env = MujocoTask(model, lambda observation, action: 1.0, max_episode_steps=5, succeeded=lambda observation: False)
+    return Repeat(env, repeats) if repeats else env
 
 
 WORLD = {}
