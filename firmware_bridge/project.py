@@ -2,6 +2,8 @@
 
 import shutil
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +43,8 @@ def write_sources(policy: Policy, board: Board, folder: Path, previous: Path | N
     for name, content in generated.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    robot_file, template = folder / board.robot_file, project_sources.robot_file(policy.interface, board).encode()
+    robot_file = folder / board.robot_file
+    template = project_sources.robot_file(policy.interface, board).encode()
     fresh_file = robot_file.with_name(robot_file.name + ".new")
 
     kept = False
@@ -79,7 +82,8 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
     Returns its figures as JSON values. If it was not built, `note` says why, and the sizes are lower bounds.
     Raises CheckError if the policy does not fit.
     """
-    target, interface = board_named(board), policy.interface
+    target = board_named(board)
+    interface = policy.interface
     channels = len(interface.observations) + len(interface.actions)
     flash = target.library_flash_bytes + len(policy.data)
     ram = _LINK_RAM_BYTES + _RAM_BYTES_PER_CHANNEL * channels + project_sources.policy_ram_bytes(policy, target)
@@ -89,7 +93,8 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
     build_failed = False
     if not (note := missing_compiler(target)):
         try:
-            with_policy, _ = (build_firmware(target, folder, wiring) for wiring in WIRINGS)
+            with ThreadPoolExecutor() as pool:  # each wiring has its own build folder
+                with_policy, _ = pool.map(partial(build_firmware, target, folder), WIRINGS)
             flash, ram = image_size(with_policy) or (flash, ram)
         except BuildError as error:
             if not has_users_files:

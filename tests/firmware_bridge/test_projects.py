@@ -56,7 +56,7 @@ def test_a_robot_file_for_other_channels_is_kept_and_does_not_build(policy, tmp_
     swapped = replace(policy.interface, observations=policy.interface.observations[::-1])
     with pytest.warns(UserWarning, match="channels or period changed"):
         figures = write_project(random_policy(swapped), "native", tmp_path / "new", tmp_path / "old")
-    assert not figures["built"] and not (tmp_path / "new" / "build").exists()
+    assert figures["build_failed"] and not figures["built"] and not (tmp_path / "new" / "build").exists()
     assert (tmp_path / "new" / "robot.c").read_text() == (tmp_path / "old" / "robot.c").read_text()
     assert 'observation[0] = 0; /* "obs3" */' in (tmp_path / "new" / "robot.c.new").read_text()
 
@@ -81,7 +81,7 @@ def test_without_a_toolchain_the_project_is_written_and_says_what_to_install(pol
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.warns(UserWarning, match="apt install .*arduino-builder"):
         figures = write_project(policy, "uno", tmp_path, None)
-    assert not figures["built"] and (tmp_path / figures["robot_file"]).exists()
+    assert not figures["built"] and not figures["build_failed"] and (tmp_path / figures["robot_file"]).exists()
 
 
 def test_channel_names_stay_text_in_c(tmp_path):
