@@ -25,12 +25,17 @@ from hdedge.runtime.interface.heads import Heads
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.models import plain_interface, random_policy
 
-ROUNDS, SINGLE_CALLS, BATCH_ROWS, BATCH_CALLS = 31, 2000, 1024, 20
+ROUNDS = 31
+SINGLE_CALLS = 2000
+BATCH_ROWS = 1024
+BATCH_CALLS = 20
 
 
 def lean_graph(policy: Policy) -> bytes:
     """Gemm, Sin, Gemm, Clip. Scales are folded into the weights, and a cosine is a shifted sine."""
-    block, heads, graph = policy.model.base, Heads(policy.interface.actions), Graph()
+    block = policy.model.base
+    heads = Heads(policy.interface.actions)
+    graph = Graph()
     if not block or policy.model.residual or policy.interface.front_end:
         sys.exit("The lean graph is for a base alone, with no front end.")
     if block.squash or heads.discrete or np.ptp(heads.low) or np.ptp(heads.high):
@@ -66,9 +71,11 @@ def main(paths: list[str]) -> None:
     sizes = ((17, 6, 64), (11, 3, 64), (4, 1, 64), (17, 6, 16))
     policies = [load_policy(path, "c") for path in paths]
     policies = policies or [random_policy(plain_interface(n, m), D, backend="c") for n, m, D in sizes]
-    singles, batches = [], []
+    singles = []
+    batches = []
     for policy in policies:
-        session, (block,) = open_session(lean_graph(policy)), policy.model.blocks
+        session = open_session(lean_graph(policy))
+        (block,) = policy.model.blocks
         rows = [policy.interface.flatten(each) for each in sample_observations(policy, SINGLE_CALLS)]
         size = f"{block.inputs} → {block.dimensions} → {block.outputs}, {block.bits} bits"
         singles.append([size, *race(policy.act, session, rows)])

@@ -30,7 +30,9 @@ from support.chips import POLICY_FUNCTIONS, Program, for_any_policy
 from support.models import plain_interface, random_policy
 
 C_FOLDER = Path(__file__).with_name("c")
-HIDDEN, SHIFT, ROWS = 64, 9, 20
+HIDDEN = 64
+SHIFT = 9
+ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -52,40 +54,55 @@ def c_array(kind: str, name: str, values: np.ndarray, place: str = "HDE_FLASH") 
 
 
 def hdedge_entry(policy: Policy, remark: str = "", edit: Callable = dict, flags: tuple[str, ...] = ()) -> Entry:
-    model, rng = policy.model, np.random.default_rng(0)
+    model = policy.model
+    rng = np.random.default_rng(0)
     floats = np.array([policy.interface.flatten(each) for each in sample_observations(policy, ROWS)])
     integers = rng.normal(0, 8000, (ROWS, model.integer_inputs)).clip(-32768, 32767).astype(np.int16)
     policy.reset()
-    name, sources = f"hdedge, D={model.dimensions}, {model.bits} bits{remark}", edit(c_sources(policy, "policy"))
-    expected = (floats, policy.act_batch(floats), integers, Twin(model).levels(integers))
-    return Entry(name, sources, *expected, flags=flags, on_uno=edit is dict and not flags)
+    name = f"hdedge, D={model.dimensions}, {model.bits} bits{remark}"
+    sources = edit(c_sources(policy, "policy"))
+    return Entry(
+        name,
+        sources,
+        floats=floats,
+        actions=policy.act_batch(floats),
+        integers=integers,
+        levels=Twin(model).levels(integers),
+        flags=flags,
+        on_uno=edit is dict and not flags,
+    )
 
 
 def int8_entry(inputs: int, outputs: int, shared_loops: bool) -> Entry:
-    rng, sizes = np.random.default_rng(0), (inputs, HIDDEN, HIDDEN, outputs)
-    floats, (center, inv_scale) = (
-        rng.normal(size=(ROWS, inputs)).astype("f4"),
-        rng.uniform(size=(2, inputs)).astype("f4"),
-    )
+    rng = np.random.default_rng(0)
+    sizes = (inputs, HIDDEN, HIDDEN, outputs)
+    floats = rng.normal(size=(ROWS, inputs)).astype("f4")
+    center, inv_scale = rng.uniform(size=(2, inputs)).astype("f4")
     inv_scale = 30 + 10 * inv_scale
     data = f"enum {{ INPUTS = {inputs}, HIDDEN = {HIDDEN}, OUTPUTS = {outputs}, SHIFT = {SHIFT} }};\n"
     data += c_array("float", "center", center) + c_array("float", "inv_scale", inv_scale)
-    values = integers = ((floats - center) * inv_scale).clip(-128, 127).astype(np.int16)
+    integers = ((floats - center) * inv_scale).clip(-128, 127).astype(np.int16)
+    values = integers
     for index, (columns, rows) in enumerate(pairwise(sizes)):
-        weights, bias = rng.integers(-127, 128, (rows, columns)), rng.integers(-9000, 9000, rows)
+        weights = rng.integers(-127, 128, (rows, columns))
+        bias = rng.integers(-9000, 9000, rows)
         data += c_array("int8_t", f"weights{index}", weights) + c_array("int32_t", f"bias{index}", bias)
         values = ((values @ weights.T + bias) >> SHIFT).clip(0 if index < 2 else -128, 127)
     sources = {"mlp.c": (C_FOLDER / "int8_mlp.c").read_text(), "mlp_data.h": data}
-    flags = (f"-I{KERNEL_FOLDER}", *["-DSHARED_LOOPS"] * shared_loops)
+    flags = (f"-I{KERNEL_FOLDER}",)
+    if shared_loops:
+        flags += ("-DSHARED_LOOPS",)
     name = "int8 MLP, on hdedge's inner loops" if shared_loops else "int8 MLP, a row at a time"
     return Entry(name, sources, floats, values / 128, integers, values, flags, on_uno=shared_loops)
 
 
 def emlearn_entry(inputs: int, outputs: int, activation: str) -> Entry:
-    rng, shapes = np.random.default_rng(0), list(pairwise((inputs, HIDDEN, HIDDEN, outputs)))
+    rng = np.random.default_rng(0)
+    shapes = list(pairwise((inputs, HIDDEN, HIDDEN, outputs)))
     weights = [rng.normal(0, shape[0] ** -0.5, shape).round(4) for shape in shapes]
     biases = [rng.normal(0, 0.1, shape[1]).round(4) for shape in shapes]
-    values = floats = rng.normal(size=(ROWS, inputs)).astype("f4")
+    floats = rng.normal(size=(ROWS, inputs)).astype("f4")
+    values = floats
     for matrix, bias in zip(weights, biases, strict=True):
         values = values @ matrix + bias
         if matrix is not weights[-1]:
@@ -100,7 +117,8 @@ def emlearn_entry(inputs: int, outputs: int, activation: str) -> Entry:
 
 def measure(chip: str, entry: Entry) -> tuple[int | None, int, int, int]:
     """The most instructions from integers and from floats, the flash, and the static RAM."""
-    outputs, from_integers = entry.actions.shape[1], None
+    outputs = entry.actions.shape[1]
+    from_integers = None
     with tempfile.TemporaryDirectory() as folder:
         program = Program(chip, Path(folder), entry.sources, POLICY_FUNCTIONS, *entry.flags)
     assert program.call("policy_init") == 0
@@ -147,7 +165,8 @@ def main(paths: list[str]) -> None:
     shapes = {(len(policy.interface.observations), len(policy.interface.actions)) for policy in policies}
     if len(shapes) > 1:
         sys.exit("The bundles share one baseline, so they must have the same numbers of observations and actions.")
-    (shape,), first = shapes, policies[0]
+    (shape,) = shapes
+    first = policies[0]
     baselines = [int8_entry(*shape, shared_loops) for shared_loops in (False, True)]
     plain = hdedge_entry(first, ", plain C", flags=("-DHDE_PLAIN_C",))
     ours = [*map(hdedge_entry, policies), hdedge_entry(first, ", as in the firmware", for_any_policy), plain]

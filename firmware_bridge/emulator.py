@@ -31,7 +31,9 @@ class Emulator:
     """A running board. Open `port` as you would a real one. The methods reach into an Uno's chip."""
 
     def __init__(self, port: str, process: subprocess.Popen, control: socket.socket | None) -> None:
-        self.port, self.process, self._control = port, process, control
+        self.port = port
+        self.process = process
+        self._control = control
 
     def set_pin(self, pin: int, high: bool) -> None:
         """Drive a pin from outside. Pins have Arduino's numbers: 0 to 13, and 14 to 19 for A0 to A5."""
@@ -84,12 +86,15 @@ def _end_with_parent() -> Callable[[], object] | None:
 @contextmanager
 def start_emulator(board: str, image: StrPath) -> Iterator[Emulator]:
     """Run the ELF file `image` as `board` until the block ends."""
-    target, image = board_named(board), os.path.abspath(image)
+    target = board_named(board)
+    image = os.path.abspath(image)
     if missing := missing_emulator(target):
         raise InputError(f"Cannot emulate the {board}: {missing}")
     with ExitStack() as stack:
         board_end, port = stack.enter_context(pseudo_terminal())
-        command, control, inherited = [image], None, []
+        command = [image]
+        control = None
+        inherited = []
         if target.qemu_machine:
             command = ["qemu-system-arm", "-M", target.qemu_machine, "-display", "none", "-monitor", "none"]
             command += ["-chardev", "stdio,id=line,signal=off", "-serial", "chardev:line", "-kernel", image]
@@ -98,7 +103,8 @@ def start_emulator(board: str, image: StrPath) -> Iterator[Emulator]:
             compile_for_host([FIRMWARE / "hosts" / "simavr_host.c", "-lsimavr"], host)
             control, its_end = map(stack.enter_context, socket.socketpair())
             control.settimeout(_CONTROL_TIMEOUT_S)
-            command, inherited = [str(host), image, str(its_end.fileno())], [its_end]
+            command = [str(host), image, str(its_end.fileno())]
+            inherited = [its_end]
         process = subprocess.Popen(
             command,
             stdin=board_end,

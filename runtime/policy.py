@@ -9,6 +9,7 @@ import numpy as np
 
 from .backends.onnx_engine import MAX_ONNX_BYTES, OnnxEngine
 from .errors import CheckError, InputError, suggest
+from .file_kinds import POLICY, refuse_other_kinds
 from .files import StrPath, read_limited
 from .format import policy_file
 from .interface.channels import Interface
@@ -35,6 +36,7 @@ class Policy:
 
     interface: Interface
     backend: str
+    folder: Path | None = None  # where `load_policy` found the file. Paths in its metadata count from there
 
     def __init__(self, data: bytes, backend: str = "auto", onnx_graph: bytes = b"") -> None:
         if backend not in BACKENDS:
@@ -57,8 +59,8 @@ class Policy:
         if self.backend != "onnx":
             self._self_test()
 
-    def __reduce__(self) -> tuple[type["Policy"], tuple[bytes, str, bytes]]:
-        return Policy, (self.data, self.backend, self._onnx_graph)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.data, self.backend, self._onnx_graph), {"folder": self.folder}
 
     @property
     def checksum(self) -> int:
@@ -92,7 +94,8 @@ class Policy:
         """What `hdedge inspect` shows, as JSON values."""
         residual = None
         if self.model.residual:
-            block, contract = self.model.residual.block, self.model.residual.contract
+            block = self.model.residual.block
+            contract = self.model.residual.contract
             residual = {"D": block.dimensions, "bits": block.bits, "contract": contract.to_json()}
         return {
             "kind": "policy",
@@ -145,10 +148,13 @@ def policy_path(path: StrPath) -> Path:
 
 def load_policy(path: StrPath, backend: str = "auto") -> Policy:
     """Open a bundle or its policy.hde, and check it. `auto` is the C kernel if it is built, else its NumPy twin."""
+    refuse_other_kinds(Path(path), POLICY)
     file = policy_path(path)
     data = read_limited(file, policy_file.MAX_FILE_BYTES)
     onnx_graph = read_limited(file.with_name(ONNX_FILE), MAX_ONNX_BYTES) if backend == "onnx" else b""
     try:
-        return Policy(data, backend, onnx_graph)
+        policy = Policy(data, backend, onnx_graph)
     except InputError as error:
         raise InputError(f"Cannot load {file}: {str(error).rstrip('.?')}.") from None
+    policy.folder = file.resolve().parent
+    return policy

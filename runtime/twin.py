@@ -1,10 +1,12 @@
 """The C kernel's arithmetic in NumPy, bit for bit. Integers are int64 throughout, also on 32-bit machines."""
 
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 
 from .format.model import FULL_SCALE, MULTIPLIER_BITS, WAVE_ONE, IntegerBlock, PolicyModel
+from .interface.contract import Contract
 from .interface.front_end import LastAction
 from .interface.front_end_twin import FrontEndTwin
 from .interface.heads import Heads
@@ -35,18 +37,23 @@ def _between(low: np.ndarray, high: np.ndarray, fraction_of_32768: np.ndarray) -
 def waves(phases: np.ndarray) -> np.ndarray:
     """Cosine and sine of 16-bit phases, along a new last axis."""
     rounded = phases + 128
-    index, offset = (rounded >> 8) & 255, ((rounded & 255) - 128) * 25
-    sine, cosine = SINE[index], COSINE[index]
+    index = (rounded >> 8) & 255
+    offset = ((rounded & 255) - 128) * 25
+    sine = SINE[index]
+    cosine = COSINE[index]
     return np.stack([cosine - ((sine * offset + 2**17) >> 18), sine + ((cosine * offset + 2**17) >> 18)], -1)
 
 
 def squash(values: np.ndarray) -> np.ndarray:
     magnitude = np.minimum(np.abs(values), 96 * 256 - 1)
-    below, above = TANH[magnitude >> 8], TANH[(magnitude >> 8) + 1]
+    below = TANH[magnitude >> 8]
+    above = TANH[(magnitude >> 8) + 1]
     return np.sign(values) * (below + (((above - below) * (magnitude & 255) + 128) >> 8))
 
 
 class BlockTwin:
+    """One block, on rows of inputs."""
+
     def __init__(self, block: IntegerBlock) -> None:
         self._block = block
         # Float64 holds every integer sum here exactly, and multiplies far faster than int64.
@@ -85,19 +92,30 @@ def actions_from_levels(heads: Heads, levels: np.ndarray) -> np.ndarray:
     return actions
 
 
+class _ResidualTwin(NamedTuple):
+    """A residual's block, and the contract that bounds it."""
+
+    block: BlockTwin
+    contract: Contract
+
+
 class Twin:
+    """A whole policy, with the state of its front end."""
+
     def __init__(self, model: PolicyModel) -> None:
         interface = model.interface
-        self.heads, self._features = Heads(interface.actions), interface.feature_count
+        self.heads = Heads(interface.actions)
+        self._features = interface.feature_count
         self.base = model.base and BlockTwin(model.base)
-        self._residual = model.residual and (BlockTwin(model.residual.block), model.residual.contract)
+        self._residual = model.residual and _ResidualTwin(BlockTwin(model.residual.block), model.residual.contract)
         self.front_end = interface.front_end and FrontEndTwin(interface)
         features = interface.front_end.features if interface.front_end else ()
         self._reads_own_actions = any(isinstance(feature, LastAction) for feature in features)
         self._is_discrete = np.array([channel.discrete for channel in interface.actions])
 
     def _base_levels(self, base: BlockTwin, inputs: np.ndarray) -> np.ndarray:
-        sums, levels = base.sums(inputs), np.empty((len(inputs), self.heads.channels), np.int64)
+        sums = base.sums(inputs)
+        levels = np.empty((len(inputs), self.heads.channels), np.int64)
         levels[:, self.heads.continuous] = base.continuous_levels(sums)[:, self.heads.continuous_outputs]
         for channel, logits in self.heads.discrete:
             levels[:, channel] = sums[:, logits].argmax(1)
@@ -120,7 +138,8 @@ class Twin:
             highest = np.where(self._is_discrete, self.heads.high - self.heads.low, FULL_SCALE).astype(np.int64)
             levels = rest.clip(np.where(self._is_discrete, 0, -FULL_SCALE), highest)
         if self._residual:
-            at, (_, low, high) = self._residual[1].channels, self._residual[1].levels
+            at = self._residual.contract.channels
+            _, low, high = self._residual.contract.levels
             corrections = self._corrections(rest if self.base else first, levels)
             levels[:, at] = (levels[:, at] + corrections).clip(low[at], high[at])
         return levels
@@ -128,8 +147,12 @@ class Twin:
     def _correct_outside_base(self, features: np.ndarray, base_actions: np.ndarray) -> np.ndarray:
         """The correction is added to the base's own float, so a correction of zero leaves it as it is."""
         assert self._residual
-        (block, contract), heads, discrete = self._residual, self.heads, self._is_discrete
-        actions, span, at = _within(base_actions, heads.low, heads.high), heads.high - heads.low, contract.channels
+        block, contract = self._residual
+        heads = self.heads
+        discrete = self._is_discrete
+        actions = _within(base_actions, heads.low, heads.high)
+        span = heads.high - heads.low
+        at = contract.channels
         steps = np.where(discrete, actions - heads.low, (actions - heads.low) / span * np.float32(2 * FULL_SCALE))
         levels = _truncate(steps + np.float32(0.5)) - np.where(discrete, 0, FULL_SCALE)
         fractions = self._corrections(block.scale(features), levels).astype(np.float32) / np.float32(2 * FULL_SCALE)
@@ -146,7 +169,7 @@ class Twin:
             return self._correct_outside_base(features, observations[:, -self.heads.channels :])
         inputs = self.base.scale(features)
         if self._residual:
-            inputs = np.hstack([inputs, self._residual[0].scale(features)])
+            inputs = np.hstack([inputs, self._residual.block.scale(features)])
         return actions_from_levels(self.heads, self.levels(inputs))
 
     def act_batch(self, observations: np.ndarray, elapsed: int = 1) -> np.ndarray:

@@ -141,6 +141,9 @@ class _FrontEndGraph(FrontEndArithmetic):
         indices = self._graph("Cast", index.name, to=TensorProto.INT64)
         return _Column(self._graph, self._graph("GatherElements", "state", indices, axis=1))
 
+    def power(self, base: np.float32, exponent: _Column) -> _Column:
+        return exponent.node("Pow", base, exponent)  # within rounding of the kernel's, in one node and not a hundred
+
     def _elapsed(self) -> _Column:
         """The optional input, with a value for each row even if it is left out or given once for all."""
         graph = self._graph

@@ -8,6 +8,8 @@ from ..wire.protocol import BAUD_RATES
 
 @dataclass(frozen=True)
 class Board:
+    """A kind of board: its memory, its compilers and its emulator. A size of None has no limit."""
+
     name: str
     ports: tuple[str, ...]  # the folders of firmware/ports that make up its project
     flash_bytes: int | None = None

@@ -227,7 +227,8 @@ def _stage_lines(model: PolicyModel) -> str:
 
 
 def _integer_input_lines(model: PolicyModel) -> str:
-    count, value = model.interface.feature_count, "feature" if model.interface.front_end else "reading"
+    count = model.interface.feature_count
+    value = "feature" if model.interface.front_end else "reading"
     prefixes = [prefix for prefix, block in (("", model.base), ("residual_", model.residual)) if block]
     lines = [f"{count} of ({value} - {prefix}center) * {prefix}inv_scale" for prefix in prefixes]
     if not model.base:
@@ -267,7 +268,8 @@ def _amalgamated_kernel() -> tuple[str, str]:
 
 def c_sources(policy: Policy, name: str) -> dict[str, str]:
     """The files of `c/`, by name. Every external name starts with `name`."""
-    interface, model = policy.interface, policy.model
+    interface = policy.interface
+    model = policy.model
     header = _HEADER.format(
         name=name,
         NAME=name.upper(),

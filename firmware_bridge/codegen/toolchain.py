@@ -17,7 +17,9 @@ BUILD_FOLDER = "build"
 
 _BUILD_TIMEOUT_S = 600
 _OVERFLOW = re.compile(r"overflowed|will not fit|not within region|Sketch too big|Not enough memory|is too large")
-_SECTION_IS_WRITTEN, _SECTION_IS_LOADED, _SECTION_OF_ZEROS = 1, 2, 8
+_SECTION_IS_WRITTEN = 1
+_SECTION_IS_LOADED = 2
+_SECTION_OF_ZEROS = 8
 
 
 class BuildError(InputError):

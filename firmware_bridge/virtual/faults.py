@@ -15,7 +15,7 @@ _MAX_IN_FLIGHT = 256  # frames; a line that is given more than it can carry drop
 
 @dataclass(frozen=True)
 class Faults:
-    """Each applies in both directions. A chance is for each frame, from 0 to 1."""
+    """A line's faults, in both directions. A chance is for each frame, from 0 to 1."""
 
     delay_ms: float = 0.0
     loss: float = 0.0
@@ -37,7 +37,9 @@ class FaultyLine:
 
     def __init__(self, faults: Faults, late_s: float, seed: int) -> None:
         self.counts: Counter[str] = Counter()  # "frames", and each kind of fault
-        self._faults, self._late_s, self._random = faults, late_s, random.Random(seed)
+        self._faults = faults
+        self._late_s = late_s
+        self._random = random.Random(seed)
         self._in_flight: list[tuple[float, int, bytes]] = []
         self._partial = b""
         self._free_at = 0.0
@@ -69,11 +71,14 @@ class FaultyLine:
 
     def _send(self, frame: bytes, now: float) -> None:
         self.counts["frames"] += 1
-        baud, fault = self._faults.baud, self._draw_fault()
+        baud = self._faults.baud
+        fault = self._draw_fault()
         self._free_at = max(self._free_at, now) + (line_us(len(frame), baud) / 1e6 if baud else 0)
         arrival = self._free_at + self._faults.delay_ms / 1e3 + (self._late_s if fault == "reordering" else 0)
         if fault == "corruption":
             flipped = int.from_bytes(frame) ^ 1 << self._random.randrange(8 * len(frame))
             frame = flipped.to_bytes(len(frame))
+        if fault == "duplication":
+            frame += frame
         if fault != "loss":
-            heapq.heappush(self._in_flight, (arrival, self.counts["frames"], frame * (1 + (fault == "duplication"))))
+            heapq.heappush(self._in_flight, (arrival, self.counts["frames"], frame))

@@ -13,15 +13,20 @@ _SHORTEST_LATENESS_S = 0.01
 
 
 class VirtualPort:
+    """A virtual board behind a descriptor, with a faulty line in each direction."""
+
     def __init__(self, board: VirtualBoard, descriptor: int, faults: Faults, period_us: int, seed: int = 0) -> None:
         late_s = max(3 * period_us / 1e6, _SHORTEST_LATENESS_S)
-        self.to_board, self.to_host = (FaultyLine(faults, late_s, 2 * seed + side) for side in range(2))
-        self._board, self._descriptor = board, descriptor
+        self.to_board = FaultyLine(faults, late_s, seed=2 * seed)
+        self.to_host = FaultyLine(faults, late_s, seed=2 * seed + 1)
+        self._board = board
+        self._descriptor = descriptor
         os.set_blocking(descriptor, False)
 
     def serve(self, go_on: Callable[[], bool]) -> None:
         """`go_on` is asked after each poll of the board, and so at least once a millisecond."""
-        board, descriptor = self._board, self._descriptor
+        board = self._board
+        descriptor = self._descriptor
         origin = time.monotonic() - board.time_us.value / 1e6
         wake_at = 0.0
         while go_on():

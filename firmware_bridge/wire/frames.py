@@ -29,7 +29,9 @@ def encode_frame(content: bytes) -> bytes:
 
 def _decode(encoded: bytes) -> bytearray | None:
     """Turns each code back into the zero that it stands for, in place."""
-    content, size, at = bytearray(encoded), len(encoded), 0
+    content = bytearray(encoded)
+    size = len(encoded)
+    at = 0
     if size <= _LONGEST_RUN:  # the usual case, and a large part of a tick
         while at < size:
             content[at] = 0
@@ -37,7 +39,8 @@ def _decode(encoded: bytes) -> bytearray | None:
     else:
         after_full_runs = []
         while at < size:
-            code, content[at] = encoded[at], 0
+            code = encoded[at]
+            content[at] = 0
             at += code
             if code > _LONGEST_RUN and at < size:
                 after_full_runs.append(at)

@@ -27,6 +27,8 @@ def _explain_failure(port: str, error: Exception) -> str:
 
 
 class Line:
+    """An open port. Its failures are errors that name a remedy."""
+
     def __init__(self, port: str, baud: int) -> None:
         self.name = port
         try:
@@ -61,7 +63,8 @@ class Line:
             while len(data) < _MAX_BACKLOG_BYTES and select.select([descriptor], [], [], timeout_s)[0]:
                 if not (more := os.read(descriptor, _READ_BYTES)):
                     raise OSError("it was disconnected")
-                data, timeout_s = data + more, 0
+                data = data + more
+                timeout_s = 0
                 if len(more) < _READ_BYTES // 2:  # a terminal hands over a backlog in pieces of almost 4096
                     break
             return data

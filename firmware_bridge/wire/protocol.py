@@ -29,6 +29,8 @@ _BITS_PER_BYTE = 10  # with the start and stop bits
 
 
 class Message(IntEnum):
+    """The type of a frame. Those from REPLY on come from the board."""
+
     HELLO = 1
     DESCRIBE = 2
     PING = 3
@@ -48,6 +50,8 @@ class Message(IntEnum):
 
 
 class State(IntEnum):
+    """A board's state. Its motors have the safe action unless it is armed."""
+
     DISARMED = 0
     ARMED = 1
     PAUSED = 2
@@ -55,6 +59,8 @@ class State(IntEnum):
 
 
 class Trip(IntEnum):
+    """The reason that a board gives for a trip."""
+
     NONE = 0
     SILENCE = 1
     READING_NOT_FINITE = 2
@@ -68,6 +74,8 @@ class Trip(IntEnum):
 
 
 class RequestResult(IntEnum):
+    """A board's answer to a request. From POLICY_REFUSED on, it is that plus the status of its policy loader."""
+
     DONE = 0
     BAD_REQUEST = 1
     WRONG_STATE = 2
@@ -79,11 +87,8 @@ class RequestResult(IntEnum):
     OTHER_INTERFACE = 8
 
 
-Outcome = RequestResult
-
-
 class Status(NamedTuple):
-    """What each frame from the board begins with. `missed` and `rejected` wrap at 65536, `episode` at 256."""
+    """The status, which each frame from a board has. `missed` and `rejected` wrap at 65536, `episode` at 256."""
 
     time_us: int
     latency_us: int
@@ -102,6 +107,8 @@ class Status(NamedTuple):
 
 
 class Greeting(NamedTuple):
+    """The body of a board's reply to HELLO."""
+
     version: int
     flags: int
     largest_payload: int
@@ -121,6 +128,8 @@ class Greeting(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """One period's readings from a board."""
+
     number: int
     status: Status
     observation: np.ndarray

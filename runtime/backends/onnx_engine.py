@@ -20,7 +20,8 @@ def open_session(graph: bytes) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     options.log_severity_level = 4  # errors arrive as exceptions
     try:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -25,10 +25,13 @@ def sample_observations(policy: Policy, count: int) -> list[Any]:
 
 def time_actions(policy: Policy, calls: int = TIMED_CALLS, max_seconds: float = math.inf) -> LatencyHistogram:
     """Each time includes one reading of the clock."""
-    observations, act, now = sample_observations(policy, 256), policy.act, time.perf_counter_ns
+    observations = sample_observations(policy, 256)
+    act = policy.act
+    now = time.perf_counter_ns
     for observation in observations[:_WARM_UP_CALLS]:
         act(observation)
-    histogram, deadline = LatencyHistogram(), now() + 1e9 * max_seconds
+    histogram = LatencyHistogram()
+    deadline = now() + 1e9 * max_seconds
     for observation in islice(cycle(observations), calls):
         began = now()
         act(observation)

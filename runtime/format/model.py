@@ -114,6 +114,8 @@ class Residual:
 
 @dataclass(frozen=True)
 class PolicyModel:
+    """All that a policy file holds, as arrays and records."""
+
     interface: Interface
     base: IntegerBlock | None  # None if the base is outside the file, and its action arrives with the observation
     ranges: np.ndarray  # observations × (lowest, highest) that the policy was fitted on
@@ -121,14 +123,16 @@ class PolicyModel:
     residual: Residual | None = None
 
     def __post_init__(self) -> None:
-        interface, actions = self.interface, self.interface.actions
+        interface = self.interface
+        actions = self.interface.actions
         if (self.base is None) != interface.base_action_inputs or not self.blocks:
             raise InputError("it needs either a base, or a residual and an interface with base action inputs")
         outputs = sum(channel.outputs for channel in actions)
         if self.base and (self.base.inputs, self.base.outputs) != (interface.feature_count, outputs):
             raise InputError("its weights do not fit its interface")
         if self.residual:
-            block, contract = self.residual.block, self.residual.contract
+            block = self.residual.block
+            contract = self.residual.contract
             if (block.inputs, len(contract.scale)) != (interface.feature_count + len(actions), len(actions)):
                 raise InputError("its residual does not fit its interface")
             if any(actions[index].discrete for index in contract.channels):
@@ -155,7 +159,10 @@ class PolicyModel:
     def integer_inputs(self) -> int:
         """How many the integer entry point takes: the features for each block, then any outside base's levels."""
         interface = self.interface
-        return len(self.blocks) * interface.feature_count + interface.base_action_inputs * len(interface.actions)
+        count = len(self.blocks) * interface.feature_count
+        if interface.base_action_inputs:
+            count += len(interface.actions)
+        return count
 
     @property
     def work_size(self) -> int:
@@ -166,12 +173,15 @@ class PolicyModel:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The content of policy.npz."""
-        actions, front_end = self.interface.actions, self.interface.front_end
+        actions = self.interface.actions
+        front_end = self.interface.front_end
         arrays = self.base.arrays() if self.base else {}
         if self.residual:
             arrays |= {f"residual_{name}": array for name, array in self.residual.block.arrays().items()}
             arrays |= {f"contract_{name}": getattr(self.residual.contract, name) for name in ("scale", "low", "high")}
         if front_end:
             arrays["front_end"] = np.array(json.dumps(front_end.to_json()))
-        bounds = {f"action_{end}": np.array([getattr(a, end) for a in actions], np.float32) for end in ("low", "high")}
-        return arrays | bounds | {"ranges": self.ranges}
+        arrays["action_low"] = np.array([action.low for action in actions], np.float32)
+        arrays["action_high"] = np.array([action.high for action in actions], np.float32)
+        arrays["ranges"] = self.ranges
+        return arrays

@@ -32,6 +32,8 @@ _KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"r
 
 @dataclass(frozen=True)
 class PolicyFile:
+    """A decoded policy file: its model, and what identifies and tests it."""
+
     model: PolicyModel
     version: int
     checksum: int
@@ -70,7 +72,8 @@ def _decode_block(payload: bytes) -> IntegerBlock:
     layout = _block_arrays(inputs, dimensions, outputs, 8 * weight_bytes)
     if _BLOCK.size + sum(dtype.itemsize * math.prod(shape) for dtype, shape in layout.values()) != len(payload):
         raise InputError(f"its sizes ({inputs} inputs, D={dimensions}, {outputs} outputs) do not match its length")
-    arrays, at = {}, _BLOCK.size
+    arrays = {}
+    at = _BLOCK.size
     for name, (dtype, shape) in layout.items():
         arrays[name] = np.frombuffer(payload, dtype, math.prod(shape), at).reshape(shape).copy()
         at += arrays[name].nbytes
@@ -108,7 +111,9 @@ def _check_envelope(data: bytes) -> int:
 
 def locate_sections(data: bytes) -> dict[bytes, slice]:
     """Where the payloads lie of the sections that this version knows."""
-    sections, at, end = {}, _HEADER.size, len(data) - 4
+    sections = {}
+    at = _HEADER.size
+    end = len(data) - 4
     while at < end:
         tag, size = _SECTION.unpack_from(data, at)
         at += _SECTION.size
@@ -204,10 +209,12 @@ def decode(data: bytes) -> PolicyFile:
     elif b"BASE" not in sections:
         raise InputError("it has no BASE section")
     model = PolicyModel(
-        replace(interface, **layouts, front_end=front_end, base_action_inputs=b"BASE" not in sections),
-        _decode_block(sections[b"BASE"]) if b"BASE" in sections else None,
-        np.frombuffer(sections[b"RNGE"], "<f4").reshape(-1, 2),
-        {key: value for key, value in meta.items() if key not in layouts},
-        residual,
+        interface=replace(interface, **layouts, front_end=front_end, base_action_inputs=b"BASE" not in sections),
+        base=_decode_block(sections[b"BASE"]) if b"BASE" in sections else None,
+        ranges=np.frombuffer(sections[b"RNGE"], "<f4").reshape(-1, 2),
+        meta={key: value for key, value in meta.items() if key not in layouts},
+        residual=residual,
     )
-    return PolicyFile(model, version, int.from_bytes(data[-4:], "little"), *_KNOWN_ANSWER.unpack(sections[b"TEST"]))
+    test_seed, test_checksum = _KNOWN_ANSWER.unpack(sections[b"TEST"])
+    checksum = int.from_bytes(data[-4:], "little")
+    return PolicyFile(model, version=version, checksum=checksum, test_seed=test_seed, test_checksum=test_checksum)

@@ -27,6 +27,8 @@ _SAFE_MODES = (None, "value", "hold", "off")
 
 @dataclass(frozen=True)
 class Channel:
+    """One named number that a policy reads."""
+
     name: str
     unit: str = ""
 
@@ -100,7 +102,7 @@ class ActionChannel(Channel):
 
 @dataclass(frozen=True)
 class Interface:
-    """Channels in order, and the control period (0 if the task has none). A layout of None is a flat vector.
+    """The channels in order, and the control period (0 if the task has none). A layout of None is a flat vector.
 
     The front end makes features of the observations. With `base_action_inputs`, the last observations carry the action
     of a base controller outside the policy. Both are the policy's own affair: a robot or a task need not have them.
@@ -351,6 +353,7 @@ class Interface:
 def _signature(channel: Channel) -> str:
     text = repr(channel.name) + (f" [{channel.unit}]" if channel.unit else "")
     if isinstance(channel, ActionChannel):
-        low, high = np.float32(channel.low + 0), np.float32(channel.high + 0)  # + 0 makes -0.0 equal 0.0
+        low = np.float32(channel.low + 0)  # + 0 makes -0.0 equal 0.0
+        high = np.float32(channel.high + 0)
         text += f" from {low!s} to {high!s}" + (" in steps of 1" if channel.discrete else "")
     return text

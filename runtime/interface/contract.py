@@ -11,11 +11,12 @@ from ..errors import InputError
 from .heads import FULL_SCALE
 
 _RECORD = struct.Struct("<Hhh")
+_NOT_ONE_FOR_EACH = "A contract needs a scale, a low and a high bound for each action channel."
 
 
 @dataclass(frozen=True, eq=False)
 class Contract:
-    """One entry for each action channel, in unit actions. A scale of 0 leaves that channel to the base.
+    """A residual's bounds, with an entry for each action channel, in unit actions. A scale of 0 leaves it to the base.
 
     Values are rounded to whole levels, the bounds inward, so that the float and the integer arithmetic agree.
     """
@@ -28,9 +29,9 @@ class Contract:
         try:
             scale, low, high = np.array([self.scale, self.low, self.high], np.float64) * FULL_SCALE
         except (ValueError, TypeError):
-            scale = low = high = np.zeros(())
+            raise InputError(_NOT_ONE_FOR_EACH) from None
         if scale.ndim != 1:
-            raise InputError("A contract needs a scale, a low and a high bound for each action channel.")
+            raise InputError(_NOT_ONE_FOR_EACH)
         if not (((scale >= 0) & (scale <= 2 * FULL_SCALE)).all() and np.rint(scale).any()):
             raise InputError(f"A contract's scales must be from 0 to 2, and not all 0. They are {scale / FULL_SCALE}.")
         if not ((low >= -FULL_SCALE) & (np.ceil(low) < np.floor(high)) & (high <= FULL_SCALE)).all():
@@ -56,7 +57,8 @@ class Contract:
 
     def combine(self, base_unit: np.ndarray, r: np.ndarray) -> np.ndarray:
         """Unit actions from the base's and a residual from -1 to 1, which has a column for each corrected channel."""
-        at, unit = self.channels, np.array(base_unit, np.float32)
+        at = self.channels
+        unit = np.array(base_unit, np.float32)
         unit[..., at] = np.minimum(np.maximum(unit[..., at] + self.scale[at] * r, self.low[at]), self.high[at])
         return unit
 

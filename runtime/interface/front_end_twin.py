@@ -21,7 +21,8 @@ _ARCTANGENT = np.array([0.0208351, -0.085133, 0.180141, -0.3302995, 0.999866], n
 
 
 def _odd_polynomial(coefficients: np.ndarray, value: Any) -> Any:
-    square, total = value * value, coefficients[0]
+    square = value * value
+    total = coefficients[0]
     for coefficient in coefficients[1:]:
         total = square * total + coefficient
     return total * value
@@ -37,7 +38,7 @@ class _Placed(NamedTuple):
 
 
 class FrontEndArithmetic:
-    """One step of a front end, on NumPy scalars. Override `where`, `remainder` and `take` for other values.
+    """One step of a front end, on NumPy scalars. Override the first four methods for other values.
 
     A state is a list of values: the frames, whether the episode has started, then each feature's memory.
     `elapsed` is the periods since the last sample, as a float32 value. None is one period, and spares the work.
@@ -66,6 +67,16 @@ class FrontEndArithmetic:
         """The value of the state at an index that was computed, and so is a float."""
         return state[int(index)]
 
+    def power(self, base: np.float32, exponent: Any) -> Any:
+        """By squaring, for a whole exponent up to MAX_ELAPSED."""
+        result = _ONE
+        for _ in range(MAX_ELAPSED.bit_length()):
+            lowest_bit = self.remainder(exponent, _TWO)
+            result = self.where(lowest_bit > _ZERO, result * base, result)
+            exponent = (exponent - lowest_bit) * _HALF
+            base = base * base
+        return result
+
     def _within(self, value: Any, low: np.float32, high: np.float32) -> Any:
         return self.where(value < low, low, self.where(value > high, high, value))
 
@@ -73,7 +84,8 @@ class FrontEndArithmetic:
         return self._within(value, -_LARGEST, _LARGEST)
 
     def _wrapped(self, value: Any, turn: np.float32) -> Any:
-        rest, half = self.remainder(value, turn), turn * _HALF
+        rest = self.remainder(value, turn)
+        half = turn * _HALF
         return self.where(rest > half, rest - turn, self.where(rest < -half, rest + turn, rest))
 
     def _sine_and_cosine(self, turns: Any) -> list[Any]:
@@ -82,30 +94,26 @@ class FrontEndArithmetic:
 
     def _arctangent(self, rise: Any, run: Any) -> Any:
         is_steep = abs(rise) > abs(run)
-        smaller, larger = self.where(is_steep, abs(run), abs(rise)), self.where(is_steep, abs(rise), abs(run))
+        smaller = self.where(is_steep, abs(run), abs(rise))
+        larger = self.where(is_steep, abs(rise), abs(run))
         angle = _odd_polynomial(_ARCTANGENT, smaller / self._within(larger, _SMALLEST, _LARGEST))
         angle = self.where(is_steep, _PI * _HALF - angle, angle)
         angle = self.where(run < _ZERO, _PI - angle, angle)
         return self.where(rise < _ZERO, -angle, angle)
 
     def _unit(self, action: Any, channel: ActionChannel) -> Any:
-        low, high = np.float32(channel.low), np.float32(channel.high)
+        low = np.float32(channel.low)
+        high = np.float32(channel.high)
         return (self._within(action, low, high) - low) / (high - low) * _TWO - _ONE
 
     def _rate(self, elapsed: Any) -> Any:
         return self._steps_per_second if elapsed is None else self._steps_per_second / elapsed
 
     def _share_kept(self, smoothing: np.float32, elapsed: Any) -> Any:
-        """`smoothing` to the power `elapsed`, by squaring."""
+        """What is left of an old value after `elapsed` periods that each keep the share `smoothing`."""
         if elapsed is None or not smoothing:
             return smoothing
-        kept = _ONE
-        for _ in range(MAX_ELAPSED.bit_length()):
-            lowest_bit = self.remainder(elapsed, _TWO)
-            kept = self.where(lowest_bit > _ZERO, kept * smoothing, kept)
-            elapsed = (elapsed - lowest_bit) * _HALF
-            smoothing = smoothing * smoothing
-        return kept
+        return self.power(smoothing, elapsed)
 
     def _velocity(self, settings: list[np.float32], change: Any, before: Any, elapsed: Any) -> Any:
         scale, wrap, smoothing = settings
@@ -141,7 +149,7 @@ class FrontEndArithmetic:
         older = []
         for age in np.arange(1, self.front_end.history, dtype=np.float32):
             is_in_gap = elapsed > age
-            back = self.where(is_in_gap, age / elapsed, _ZERO)
+            back = age / elapsed
             start = self.where(is_in_gap, _ZERO, (age - elapsed) * np.float32(width))
             for at, feature in enumerate(self._frame_features):
                 stored = self.take(state, start + np.float32(at))

@@ -10,7 +10,7 @@ FULL_SCALE = 16384  # the level of a continuous action at its upper bound
 
 
 class Heads:
-    """Outputs follow the order of the channels: one for a continuous channel, one per choice for a discrete one.
+    """The readout's outputs, in the channels' order: one for a continuous channel, one per choice for a discrete one.
 
     A *unit action* has -1 to 1 in each continuous channel, and the index of the choice in each discrete one.
     """

@@ -15,6 +15,8 @@ _DTYPES = {"bool", "float32", "float64"} | {f"{sign}int{bits}" for sign in ("", 
 
 @dataclass(frozen=True)
 class ArrayLayout:
+    """An array, or a scalar if it has no shape."""
+
     shape: tuple[int, ...]
     dtype: str = "float32"
 

@@ -46,6 +46,8 @@ class StuckTerms(NamedTuple):
 
 
 class _StuckWatch:
+    """A `Stuck` through one episode."""
+
     def __init__(self, trip: Stuck, interface: Interface) -> None:
         self._trip = trip
         self._terms = StuckTerms.of(trip, interface)
@@ -78,6 +80,8 @@ class _StuckWatch:
 
 
 class _RangeWatch:
+    """An `OutOfRange` through one episode, with its feature's own state."""
+
     def __init__(self, trip: OutOfRange, interface: Interface) -> None:
         self._trip = trip
         self._channel = interface.names[0].index(trip.channel)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -91,6 +92,18 @@ def test_a_huge_file_is_not_read(tmp_path):
         file.truncate(2**36)
     with pytest.raises(InputError, match="too large"):
         load_policy(tmp_path)
+
+
+def test_a_loaded_policy_and_its_copies_know_their_folder(tmp_path):
+    (tmp_path / "policy.hde").write_bytes(GOOD)
+    assert pickle.loads(pickle.dumps(load_policy(tmp_path))).folder == tmp_path.resolve()
+    assert Policy(GOOD).folder is None
+
+
+def test_a_file_of_another_kind_is_named(tmp_path):
+    np.savez(tmp_path / "weights.npz", weight=np.zeros(3))
+    with pytest.raises(InputError, match="an exported policy is needed"):
+        load_policy(tmp_path / "weights.npz")
 
 
 def test_gate_result_is_kept():
