@@ -137,4 +137,6 @@ def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
         env = with_time_limit(env, limit)
     if features:
         env = FeatureFunction(env, features)
+    if spec.front_end:
+        vars(env)["front_end"] = spec.front_end  # on the outermost layer, where it hides any other
     return env

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ...common.trust import named_by_user, require_trust
 from ...common.user_code import absolute_reference, split_reference
 from ...runtime.errors import InputError
+from ...runtime.interface.front_end import FrontEnd
 
 DEFAULT_ENV = "InvertedPendulum-v5"
 FEATURE_FUNCTION = "feature_function"  # the argument that names code to turn an observation into the policy's inputs
@@ -27,6 +29,7 @@ class EnvSpec:
 
     name: str  # a Gymnasium id, module:id or file.py:callable, with an absolute path
     args: dict[str, Any] = field(default_factory=dict)  # those of --env-arg
+    front_end: FrontEnd | None = None  # in place of the environment's own, for one export; it is not stored
 
     @staticmethod
     def named_by_user(name: str, args: Mapping[str, Any] | None = None) -> "EnvSpec":
@@ -40,7 +43,8 @@ class EnvSpec:
         return "".join(character if character.isalnum() else "-" for character in stem)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value}
+        """With absolute paths. A file stores what `relative_env` makes of it."""
+        return {"name": self.name, "args": deepcopy(self.args)} if self.args else {"name": self.name}
 
 
 def _is_same_task(stored: str, named: str) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hdedge.common.stats import ci95
-from hdedge.runtime import ActionChannel, Channel, InputError
+from hdedge.runtime import ActionChannel, Channel, FrontEnd, InputError, Reading
 from hdedge.sim import seeds
 from hdedge.sim.envs.spec import EnvSpec, resolve_env
 from hdedge.sim.envs.task import FALLBACK_TIME_LIMIT, Task
@@ -108,6 +108,13 @@ def test_a_chosen_time_limit_replaces_a_mujoco_tasks_own(limit, repeats):
 def test_a_time_limit_that_cannot_be_lengthened_is_reported():
     with pytest.warns(UserWarning, match="cuts episodes before max_episode_steps=12"):
         assert idle_episode(spec("Reach"), max_episode_steps=12).length == 10
+
+
+def test_a_spec_can_bring_a_front_end_that_is_not_stored():
+    with_front_end = EnvSpec("Pendulum-v1", front_end=FrontEnd([Reading("obs[2]")]))
+    with Task(with_front_end) as task:
+        assert task.interface.front_end == with_front_end.front_end
+    assert with_front_end.to_json() == {"name": "Pendulum-v1"}
 
 
 def test_an_empty_name_is_not_taken_for_the_stored_one():
