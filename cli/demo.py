@@ -16,12 +16,14 @@ def command(**options: Any) -> Result:
     from ..workflows import demo
 
     result = demo(progress=common.note, **options)
-    exported, loop = result.exported, result.ran.loop
-    data = {key: getattr(exported, key) for key in ("bundle", "D", "bits", "bytes", "teacher_return")}
+    exported = result.exported
+    loop = result.ran.loop
+    data = {key: getattr(exported, key) for key in ("bundle", "D", "bits", "bytes", "teacher_return", "warnings")}
     data |= {"run": result.trained.run, "return_mean": result.ran.return_mean, "backend": result.backend}
     lines = [
         ["bundle", exported.bundle],
         ["return", f"{result.ran.return_mean:.1f} (teacher {exported.teacher_return:.1f})"],
+        ["gate", exported.gate],
         ["size", f"{exported.bytes:,} bytes: D={exported.D}, {exported.bits}-bit weights"],
         ["inference latency", f"{loop.inference_us}, on the {result.backend} backend"],
         ["loop latency", f"{loop.latency_us}, with MuJoCo's step"],

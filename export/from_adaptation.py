@@ -1,5 +1,6 @@
 """The export of an adaptation. The candidate has an integer residual, and the reference has the float one."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ class _Adaptation:
         if not rows:
             raise InputError(f"{run} has no episodes yet. Go on with: hdedge adapt --resume {run}")
         every_row = np.concatenate(rows)
-        stride = -(-len(every_row) // _MAX_ROWS)
+        stride = math.ceil(len(every_row) / _MAX_ROWS)
         self.observations, self.inputs = np.hsplit(every_row[::stride], [len(self.setup.interface.observations)])
         self.best_weights = schedule.state.best_weights  # None if no residual beat the base
 

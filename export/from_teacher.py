@@ -58,8 +58,8 @@ def _introduce(teacher: Teacher, gate: Gate, request: Request) -> None:
         pool.submit(importlib.import_module, ".publish.onnx_writer", __package__)
         played, idle = map(Evaluation.of, gate.references(gate.first_look))
     request.say(f"Teacher: {played}; the idle action scores {idle.return_mean:,.1f}")
-    if teacher.doubt:
-        request.say(f"If it should score more, {teacher.doubt}")
+    if teacher.hint:
+        request.say(f"If it should score more, {teacher.hint}")
 
 
 def _folder_stem(teacher: Teacher, source: Path | None) -> Path:
@@ -78,7 +78,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
     if options.D not in ("auto", sizes.first):
         request.say(f"The teacher has only D={sizes.first}, so the student has too.")
 
-    processes = (options.workers or available_cores()) if teacher.is_portable else 0
+    processes = (options.workers or available_cores()) if teacher.runs_in_workers else 0
     with Workers(teacher.spec, processes) as workers:
         arena = Arena(
             play=partial(play, workers, width=teacher.episodes_at_once),
@@ -101,7 +101,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
 
         def remedy(result: GateResult) -> str:
             if "untrained" in result.failures:
-                return teacher.doubt and f"The teacher is no better than doing nothing: {teacher.doubt}"
+                return teacher.hint and f"The teacher is no better than doing nothing: {teacher.hint}"
             return search.remedy(trial) if gate.judge_teacher(result.episodes).passed else ""
 
         candidate = Candidate(

@@ -16,10 +16,12 @@ DEMO_HZ = 500  # twenty times the task's own rate, so that its 40 s episode take
 
 @dataclass(frozen=True)
 class DemoResult:
+    """What each of the three stages gave."""
+
     trained: TrainResult
     exported: ExportResult
     ran: SimRun
-    backend: str
+    backend: str  # the one that ran the policy
 
 
 def demo(*, out: StrPath | None = None, seed: int = 0, progress: Callable[[str], None] | None = None) -> DemoResult:
@@ -33,4 +35,4 @@ def demo(*, out: StrPath | None = None, seed: int = 0, progress: Callable[[str],
     exported = export(trained.run, D=64, progress=progress)
     say(f"3/3 Running the integer policy against MuJoCo at {DEMO_HZ} Hz")
     policy = load_policy(exported.bundle)
-    return DemoResult(trained, exported, run_in_sim(policy, hz=DEMO_HZ), policy.backend)
+    return DemoResult(trained=trained, exported=exported, ran=run_in_sim(policy, hz=DEMO_HZ), backend=policy.backend)

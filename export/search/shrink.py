@@ -127,7 +127,7 @@ class Shrinker:
         student = self._play_ahead.during(partial(self._first_student, dimensions, parent))
         for number, rounds in enumerate(self._stages()):
             for stage in rounds:
-                self.distiller.visit_with(student, stage.states, stage.noisy)
+                self.distiller.add_rollouts(student, stage.states, stage.noisy)
                 student = self._play_ahead.during(partial(self.distiller.fit, student, stage.steps))
             if number == 0 and self._is_too_rough(student):
                 continue

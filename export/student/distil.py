@@ -32,23 +32,25 @@ class Distiller:
         self._workers = workers
         self._heads = Heads(teacher.interface.actions)
         self._rng = np.random.default_rng(seed)
-        self.observations, self.features, self._outputs = self._labelled_visit(teacher.controller, states)
+        self.observations, self.features, self._outputs = self._labelled_rollouts(teacher.controller, states)
 
     def fork(self) -> Self:
         """One whose later states stay its own, so that a poor student's do not burden the next."""
         return copy.copy(self)
 
-    def _labelled_visit(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
+    def _labelled_rollouts(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
         observations, features = visit(
             self._workers, controller, count, self._rng, noisy, self._teacher.episodes_at_once
         )
-        inputs = observations if self._teacher.is_foreign else features
+        inputs = observations if self._teacher.reads_observations else features
         outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
         return observations, features, np.concatenate(outputs).astype(np.float32)
 
-    def visit_with(self, student: FloatBlock, count: int, noisy: bool) -> None:
+    def add_rollouts(self, student: FloatBlock, count: int, noisy: bool) -> None:
         """Add the states that the student visits."""
-        observations, features, outputs = self._labelled_visit(Greedy(student, self._teacher.interface), count, noisy)
+        observations, features, outputs = self._labelled_rollouts(
+            Greedy(student, self._teacher.interface), count, noisy
+        )
         self.observations = np.concatenate([self.observations, observations])
         self.features = np.concatenate([self.features, features])
         self._outputs = np.concatenate([self._outputs, outputs])

@@ -22,7 +22,8 @@ _SATURATED = {False: 1.5, True: 2.5}  # outputs beyond this all give the same ac
 
 def regression_targets(outputs: np.ndarray, heads: Heads, squash: bool) -> np.ndarray:
     """The teacher's outputs, less what does not change its action and would only cost a linear fit its capacity."""
-    targets, bound = outputs.copy(), _SATURATED[squash]
+    targets = outputs.copy()
+    bound = _SATURATED[squash]
     targets[:, heads.continuous_outputs] = outputs[:, heads.continuous_outputs].clip(-bound, bound)
     for _, logits in heads.discrete:
         targets[:, logits] -= outputs[:, logits].mean(1, keepdims=True)
@@ -42,12 +43,15 @@ def action_loss(outputs: np.ndarray, targets: np.ndarray, heads: Heads, squash: 
         gradient = 2 * errors * (1 - actions * actions)
     else:
         wanted = np.minimum(np.maximum(targets, -1), 1)
-        errors = (outputs - wanted) * (np.minimum(np.maximum(outputs, -1), 1) != wanted)  # none past the same bound
+        is_past_the_same_bound = np.minimum(np.maximum(outputs, -1), 1) == wanted
+        errors = np.where(is_past_the_same_bound, 0, outputs - wanted)
         gradient = 2 * errors
     loss = 0.0
     for _, logits in heads.discrete:
-        log_ours, log_theirs = _log_softmax(outputs[:, logits]), _log_softmax(targets[:, logits])
-        errors[:, logits], gradient[:, logits] = 0, _SHARPNESS * (np.exp(log_ours) - np.exp(log_theirs))
+        log_ours = _log_softmax(outputs[:, logits])
+        log_theirs = _log_softmax(targets[:, logits])
+        errors[:, logits] = 0
+        gradient[:, logits] = _SHARPNESS * (np.exp(log_ours) - np.exp(log_theirs))
         loss += float(np.vdot(np.exp(log_theirs), log_theirs - log_ours))
     return (loss + float(np.vdot(errors, errors))) / len(outputs), gradient
 
@@ -60,39 +64,52 @@ class Fit:
     """A student's weights as two matrices: Φ, and the readout with rows for the cosines, the sines and the bias."""
 
     def __init__(self, student: FloatBlock, heads: Heads, features: np.ndarray, teacher_outputs: np.ndarray) -> None:
-        self._student, self._heads = student, heads
-        self._x, self._targets = student.scaler(features).astype(np.float32), teacher_outputs.astype(np.float32)
+        self._student = student
+        self._heads = heads
+        self._x = student.scaler(features).astype(np.float32)
+        self._targets = teacher_outputs.astype(np.float32)
         readout = np.concatenate([student.w_re, student.w_im, student.bias[None]])
-        self.weights = student.phi.astype(np.float32), readout.astype(np.float32)
+        self.phi = student.phi.astype(np.float32)
+        self.readout = readout.astype(np.float32)
 
     def block(self) -> FloatBlock:
-        (phi, readout), split = (weights.copy() for weights in self.weights), self._student.dimensions
+        phi = self.phi.copy()
+        readout = self.readout.copy()
+        split = self._student.dimensions
         return replace(self._student, phi=phi, w_re=readout[:split], w_im=readout[split:-1], bias=readout[-1])
 
-    def measure(self, rows: np.ndarray | slice) -> tuple[float, tuple[np.ndarray, np.ndarray]]:
-        """The mean loss on these rows, and the gradients of their summed loss."""
-        (phi, readout), split, x = self.weights, self._student.dimensions, self._x[rows]
-        phases, waves = phi.T @ x.T, np.empty((len(readout), len(x)), np.float32)
-        cosines, sines, waves[-1] = np.cos(phases, out=waves[:split]), np.sin(phases, out=waves[split:-1]), 1
-        loss, by_outputs = action_loss(waves.T @ readout, self._targets[rows], self._heads, self._student.squash)
-        by_waves = readout @ by_outputs.T
-        by_phases = by_waves[split:-1] * cosines - by_waves[:split] * sines
-        return loss, ((by_phases @ x).T, waves @ by_outputs)
+    def loss_and_gradients(self, rows: np.ndarray | slice) -> tuple[float, np.ndarray, np.ndarray]:
+        """The mean loss on these rows, and the gradients of their summed loss for Φ and for the readout."""
+        x = self._x[rows]
+        split = self._student.dimensions
+        phases = self.phi.T @ x.T
+        waves = np.empty((len(self.readout), len(x)), np.float32)
+        cosines = np.cos(phases, out=waves[:split])
+        sines = np.sin(phases, out=waves[split:-1])
+        waves[-1] = 1
+        outputs = waves.T @ self.readout
+        loss, output_gradient = action_loss(outputs, self._targets[rows], self._heads, self._student.squash)
+        wave_gradient = self.readout @ output_gradient.T
+        phase_gradient = wave_gradient[split:-1] * cosines - wave_gradient[:split] * sines
+        return loss, (phase_gradient @ x).T, waves @ output_gradient
 
     def loss(self) -> float:
-        return self.measure(spot_check_rows(len(self._x)))[0]
+        return self.loss_and_gradients(spot_check_rows(len(self._x)))[0]
 
-    def descend(self, steps: int, rng: np.random.Generator, pace: float = 1.0, free: np.ndarray | float = 1.0) -> None:
-        """`pace` is a factor on the rates. `free` marks the weights of Φ that may move."""
-        pace *= min(math.sqrt(max(self.loss(), 0) / self._heads.channels + 1e-6) / _FULL_RATE_ERROR, 1)
-        phi, readout = self.weights
+    def optimise(
+        self, steps: int, rng: np.random.Generator, rate_scale: float = 1.0, trainable: np.ndarray | float = 1.0
+    ) -> None:
+        """Take minibatch steps, at a rate that warms up and then falls to zero. `trainable` is a mask on Φ."""
+        error = math.sqrt(max(self.loss(), 0) / self._heads.channels + 1e-6)
+        rate_scale *= min(error / _FULL_RATE_ERROR, 1)
         readout_rate = READOUT_RATE / math.sqrt(max(self._student.dimensions, 16))
-        for_phi, for_readout = Soap(phi.shape), Soap(readout.shape)
+        phi_optimiser = Soap(self.phi.shape)
+        readout_optimiser = Soap(self.readout.shape)
         for step in range(steps):
-            factor = pace * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-            by_phi, by_readout = self.measure(rng.integers(len(self._x), size=MINIBATCH))[1]
-            phi -= factor * PHI_RATE * free * for_phi.direction(by_phi * free)
-            readout -= factor * readout_rate * for_readout.direction(by_readout)
+            schedule = rate_scale * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
+            _, phi_gradient, readout_gradient = self.loss_and_gradients(rng.integers(len(self._x), size=MINIBATCH))
+            self.phi -= schedule * PHI_RATE * trainable * phi_optimiser.direction(phi_gradient * trainable)
+            self.readout -= schedule * readout_rate * readout_optimiser.direction(readout_gradient)
 
 
 def imitate(
@@ -106,5 +123,5 @@ def imitate(
     """The student after `steps` minibatches, or as it was if that fits better."""
     fit = Fit(student, heads, features, teacher_outputs)
     loss_before = fit.loss()
-    fit.descend(steps, rng)
+    fit.optimise(steps, rng)
     return fit.block() if fit.loss() < loss_before else student

@@ -14,11 +14,12 @@ CANDIDATE_DIMENSIONS = 256
 
 def random_block(scaler: InputScaler, outputs: int, squash: bool, wanted: int, rng: np.random.Generator) -> FloatBlock:
     """Dimensions to choose `wanted` from, for a teacher that has no Φ."""
-    inputs, dimensions = len(scaler.center), max(CANDIDATE_DIMENSIONS, wanted)
+    inputs = len(scaler.center)
+    dimensions = max(CANDIDATE_DIMENSIONS, wanted)
     bandwidths = rng.uniform(0.3, 1.5, dimensions) / np.sqrt(inputs)
     phi = (rng.standard_normal((inputs, dimensions)) * bandwidths).astype(np.float32)
     readout = np.zeros((dimensions, outputs), np.float32)
-    return FloatBlock(scaler, phi, readout, readout, readout[0], squash)
+    return FloatBlock(scaler=scaler, phi=phi, w_re=readout, w_im=readout, bias=readout[0], squash=squash)
 
 
 def prune_by_norm(block: FloatBlock, dimensions: int) -> FloatBlock:
@@ -30,7 +31,9 @@ def prune_by_norm(block: FloatBlock, dimensions: int) -> FloatBlock:
 
 def _select_greedily(moments: WaveMoments, count: int) -> list[int]:
     """Add, one at a time, the dimension that explains most of what the chosen ones leave unexplained."""
-    gram, cross, chosen = moments.gram.copy(), moments.cross.copy(), []
+    gram = moments.gram.copy()
+    cross = moments.cross.copy()
+    chosen = []
     left = np.ones(len(gram) // 2, bool)
     for _ in range(count):
         candidates = np.flatnonzero(left)
@@ -48,7 +51,8 @@ def _select_greedily(moments: WaveMoments, count: int) -> list[int]:
 
 def prune_greedily(block: FloatBlock, dimensions: int, features: np.ndarray, targets: np.ndarray) -> FloatBlock:
     """Choose among the block's dimensions, and fit a new readout to `targets` by least squares."""
-    x, phi = block.scaler(features), block.phi
+    x = block.scaler(features)
+    phi = block.phi
     if dimensions < block.dimensions:
         rows = slice(None, None, max(len(x) // _CHOOSING_ROWS, 1))
         phi = phi[:, _select_greedily(WaveMoments.measure(x[rows], phi, targets[rows]), dimensions)]

@@ -1,5 +1,7 @@
 """From a float block to the kernel's integers."""
 
+import math
+
 import numpy as np
 
 from ...common.float_block import FloatBlock
@@ -26,7 +28,8 @@ _MAX_FIT_ROWS = 40_000
 
 def without_still_inputs(phi: np.ndarray, x: np.ndarray) -> np.ndarray:
     """A channel that never moved has weights that never learned, and must not steer when it does move."""
-    return phi * (np.abs(x).max(0) > 0)[:, None]
+    has_moved = np.abs(x).max(0) > 0
+    return np.where(has_moved[:, None], phi, 0)
 
 
 def phi_units(phi: np.ndarray, bits: int) -> np.ndarray:
@@ -65,7 +68,8 @@ def _readout_scales(
 
 def _round_with_feedback(weights: np.ndarray, gram: np.ndarray, peak: int) -> np.ndarray:
     """Round one wave's weights at a time, and let the waves still to come make up the error (as in GPTQ)."""
-    weights, spread = weights.copy(), np.linalg.cholesky(np.linalg.inv(gram))
+    weights = weights.copy()
+    spread = np.linalg.cholesky(np.linalg.inv(gram))
     for wave in range(len(weights)):
         rounded = np.rint(weights[wave]).clip(-peak, peak)
         weights[wave + 1 :] -= np.outer(spread[wave + 1 :, wave] / spread[wave, wave], weights[wave] - rounded)
@@ -75,8 +79,9 @@ def _round_with_feedback(weights: np.ndarray, gram: np.ndarray, peak: int) -> np
 
 def quantise(block: FloatBlock, heads: Heads, bits: int, features: np.ndarray) -> IntegerBlock:
     """The integer block that best matches `block` on `features`."""
-    features = features[:: -(-len(features) // _MAX_FIT_ROWS)]
-    scaler, x = block.scaler, block.scaler(features)
+    features = features[:: math.ceil(len(features) / _MAX_FIT_ROWS)]
+    scaler = block.scaler
+    x = block.scaler(features)
     phi = without_still_inputs(block.phi.astype(np.float64), x)
     phi, phi_worth, input_gains, phase_shift = _quantise_phi(phi, scaler.clip, bits)
 

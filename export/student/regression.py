@@ -20,17 +20,22 @@ class WaveMoments:
 
     @classmethod
     def measure(cls, x: np.ndarray, phi: np.ndarray, targets: np.ndarray) -> Self:
-        count, width = len(x), 2 * phi.shape[1]
-        gram, cross, total = np.zeros((width, width)), np.zeros((width, targets.shape[1])), np.zeros(width)
+        count = len(x)
+        width = 2 * phi.shape[1]
+        gram = np.zeros((width, width))
+        cross = np.zeros((width, targets.shape[1]))
+        total = np.zeros(width)
         for start in range(0, count, _CHUNK_ROWS):
             phases = x[start : start + _CHUNK_ROWS] @ phi.astype(np.float32)
             waves = np.stack([np.cos(phases), np.sin(phases)], -1).reshape(-1, width).astype(np.float64)
             gram += waves.T @ waves
             cross += waves.T @ targets[start : start + _CHUNK_ROWS]
             total += waves.sum(0)
-        wave_mean, target_mean = total / count, targets.mean(0, dtype=np.float64)
+        wave_mean = total / count
+        target_mean = targets.mean(0, dtype=np.float64)
         gram = gram / count - np.outer(wave_mean, wave_mean) + RIDGE * np.eye(width)
-        return cls(gram, cross / count - np.outer(wave_mean, target_mean), wave_mean, target_mean)
+        cross = cross / count - np.outer(wave_mean, target_mean)
+        return cls(gram=gram, cross=cross, wave_mean=wave_mean, target_mean=target_mean)
 
     def solve(self, prior: np.ndarray | float = 0.0) -> np.ndarray:
         """The weights (waves × outputs) that fit best. The ridge pulls them toward `prior`."""

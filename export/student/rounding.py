@@ -9,13 +9,14 @@ from ...runtime.twin import BlockTwin
 from .imitate import Fit
 from .quantise import WEIGHT_PEAK, phi_units, without_still_inputs
 
-_FIXED_SHARES = (0.3, 0.55, 0.75, 0.9, 1.0)
-_PACE = 0.3
+_FIXED_SHARES = (0.3, 0.55, 0.75, 0.9, 1.0)  # of Φ's weights, after each turn
+_RATE_SCALE = 0.3
 
 
 def integer_outputs(block: IntegerBlock, features: np.ndarray) -> np.ndarray:
     """The kernel's sums, in the units of a float block's outputs."""
-    twin, one = BlockTwin(block), SQUASH_ONE if block.squash else FULL_SCALE
+    twin = BlockTwin(block)
+    one = SQUASH_ONE if block.squash else FULL_SCALE
     return twin.sums(twin.scale(features)) * (block.multiplier / 2.0 ** (block.shift + MULTIPLIER_BITS) / one)
 
 
@@ -33,8 +34,9 @@ def imitate_on_grid(
     Its weights are rounded and fixed in turns, the largest first, and the rest and the readout are trained to make up
     for it. The readout needs no such turns, since `quantise` makes up for its rounding exactly as it goes.
     """
-    fit, peak = Fit(student, heads, features, teacher_outputs), WEIGHT_PEAK[bits]
-    phi = fit.weights[0]
+    fit = Fit(student, heads, features, teacher_outputs)
+    peak = WEIGHT_PEAK[bits]
+    phi = fit.phi
     phi[:] = without_still_inputs(phi, student.scaler(features))
     units = phi_units(phi, bits)[:, None]
     is_free = np.abs(phi / units) < peak - 0.5  # each input's largest weight sets its grid, and so stays
@@ -42,5 +44,5 @@ def imitate_on_grid(
         levels = (phi / units).clip(-peak, peak)
         is_free &= np.abs(levels) < np.quantile(np.abs(levels), 1 - share)
         phi[:] = np.where(is_free, levels, np.rint(levels)) * units
-        fit.descend(steps // len(_FIXED_SHARES), rng, _PACE, is_free)
+        fit.optimise(steps // len(_FIXED_SHARES), rng, rate_scale=_RATE_SCALE, trainable=is_free)
     return fit.block()

@@ -51,14 +51,14 @@ def _teacher(spec: EnvSpec, interface: Interface, actor: ForeignActor, hint: str
         controller=player,
         outputs=player.outputs,
         squash=actor.squash,
-        is_foreign=True,
-        doubt=hint,
+        reads_observations=True,
+        hint=hint,
     )
 
 
 def _from_function(function: Callable[[Any], Any], spec: EnvSpec, interface: Interface) -> Teacher:
     actor = ActorOfActions(row_by_row(function, interface), Heads(interface.actions))
-    return replace(_teacher(spec, interface, actor, _CHECK_SCALING), is_portable=False)
+    return replace(_teacher(spec, interface, actor, _CHECK_SCALING), runs_in_workers=False)
 
 
 def _from_reference(path: Path, spec: EnvSpec, interface: Interface) -> Teacher:
@@ -104,7 +104,7 @@ def _from_sb3(path: Path, spec: EnvSpec, interface: Interface, vecnormalize: Pat
         controller=player,
         outputs=player.outputs,
         squash=actor.squash,
-        doubt=f"{hint} Its inputs were taken for a stack of {history} observations, as VecFrameStack makes.",
+        hint=f"{hint} Its inputs were taken for a stack of {history} observations, as VecFrameStack makes.",
     )
 
 

@@ -1,7 +1,7 @@
 """The policy that export imitates."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +33,10 @@ class Teacher:
     scaler: InputScaler | None = None  # of features; without one, the student takes the statistics of its visits
     block: FloatBlock | None = None  # its own HD weights, which the student is pruned from
     checkpoint: Checkpoint | None = None
-    is_foreign: bool = False  # it reads raw observations, where our own read features
-    is_portable: bool = True  # its controller can be sent to worker processes
+    reads_observations: bool = False  # its inputs are raw observations, and not the front end's features
+    runs_in_workers: bool = True  # its controller can be sent to worker processes
     episodes_at_once: int = 1  # in each worker, for it and its students
-    doubt: str = ""  # what to check if it plays badly
+    hint: str = ""  # what to check if it plays badly
 
 
 def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] | None) -> Teacher:
@@ -47,16 +47,18 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     actor = checkpoint.actor
     with Task(spec) as task:
         checkpoint.require_fit(task.interface, spec.name)
+    # Trips that the run had stay, even if the task no longer declares any.
+    interface = replace(task.interface, trips=task.interface.trips or checkpoint.interface.trips)
     with reading(checkpoint.path):
         config = make_config(checkpoint.tree["config"])
     return Teacher(
         spec=spec,
-        interface=task.interface,
-        controller=Greedy(actor, task.interface),
+        interface=interface,
+        controller=Greedy(actor, interface),
         outputs=actor.outputs,
         squash=actor.squash,
         scaler=actor.scaler,
         block=hd_block_of(actor),
         checkpoint=checkpoint,
-        episodes_at_once=episodes_at_once(config.envs, max(config.workers, 1), task.interface),
+        episodes_at_once=episodes_at_once(config.envs, max(config.workers, 1), interface),
     )

@@ -115,8 +115,8 @@ def test_a_normaliser_is_applied_and_its_lack_is_noticed(tmp_path):
     for env, is_normalised in ((PENDULUM, False), (normaliser, True)):
         model = saved(tmp_path, "PPO", env, n_steps=64, n_epochs=1)
         model.learn(64).save(tmp_path / "model.zip")
-        doubt = foreign_teacher(tmp_path / "model.zip", PENDULUM, None, None).doubt
-        assert ("--vecnormalize" in doubt) == is_normalised
+        hint = foreign_teacher(tmp_path / "model.zip", PENDULUM, None, None).hint
+        assert ("--vecnormalize" in hint) == is_normalised
     normaliser.save(tmp_path / "statistics.pkl")
     teacher = foreign_teacher(tmp_path / "model.zip", PENDULUM, None, tmp_path / "statistics.pkl")
     assert_same_actions(model, teacher, normaliser.normalize_obs)
