@@ -64,7 +64,7 @@ def _usual_remedy(result: GateResult, gate: Gate, options: Options, dimensions: 
 
 def _what_failed(result: GateResult, options: Options) -> str:
     reasons = {
-        "untrained": "the teacher does not beat the idle action",
+        "untrained": "it has no trained teacher",
         "keep": f"it keeps less than --keep {options.keep:g}",
         "min_return": f"its return is below --min-return {options.min_return}",
         "max_failure_rate": f"it fails more often than --max-failure-rate {options.max_failure_rate}",

@@ -36,6 +36,9 @@ def _loosened(old: PolicyModel, new: PolicyModel) -> list[str]:
     clauses = []
     if _limit(new) > _limit(old):
         clauses.append(f"ran under --limit {_limit(old):g}")
+    for trip in old.interface.trips:
+        if trip not in new.interface.trips:
+            clauses.append(f"had the trip {trip}")
     new_bounds = _action_bounds(new)
     for name, (low, high) in _action_bounds(old).items():
         new_low, new_high = new_bounds.get(name, (low, high))
