@@ -127,7 +127,8 @@ def test_a_policy_that_mostly_fails_never_shows_a_plain_pass(tmp_path):
     record["gate"] |= {"failure_rate": 0.9, "decided": True}
     (bundle / "report.json").write_text(json.dumps(record))
     page = Page(report(bundle).report)
-    assert "Gate|Passed, with 1 warning|" in page.text[""] and "fails 90%" in page.text[""]
+    assert "Gate|1 warning|passed: " in page.text[""] and "fails 90%" in page.text[""]
+    assert "Passed, with 1 warning." in page.text["Gate"]
     assert "failed in 90% of its" in page.text["Gate"] and "failed episodes|90%|" in page.text["Gate"]
 
     record["gate"]["failure_rate"] = 0

@@ -144,7 +144,10 @@ class Sections:
         detail = f"keeps {result.kept:.1%}" if result and result.kept is not None else f"needs {gate.keep:.1%}"
         if gate.failure_rate is not None:
             detail += f", fails {_percent(gate.failure_rate)}"
-        self.tiles["gate"] = tile("Gate", verdict, detail, kind=kind)
+        if kind == "caution":
+            self.tiles["gate"] = tile("Gate", counted(len(warnings), "warning"), f"passed: {detail}", kind=kind)
+        else:
+            self.tiles["gate"] = tile("Gate", verdict, detail, kind=kind)
         self.tiles["return"] = tile("Return", _amount(gate.return_mean), f"teacher {_amount(gate.teacher_return)}")
         if result and result.failures:
             verdict += ": " + "; ".join(_GATE_FAILURES.get(name, name) for name in result.failures)
@@ -204,7 +207,7 @@ class Sections:
         content = [tag("p", method)]
         if stress.no_effect:
             titles = ", ".join(map(_perturbation_title, stress.no_effect))
-            note = f"No effect in this model, so the test says nothing of how the policy tolerates: {titles}."
+            note = f"No effect in this model, and so not tested: {titles}."
             content.append(tag("p", note, kind="caution"))
         drawn = []
         for name, points in stress.curves.items():
