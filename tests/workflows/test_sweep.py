@@ -176,6 +176,14 @@ def test_the_sweep_of_a_copied_project_uses_the_copys_task(tmp_path):
         sweep(resume="copy/runs/sweep")
 
 
+def test_a_copied_runs_settings_start_a_sweep_of_the_copys_task(tmp_path):
+    config = {"env": f"{tmp_path}/original/task.py:make", "written_in": f"{tmp_path}/original/run", "gamma": 0.5}
+    write_files({"copy/task.py": "", "copy/run/config.json": json.dumps(config)})
+    new_plan("copy/task.py:make")  # naming it once is the consent to import it
+    plan = new_plan(config="copy/run/config.json")
+    assert (plan.env, plan.settings) == ({"name": f"{tmp_path}/copy/task.py:make"}, {"workers": 1, "gamma": 0.5})
+
+
 def test_a_stored_sweep_keeps_its_plan_and_runs_no_code_unasked(tmp_path):
     write_files({"stranger.py": "raise SystemExit('imported')"})
     new_plan(spec("Reach")).save(tmp_path)

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from ...common.stored_env import absolute_env, relative_env
+from ...common.stored_env import absolute_env, moved_env, relative_env
 from ...common.user_code import split_reference
 from ...export.options import Options
 from ...firmware_bridge.codegen.boards import board_named
@@ -148,6 +148,8 @@ def new_plan(
         "name": from_file.pop("env", None) or (None if env else DEFAULT_ENV),
         "args": from_file.pop("env_args", {}),
     }
+    if config:  # a run's config.json, which may have been copied with its project
+        stored = moved_env(stored, from_file.pop("written_in", None), Path(config).parent)
     from_file.pop("seed", None)
     if len(seeds) > MAX_TRIALS:
         raise InputError(f"A sweep takes up to {MAX_TRIALS:,} seeds. Use fewer.")
