@@ -13,6 +13,7 @@ from ...runtime.files import check_is_file
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.front_end import FrontEnd, Reading
 from ...runtime.interface.heads import Heads
+from ...sim.envs.check import check_task
 from ...sim.envs.spec import EnvSpec
 from ...sim.envs.task import Task
 from ...train.reference.file import ReferenceWeights
@@ -21,9 +22,6 @@ from .onnx_file import read_onnx
 from .players import ActorOfActions, ForeignActor, Player, StackingPlayer, row_by_row
 from .sb3.actor import load_sb3_actor
 from .teacher import Teacher
-
-SB3_SUFFIX = SB3_MODEL.suffix
-SUFFIXES = (ONNX.suffix, SB3_SUFFIX, REFERENCE.suffix)
 
 # What to check if a teacher plays badly.
 _CHECK_SCALING = "check that it includes its observation normaliser and its action scaling."
@@ -99,7 +97,7 @@ def _from_sb3(path: Path, spec: EnvSpec, interface: Interface, vecnormalize: Pat
         )
     player = StackingPlayer(Player(actor, Heads(interface.actions)), history, len(interface.observations))
     return Teacher(
-        spec=spec,
+        spec=replace(spec, front_end=front_end),
         interface=replace(interface, front_end=front_end),
         controller=player,
         outputs=player.outputs,
@@ -129,6 +127,8 @@ def foreign_teacher(
     spec = EnvSpec.named_by_user(env, env_args)
     with Task(spec) as task:
         interface = task.interface
+        interface.require_distinct_names()
+        check_task(task, is_new=False)
         observation = task.reset(seed=0)
 
     if not isinstance(source, Path):

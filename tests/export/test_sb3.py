@@ -16,10 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdedge.common.archives import reading_foreign
+from hdedge.export import export
 from hdedge.export.teachers.foreign import foreign_teacher
 from hdedge.export.teachers.inert_pickle import numpy_array, read_pickle
 from hdedge.export.teachers.sb3.activations import ACTIVATIONS
-from hdedge.runtime import InputError
+from hdedge.runtime import InputError, load_policy
 from hdedge.runtime.features import FeatureStream
 from hdedge.runtime.file_kinds import VECNORMALIZE
 from support import envs
@@ -260,6 +261,29 @@ def test_a_stacking_teacher_labels_its_front_ends_features_as_it_plays(tmp_path)
     stream = FeatureStream(teacher.interface)
     labels = 50 * teacher.outputs(np.array([stream.step(row) for row in rows]))
     np.testing.assert_allclose(labels[2:], teacher.controller.act_batch(rows)[2:], atol=1e-4)
+
+
+def without_speeds():
+    env = gym.make("InvertedPendulum-v5", max_episode_steps=60)
+    return gym.wrappers.TransformObservation(env, lambda row: row[:2], gym.spaces.Box(-np.inf, np.inf, (2,), float))
+
+
+def test_a_policy_on_stacked_frames_keeps_its_history_in_the_exported_front_end(tmp_path):
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+
+    model = saved(tmp_path, "PPO", VecFrameStack(DummyVecEnv([without_speeds]), 2), {"net_arch": []})
+    # It balances the pole, with the speeds taken from the difference of its two frames.
+    gains = {"weight": torch.tensor([[-5.0, -10.0, 5.1, 14.0]]), "bias": torch.zeros(1)}
+    model.policy.action_net.load_state_dict(gains)
+    model.save(tmp_path / "model.zip")
+    result = export(tmp_path / "model.zip", env=f"{__file__}:without_speeds", out=tmp_path / "bundle", D=8, workers=1)
+    policy = load_policy(result.bundle)
+    assert policy.interface.front_end.history == 2
+    env = without_speeds()
+    observation = env.reset(seed=0)[0]
+    for _ in range(60):
+        observation, _, has_fallen, _, _ = env.step(policy.act(observation))
+        assert not has_fallen
 
 
 def test_what_is_no_stack_is_not_taken_for_one(tmp_path):
