@@ -39,7 +39,8 @@ class Connection:
 
 
 @contextmanager
-def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None, hz: float) -> Iterator[Connection]:
+def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None, *, hz: float, is_new: bool) -> Iterator[Connection]:
+    from ...sim.envs.check import check_task
     from ...sim.envs.fit import interface_for
     from ...sim.envs.spec import resolve_env
     from ...sim.envs.task import Task
@@ -48,6 +49,7 @@ def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None,
 
     spec = resolve_env(stored, env, env_args)
     with Task(spec) as task:
+        check_task(task, is_new=is_new)
         simulated = SimulatedRobot(task)
 
         def choose_start(to_evaluate: bool, number: int) -> None:

@@ -176,7 +176,7 @@ def adapt(
 
     with contextlib.ExitStack() as stack:
         if port is None:
-            to = stack.enter_context(connect.simulation(stored_env, env, env_args, hz))
+            to = stack.enter_context(connect.simulation(stored_env, env, env_args, hz=hz, is_new=earlier is None))
         else:
             limit = _robots_limit(limit, frozen, earlier)
             to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))

@@ -1,3 +1,0 @@
-"""The setup has moved to common/adaptation."""
-
-from ...common.adaptation.setup import Setup as Setup
