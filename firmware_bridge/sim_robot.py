@@ -13,6 +13,7 @@ import numpy as np
 from ..runtime.control.limit import is_position_servo, joint_reading
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
+from ..runtime.interface.channels import Interface
 from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
 from ..sim.envs.task import Task
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
@@ -21,9 +22,10 @@ from .virtual.board import VirtualBoard
 from .virtual.faults import Faults
 from .virtual.port import VirtualPort
 from .virtual.terminal import pseudo_terminal
-from .wire.protocol import MAX_PERIOD_US, State, Trip, describe_trip
+from .wire.protocol import MAX_PERIOD_US, State, Status, Trip, describe_trip, periods_between
 
 _LOCKSTEP_TIMEOUT_US = 500_000
+_MAX_CATCH_UP_STEPS = 100  # or a simulation that is slower than real time would fall ever further behind
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,9 @@ class _Body:
     Like a real robot, it does not start again by itself when its environment's episode ends.
     """
 
-    def __init__(self, task: Task, seed: int) -> None:
+    def __init__(self, task: Task, seed: int, real_time: bool) -> None:
         self.steps = 0
+        self._real_time = real_time
         self.returns: list[float] = []
         self._task = task
         self._seed = seed
@@ -53,7 +56,7 @@ class _Body:
             for motor, channel in enumerate(task.interface.actions)
             if is_position_servo(channel) and channel.safe in ("hold", "off")
         }
-        self._episode: int | None = None
+        self._armed: Status | None = None  # the last sample's, if the board was armed then
         self._restart()
 
     def _restart(self) -> None:
@@ -65,13 +68,17 @@ class _Body:
 
     def sample(self, board: VirtualBoard) -> None:
         status = board.status
-        if status.state == State.ARMED and status.episode == self._episode:
-            self._step(board.applied.copy())
+        if status.state == State.ARMED and self._armed and status.episode == self._armed.episode:
+            # A real robot goes on moving through the ticks that its board skips, and the host counts on that.
+            periods = periods_between(self._armed, status, self._task.interface.period_us) if self._real_time else 1
+            for _ in range(min(periods, _MAX_CATCH_UP_STEPS)):
+                if not self._step(board.applied.copy()):
+                    break
         else:
             if self._has_moved:
                 self._restart()
             self._place_servos(board)
-        self._episode = status.episode if status.state == State.ARMED else None
+        self._armed = status if status.state == State.ARMED else None
         board.readings[:] = self._observation
 
     def _place_servos(self, board: VirtualBoard) -> None:
@@ -81,7 +88,8 @@ class _Body:
             place = channel.neutral if reading is None else self._observation[reading]
             board.applied[motor] = np.clip(place, channel.low, channel.high)
 
-    def _step(self, action: np.ndarray) -> None:
+    def _step(self, action: np.ndarray) -> bool:
+        """Returns whether the simulation is still sound."""
         self.steps += 1
         self._has_moved = True
         try:
@@ -90,12 +98,36 @@ class _Body:
             outcome = None
         if outcome is None or outcome.unstable:
             self._observation = np.full_like(self._observation, np.nan)  # the board trips, as for a failed sensor
-            return
+            return False
         self._observation = outcome.observation
         self._return += outcome.reward
         if outcome.ended and not self._has_ended:
             self._has_ended = True
             self.returns.append(self._return)
+        return True
+
+
+class _PunctualBoard(VirtualBoard):
+    """Takes each sample at the time when it was due, as a chip does, however late this process wakes.
+
+    The simulation moves in whole periods, so a time between two of them would give the host a false speed.
+    """
+
+    def __init__(self, interface: Interface, **options: Any) -> None:
+        self._period_us = interface.period_us
+        self._due_us = 0
+        super().__init__(interface, **options)
+
+    def poll(self, arrived: bytes = b"") -> bytes:
+        now_us = self.time_us.value
+        late_us = (now_us - self._due_us) % 2**32
+        if late_us >= 2**31:  # it is not due yet
+            return super().poll(arrived)
+        self.time_us.value = (now_us - late_us % self._period_us) % 2**32
+        self._due_us = (self.time_us.value + self._period_us) % 2**32
+        sent = super().poll()
+        self.time_us.value = now_us
+        return sent + super().poll(arrived)
 
 
 def _clear_stale_link(path: Path) -> None:
@@ -146,8 +178,9 @@ def serve_robot(
         if real_time and not interface.period_us:
             raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")
         usual_timeout_us = max(default_timeout_us(interface), 0 if real_time else _LOCKSTEP_TIMEOUT_US)
-        body = _Body(task, eval_seeds(seed, 1).start)
-        board = VirtualBoard(
+        body = _Body(task, eval_seeds(seed, 1).start, real_time)
+        board_type = _PunctualBoard if real_time else VirtualBoard
+        board = board_type(
             interface,
             timeout_us=round(1e3 * timeout_ms) if timeout_ms else usual_timeout_us,
             baud=faults.baud,

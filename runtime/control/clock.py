@@ -6,6 +6,8 @@ _SPIN_NS = 200_000  # sleep overshoots by about this much, so the last stretch i
 
 
 class Clock:
+    """The host's monotonic time, in nanoseconds."""
+
     now = staticmethod(time.perf_counter_ns)
 
     def wait_until(self, deadline_ns: int) -> None:

@@ -1,6 +1,7 @@
 """Percentiles of durations, in memory that does not grow with their number."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 _PRECISION_BITS = 8  # a bucket is under 1% wide
@@ -19,14 +20,16 @@ class Latency:
 
 
 class LatencyHistogram:
+    """Counts durations in nanoseconds."""
+
     def __init__(self) -> None:
-        self.counts: dict[int, int] = {}  # by each bucket's upper edge, in nanoseconds
+        self.counts: dict[int, int] = defaultdict(int)  # by each bucket's upper edge, in nanoseconds
         self._longest = 0
 
     def add(self, nanoseconds: int) -> None:
         dropped_bits = nanoseconds.bit_length() - _PRECISION_BITS
         edge = nanoseconds | ((1 << dropped_bits) - 1) if dropped_bits > 0 else nanoseconds
-        self.counts[edge] = self.counts.get(edge, 0) + 1
+        self.counts[edge] += 1
         if nanoseconds > self._longest:
             self._longest = nanoseconds
 
@@ -39,4 +42,4 @@ class LatencyHistogram:
         return 0
 
     def summary(self) -> Latency:
-        return Latency(self._percentile(0.5) / 1e3, self._percentile(0.99) / 1e3, self._longest / 1e3)
+        return Latency(p50=self._percentile(0.5) / 1e3, p99=self._percentile(0.99) / 1e3, max=self._longest / 1e3)

@@ -16,6 +16,7 @@ from .policies import LoopPolicy
 
 MAX_HZ = 1e6
 _GARBAGE_THRESHOLD = 2000  # new containers that earn a collection between ticks
+_GARBAGE_CHECK_STEPS = 8
 
 
 class Tick(NamedTuple):
@@ -123,23 +124,24 @@ class ControlLoop:
         log = self._log
         period = self._period
         now = self._clock.now
+        act = policy.act
+        remembers_actions = policy.remembers_actions
         runner.begin()
         policy.reset()
         self._due = max(self._due, now())
         while self.steps < last_step and not runner.ended:
             if period:
                 self._clock.wait_until(self._due)
-            measurement = runner.observe()
-            readings, applied, time_ns, began, elapsed, missed, lateness = measurement
+            readings, applied, time_ns, began, elapsed, missed, lateness = runner.observe()
             self.missed += missed
             if runner.ended:
                 if log:
                     log.complete(applied)
                 return
-            if policy.remembers_actions and runner.steps and applied is not None:
+            if remembers_actions and runner.steps and applied is not None:
                 policy.acted(applied)
             observed = now()
-            action = policy.act(readings) if elapsed == 1 else policy.act(readings, elapsed)
+            action = act(readings) if elapsed == 1 else act(readings, elapsed)
             inference = now() - observed
             runner.act(action)
             whole = now() - began
@@ -156,7 +158,7 @@ class ControlLoop:
             if self._on_tick:
                 self._on_tick(Tick(self.steps, began - self._origin, lateness, inference, whole, readings, action))
             self.steps += 1
-            if gc.get_count()[0] > _GARBAGE_THRESHOLD:
+            if not self.steps % _GARBAGE_CHECK_STEPS and gc.get_count()[0] > _GARBAGE_THRESHOLD:
                 gc.collect()
             if period:
                 overrun = max(now() - self._due - 1, 0) // period

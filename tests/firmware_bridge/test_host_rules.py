@@ -1,5 +1,7 @@
 """What the host does for any robot: the limit, the time between samples, the applied action, trips and warnings."""
 
+import signal
+import time
 import warnings
 from dataclasses import replace
 
@@ -253,3 +255,32 @@ def test_an_empty_port_is_refused_from_python_too(policy, pendulum_interface):
         run_on_robot(policy, "", arm=True)
     with pytest.raises(InputError, match="empty"):
         run_hil(random_policy(pendulum_interface), port="", env="InvertedPendulum-v5")
+
+
+def test_the_simulated_robot_moves_on_through_the_ticks_that_it_skips(tmp_path):
+    (tmp_path / "counter.py").write_text(
+        "import gymnasium as gym, numpy as np\n"
+        "class Counter(gym.Env):\n"
+        "    dt, max_episode_steps = 0.1, 1000\n"
+        "    observation_space = action_space = gym.spaces.Box(-1e4, 1e4, (1,))\n"
+        "    def reset(self, *, seed=None, options=None):\n"
+        "        self.count = np.zeros(1, np.float32)\n"
+        "        return self.count, {}\n"
+        "    def step(self, action):\n"
+        "        self.count = self.count + 1\n"
+        "        return self.count, 0.0, False, False, {}\n"
+    )
+    with (
+        simulated_robot(tmp_path / "robot", "--env", f"{tmp_path}/counter.py:Counter", "--real-time") as process,
+        SerialRobot(str(tmp_path / "robot")) as robot,
+    ):
+        robot.arm()
+        before = robot.observe()[0]
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.5)
+        process.send_signal(signal.SIGCONT)
+        periods = 0
+        for _ in range(3):
+            moved = robot.observe()[0] - before
+            periods += robot.elapsed
+        assert moved == periods > 3

@@ -39,7 +39,9 @@ class Connection:
 
 
 @contextmanager
-def simulation(stored: Any, env: str | None, env_args: Mapping[str, Any] | None, *, hz: float, is_new: bool) -> Iterator[Connection]:
+def simulation(
+    stored: Any, env: str | None, env_args: Mapping[str, Any] | None, *, hz: float, is_new: bool
+) -> Iterator[Connection]:
     from ...sim.envs.check import check_task
     from ...sim.envs.fit import interface_for
     from ...sim.envs.spec import resolve_env
