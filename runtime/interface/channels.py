@@ -168,8 +168,9 @@ class Interface:
         if action.rest is None:
             return None
         units = (action.unit,) if action.unit else ("", "rad", "m")  # a model's controls have no unit of their own
+        name = action.name.removesuffix(".pos") + ".pos"  # a servo with several inputs has an action NAME.pos
         for index, channel in enumerate(self.observations):
-            if channel.name == f"{action.name}.pos" and channel.unit in units:
+            if channel.name == name and channel.unit in units:
                 return index
         return None
 

@@ -67,6 +67,7 @@ def test_a_rest_pose_is_a_number_within_the_bounds(settings):
 def test_a_servos_place_is_its_reading_in_its_own_unit():
     interface = servo_interface()
     assert interface.position_channels == [1, None]
+    assert replace(interface, actions=(ActionChannel("elbow.pos", rest=0),)).position_channels == [1]
     assert without_rests(interface).position_channels == [None, None]
     assert replace(interface, observations=(Channel("elbow.pos", "count"),)).position_channels == [None, None]
 
