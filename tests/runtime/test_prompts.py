@@ -8,6 +8,9 @@ import pytest
 
 from hdedge.runtime.control.episode import EpisodeRunner
 from hdedge.runtime.control.task import RobotTask
+from support.boards import require_board, served
+from support.commands import start_hdedge
+from support.robots import WHEEL, saved, wheel_policy
 
 
 class StillRobot:
@@ -48,3 +51,19 @@ def test_answers_from_a_pipe_are_all_kept(monkeypatch):
     for _ in range(2):
         begin_with(lambda: answers.append(input()))
     assert answers == ["a", "b"]
+
+
+def test_a_yes_that_was_typed_ahead_does_not_arm(tmp_path):
+    require_board("native")
+    near, far = os.openpty()
+    os.write(near, b"y\n")
+    with served(WHEEL) as board:
+        run = ("run", saved(wheel_policy(), tmp_path), "--port", board.port, "--steps", 3)
+        with start_hdedge(*run, stdin=far) as host:
+            shown = ""
+            while not shown.endswith("[y/N]"):
+                shown += host.stderr.read(1) or pytest.fail(shown)
+            os.write(near, b"n\n")
+            assert host.wait() == 2 and board.board.status.episode == 0
+    os.close(near)
+    os.close(far)
