@@ -15,10 +15,12 @@ from ..common.adaptation.journal import Journal
 from ..common.adaptation.schedule import Schedule
 from ..common.adaptation.setup import BASE_FILE, Setup
 from ..common.float_block import FloatBlock
+from ..common.stored_env import policy_env
 from ..runtime.errors import InputError
 from ..runtime.format.model import IntegerBlock, PolicyModel, Residual
 from ..runtime.policy import load_policy
 from ..sim import seeds
+from ..sim.envs.fit import interface_for
 from ..sim.envs.spec import BASE_CONTROLLER, EnvSpec, resolve_env
 from ..sim.envs.task import Task
 from ..sim.rollouts.episodes import IdleController, play
@@ -28,7 +30,7 @@ from .publish.gate import Arena, Gate
 from .publish.publisher import Candidate, publish
 from .publish.report import Report
 from .publish.request import Request
-from .publish.safeguards import LIMIT_KEY
+from .publish.safeguards import LIMIT_KEY, wrapper_warnings
 from .results import AdaptedExport
 from .search.residual import shrink_residual
 from .search.sizes import Sizes
@@ -67,7 +69,10 @@ class _Adaptation:
 
     def own_env(self) -> dict[str, Any]:
         """For a robot, the simulation that the base came from, in which `hil` can still compare its bits."""
-        from_base = self.base and self.setup.on_robot and self.base.model.meta.get("env")
+        from_base = None
+        if self.base and self.setup.on_robot:
+            # The run has a copy of the base, whose own paths are from another folder, so the setup's come first.
+            from_base = self.setup.base.get("env") or policy_env(self.base)
         return from_base or self._with_base(self.setup.env)
 
     def simulator(self, env: str | None, env_args: Mapping[str, Any] | None) -> EnvSpec | None:
@@ -80,7 +85,7 @@ class _Adaptation:
                 return None
             spec = resolve_env(self._with_base(spec.to_json()))
         with Task(spec) as task:
-            self.setup.interface.require_match(task.interface, spec.name)
+            interface_for(self.setup.interface, task.env, task.interface, spec.name)
         return spec
 
     def limit(self) -> float | None:
@@ -88,9 +93,9 @@ class _Adaptation:
         limit = self.setup.limit
         return limit if limit is not None and limit < 1 else None
 
-    def model(self, block: IntegerBlock, spec: EnvSpec | None) -> PolicyModel:
+    def model(self, block: IntegerBlock, task_record: dict[str, Any]) -> PolicyModel:
         seen = np.concatenate([self.observations, self.base.model.ranges.T]) if self.base else self.observations
-        meta: dict[str, Any] = {"env": spec.to_json() if spec else self.own_env()}
+        meta: dict[str, Any] = {"env": task_record}
         if limit := self.limit():
             meta[LIMIT_KEY] = limit
         return PolicyModel(
@@ -102,13 +107,13 @@ class _Adaptation:
         )
 
 
-def _sizes_to_try(adaptation: _Adaptation, spec: EnvSpec | None, request: Request) -> dict[int, list[int]]:
+def _sizes_to_try(adaptation: _Adaptation, task_record: dict[str, Any], request: Request) -> dict[int, list[int]]:
     """Each D with its bit widths, as far as the boards allow."""
 
     def blank(dimensions: int, bits: int) -> PolicyModel:
         corrected = len(adaptation.setup.contract.channels)
         block = IntegerBlock.blank(adaptation.inputs.shape[1], corrected, dimensions, bits, squash=True)
-        return adaptation.model(block, spec)
+        return adaptation.model(block, task_record)
 
     teacher = adaptation.controller(adaptation.best_weights).residual
     largest = None
@@ -155,9 +160,14 @@ def export_adaptation(
     adaptation = _Adaptation(run)
     improved = bool(adaptation.best_weights)
     spec = adaptation.simulator(env, env_args)
-    sizes = _sizes_to_try(adaptation, spec, request)
-    if spec is None:
+    folder_stem = run / "bundle"
+    task_record = request.task_record(spec.to_json() if spec else adaptation.own_env(), folder_stem)
+    sizes = _sizes_to_try(adaptation, task_record, request)
+    if spec:
+        request.say(f"Task: {spec.name}")
+    else:
         request.say("There is no simulator of this plant for the gate to play in. --env can name one.")
+    warnings = _limit_warnings(adaptation.limit()) + (wrapper_warnings(spec) if spec else [])
     if not improved:
         request.say("No residual was better than the base, so the bundle holds the base with a residual of zero.")
 
@@ -171,11 +181,11 @@ def export_adaptation(
             say=request.say,
         )
         candidate = Candidate(
-            model=adaptation.model(block, spec),
+            model=adaptation.model(block, task_record),
             observations=adaptation.observations,
-            report=Report(improved=improved, residual_error=error, warnings=_limit_warnings(adaptation.limit())),
+            report=Report(improved=improved, residual_error=error, warnings=warnings),
             label=run.resolve().name,
-            folder_stem=run / "bundle",
+            folder_stem=folder_stem,
             baseline=adaptation.controller(None),
         )
         published = publish(candidate, gate, request)

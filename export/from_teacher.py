@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from .publish.gate import Arena, Gate
 from .publish.publisher import Candidate, publish
 from .publish.report import Report
 from .publish.request import Request
-from .publish.verdict import GateResult
+from .publish.safeguards import wrapper_warnings
 from .results import ExportResult
 from .search.play_ahead import PlayAhead
 from .search.selection import Selection
@@ -39,7 +40,7 @@ def _check_options(teacher: Teacher, options: Options) -> None:
         finetune_config(teacher, options, 1)
 
 
-def blank_student(teacher: Teacher, dimensions: int, bits: int) -> PolicyModel:
+def blank_student(teacher: Teacher, dimensions: int, bits: int, meta: dict[str, Any] | None = None) -> PolicyModel:
     """A model that takes the time and the room of a student of that size."""
     interface = teacher.interface
     outputs = Heads(interface.actions).outputs
@@ -47,7 +48,7 @@ def blank_student(teacher: Teacher, dimensions: int, bits: int) -> PolicyModel:
         interface=interface,
         base=IntegerBlock.blank(interface.feature_count, outputs, dimensions, bits, teacher.squash),
         ranges=np.zeros((len(interface.observations), 2), np.float32),
-        meta={"env": teacher.spec.to_json()},
+        meta=meta or {},
     )
 
 
@@ -58,6 +59,7 @@ def _introduce(teacher: Teacher, gate: Gate, request: Request) -> None:
         pool.submit(importlib.import_module, ".publish.onnx_writer", __package__)
         played, idle = map(Evaluation.of, gate.references(gate.first_look))
     request.say(f"Teacher: {played}; the idle action scores {idle.return_mean:,.1f}")
+    request.say(f"Task: {teacher.spec.name}")
     if teacher.hint:
         request.say(f"If it should score more, {teacher.hint}")
 
@@ -74,10 +76,13 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
     options = request.options
     _check_options(teacher, options)
     largest = teacher.block.dimensions if teacher.block else None
-    sizes = Sizes(partial(blank_student, teacher), largest, options, request.budget)
+    folder_stem = _folder_stem(teacher, source)
+    meta = {"env": request.task_record(teacher.spec.to_json(), folder_stem)}
+    sizes = Sizes(partial(blank_student, teacher, meta=meta), largest, options, request.budget)
     if options.D not in ("auto", sizes.first):
         request.say(f"The teacher has only D={sizes.first}, so the student has too.")
 
+    warnings = wrapper_warnings(teacher.spec)
     processes = (options.workers or available_cores()) if teacher.runs_in_workers else 0
     with Workers(teacher.spec, processes) as workers:
         arena = Arena(
@@ -87,7 +92,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
         )
         gate = Gate(arena, seeds.GATE, options)
         _introduce(teacher, gate, request)
-        selection = Selection(arena, options)
+        selection = Selection(arena, options, meta)
         search = StudentSearch(
             teacher=teacher,
             workers=workers,
@@ -98,22 +103,18 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
             say=request.say,
         )
         trial, observations = search.best()
-
-        def remedy(result: GateResult) -> str:
-            if "untrained" in result.failures:
-                return teacher.hint and f"The teacher is no better than doing nothing: {teacher.hint}"
-            return search.remedy(trial) if gate.judge_teacher(result.episodes).passed else ""
-
         candidate = Candidate(
             model=trial.model,
             observations=observations,
             report=Report(
                 teacher_steps=teacher.checkpoint.tree["steps"] if teacher.checkpoint else None,
                 sizes=[each.size for each in selection.trials],
+                warnings=warnings,
             ),
             label=teacher.spec.label,
-            folder_stem=_folder_stem(teacher, source),
-            remedy=remedy,
+            folder_stem=folder_stem,
+            teacher_hint=teacher.hint,
+            remedy=partial(search.remedy, trial),
         )
         published = publish(candidate, gate, request)
 

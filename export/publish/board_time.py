@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...runtime.format.model import PolicyModel
+from ...runtime.interface.trips import Stuck
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,8 @@ def action_seconds(board: str, model: PolicyModel) -> float:
     costs = COSTS[board]
     front_end = model.interface.front_end
     cycles = costs.front_end * len(front_end.features) if front_end else 0
+    for trip in model.interface.trips:  # one compares a few floats, and the other computes a feature
+        cycles += costs.channel if isinstance(trip, Stuck) else costs.front_end
     for block in model.blocks:
         weights_per_dimension = block.inputs + 2 * block.outputs
         cycles += costs.block + costs.channel * (block.inputs + block.outputs)

@@ -15,7 +15,7 @@ from ...runtime.policy import Policy
 from .board_time import COSTS, action_seconds
 
 TIME_SHARE = 0.8  # of the period; the rest is for sensors, motors and the link
-_FLASH_MARGIN = 384  # for the task's name, the gate's record, and code that differs with the size
+_FLASH_MARGIN = 320  # for the gate's record, and code that differs with the size
 
 
 class Budget:

@@ -34,7 +34,7 @@ class Arena:
     idle: Controller
 
 
-class Player:
+class Contestant:
     """A controller with the episodes that it has played, so that it plays each seed once."""
 
     def __init__(self, controller: Controller, arena: Arena, seeds: range) -> None:
@@ -75,12 +75,12 @@ class Gate:
         self._arena = arena
         self._seeds = seeds
         self._options = options
-        self._teacher = self.player(arena.teacher)
-        self._idle = self.player(arena.idle)
+        self._teacher = self.contestant(arena.teacher)
+        self._idle = self.contestant(arena.idle)
         self.first_look = min(FIRST_LOOK, options.max_episodes or FIRST_LOOK)
 
-    def player(self, controller: Controller) -> Player:
-        return Player(controller, self._arena, self._seeds)
+    def contestant(self, controller: Controller) -> Contestant:
+        return Contestant(controller, self._arena, self._seeds)
 
     def references(self, count: int) -> tuple[list[Episode], list[Episode]]:
         """The teacher's first episodes, and the idle action's. A steady idle action's best stands for its rest."""
@@ -96,7 +96,7 @@ class Gate:
         if (1 - self._options.keep) * self.first_look < _FALLS_UNSEEN:
             self.references(min(SECOND_LOOK, self._options.max_episodes or SECOND_LOOK))
 
-    def compare(self, student: Player, count: int, *, allow_for_unseen: bool = True) -> GateResult:
+    def compare(self, student: Contestant, count: int, *, allow_for_unseen: bool = True) -> GateResult:
         """The verdict on the first `count` seeds."""
         teacher, idle = self.references(count)
         return judge(student.episodes(count), teacher, idle, self._options, allow_for_unseen=allow_for_unseen)
@@ -107,12 +107,12 @@ class Gate:
 
     def test(self, student: Controller) -> GateResult:
         """Play until the verdict is decided, or to the cap. Looks are few, since each is a chance to err."""
-        player = self.player(student)
+        contestant = self.contestant(student)
         count = self.first_look
         lengths = [episode.length for episode in self._teacher.episodes(count)]
         cap = episode_cap(self._options, float(np.mean(lengths)))
         while True:
-            result = self.compare(player, count)
+            result = self.compare(contestant, count)
             if result.decided or count >= cap:
                 return result
             count = min(max(SECOND_LOOK, math.ceil(_LOOK_GROWTH * count)), cap)

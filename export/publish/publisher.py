@@ -32,13 +32,14 @@ from .verify import verify_backends
 class Candidate:
     """An integer policy that a source puts forward."""
 
-    model: PolicyModel  # its meta names the task
+    model: PolicyModel  # its meta names the task, as `Request.task_record` gives it
     observations: np.ndarray  # raw ones that it was fitted on, for the comparison of backends
     report: Report  # what its source has to add to the bundle's report
     label: str  # gives the C names, if neither a name nor a folder was asked for
     folder_stem: Path  # a new bundle's folder is this, with its D and a number
     baseline: Controller | None = None  # what it would replace on the robot; it should do no worse
-    remedy: Callable[[GateResult], str] | None = None  # after a failed gate: what is known to help, or ""
+    teacher_hint: str = ""  # what to check if the reference plays badly, where more training is not the answer
+    remedy: Callable[[], str] | None = None  # looks for what to try after a failed gate, which may take a while
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,16 @@ def with_verdict(model: PolicyModel, result: GateResult | None) -> PolicyModel:
     return replace(model, meta=model.meta | {"gate": record})
 
 
-def _usual_remedy(result: GateResult, gate: Gate, options: Options, dimensions: int) -> str:
+def _remedy_for_the_teacher(result: GateResult, gate: Gate, hint: str) -> str:
+    """Empty unless the teacher is to blame, so that no student would do."""
+    advice = hint[:1].upper() + hint[1:] or "Train it for more --steps, or check the reward."
     if "untrained" in result.failures:
-        return "The teacher is no better than doing nothing. Train it for more --steps, or check the reward."
+        return f"The teacher is no better than doing nothing. {advice}"
+    if (result.teacher_failure_rate or 0) > 0.5:
+        return f"The teacher itself fails most of its episodes. {advice}"
     if not gate.judge_teacher(result.episodes).passed:
-        return "The teacher itself does not meet --keep, --min-return or --max-failure-rate. Train it further."
-    more_bits = ", or --bits 16" if options.bits == 8 else ""
-    return f"Try a larger --D, such as {2 * dimensions}{more_bits}."
+        return f"The teacher itself does not meet --keep, --min-return or --max-failure-rate. {advice}"
+    return ""
 
 
 def _what_failed(result: GateResult, options: Options) -> str:
@@ -76,18 +80,19 @@ def _refuse_or_warn(candidate: Candidate, policy: Policy, result: GateResult, ga
     """After a failed gate. Raises GateError, or if the export is forced returns a warning."""
     dimensions = policy.model.blocks[-1].dimensions
     reason = _what_failed(result, request.options)
-    remedy = _usual_remedy(result, gate, request.options, dimensions)
+    remedy = _remedy_for_the_teacher(result, gate, candidate.teacher_hint)
+    if not remedy and candidate.remedy and not request.force:
+        remedy = candidate.remedy()
+    remedy = remedy or f"Try a larger --D, such as {2 * dimensions}."
     if request.force:
         return f"This policy failed its gate, since {reason}, and --force wrote it anyway. {remedy}"
-    if candidate.remedy:
-        remedy = candidate.remedy(result) or remedy
     message = f"The gate failed: {result}.\nNo bundle was written, since {reason}; --force writes it anyway.\n{remedy}"
     raise GateError(message, result, dimensions, len(policy.data))
 
 
 def _compare_with_baseline(baseline: Controller, result: GateResult, gate: Gate) -> tuple[float, list[str]]:
     """The baseline's return on the gate's seeds, and a warning if that is the better."""
-    returns = returns_of(gate.player(baseline).episodes(result.episodes))
+    returns = returns_of(gate.contestant(baseline).episodes(result.episodes))
     mean = float(returns.mean())
     if mean <= result.return_mean:
         return mean, []
@@ -101,10 +106,6 @@ def _compare_with_baseline(baseline: Controller, result: GateResult, gate: Gate)
 def _folder_for(candidate: Candidate, request: Request) -> Path:
     stem = candidate.folder_stem
     return request.out or numbered_path(stem.parent, f"{stem.name}-D{candidate.model.blocks[-1].dimensions}")
-
-
-def _stored_model(model: PolicyModel, request: Request) -> PolicyModel:
-    return replace(model, meta=model.meta | {"env": request.stored_env(model.meta["env"])})
 
 
 def failed_builds(firmware: dict[str, Any]) -> list[str]:
@@ -124,7 +125,7 @@ def publish(candidate: Candidate, gate: Gate | None, request: Request) -> Publis
     result = gate.test(Policy(encode(candidate.model))) if gate else None
 
     folder = _folder_for(candidate, request)
-    policy = Policy(encode(with_verdict(_stored_model(candidate.model, request), result)))
+    policy = Policy(encode(with_verdict(candidate.model, result)))
     found = [*gate_warnings(policy), *candidate.report.warnings, *request.budget.warnings(policy.model)]
     base_return = None
     if gate and result and not result.passed:

@@ -17,4 +17,8 @@ class Request:
     budget: Budget  # of the board that was asked for, and of those that the bundle at `out` has already
     force: bool  # write the bundle even if the gate fails
     say: Callable[[str], None]  # takes a line of progress
-    stored_env: Callable[[dict[str, Any]], dict[str, Any]]  # from the task's JSON to what the bundle keeps of it
+    stored_env: Callable[[dict[str, Any]], dict[str, Any]]  # a last change to what the bundle keeps of its task
+
+    def task_record(self, env: dict[str, Any], folder_stem: Path) -> dict[str, Any]:
+        """What the policy file is to keep of its task. With no `out`, the bundle will lie beside `folder_stem`."""
+        return self.stored_env(env)

@@ -1,4 +1,4 @@
-"""What made a robot gentler under an earlier export, and would be gone under the new one."""
+"""What a bundle leaves behind: the task's wrappers, and what made a robot gentler under an earlier export."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +7,18 @@ from ...firmware_bridge.codegen.boards import board_named
 from ...runtime.errors import HdedgeError
 from ...runtime.format.model import PolicyModel
 from ...runtime.policy import POLICY_FILE, Policy, load_policy
+from ...sim.envs.spec import EnvSpec
+from ...sim.envs.task import Task
+from ...sim.envs.wrappers import wrapper_findings
 from .user_files import FIRMWARE_FOLDER, OldBundle
 
 LIMIT_KEY = "limit"  # in a policy's meta: the `--limit` under which it was adapted
+
+
+def wrapper_warnings(spec: EnvSpec) -> list[str]:
+    """The gate plays behind the task's wrappers, and a robot does not."""
+    with Task(spec) as task:
+        return [finding.text for finding in wrapper_findings(task)]
 
 
 def _limit(model: PolicyModel) -> float:

@@ -122,7 +122,8 @@ def judge(
     gain = teacher_returns - idle_returns
     student_gain = student_returns - idle_returns
     # Taken together, since the teacher's endings may show that a task has a goal which the student never reaches.
-    student_failed, teacher_failed = np.split(np.array([e.failed for e in [*student, *teacher]], float), [len(student)])
+    failed = np.array([episode.failed for episode in [*student, *teacher]], float)
+    student_failed, teacher_failed = np.split(failed, [len(student)])
 
     keep = _Condition(student_gain - options.keep * gain, margin_of_a_fall=-options.keep * gain.mean())
     is_trained = gain.mean() > ci95(gain)  # a teacher must show that it is better than idle

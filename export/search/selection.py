@@ -1,6 +1,7 @@
 """Decides, on seeds that the gate never plays, whether a student is worth taking to the gate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ...common.float_block import FloatBlock
 from ...runtime.format.model import IntegerBlock, PolicyModel
@@ -19,7 +20,7 @@ SEARCH_EPISODES = 60  # the most for each student of `--D auto`, unless `--max-e
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class StudentTrial:
     """One integer student, and how it did on the selection seeds."""
 
     student: FloatBlock  # before rounding
@@ -57,7 +58,9 @@ class Selection:
     Ruling out a rare fall takes many more, and is left to the gate.
     """
 
-    def __init__(self, arena: Arena, options: Options) -> None:
+    def __init__(self, arena: Arena, options: Options, meta: dict[str, Any]) -> None:
+        """`meta` is what each student's policy file is to keep, which counts toward its bytes."""
+        self._meta = meta
         self._gate = Gate(arena, seeds.SELECTION, options)
         self._aim = max(options.keep, (2 + options.keep) / 3)
         self._is_search = options.D == "auto"
@@ -65,7 +68,7 @@ class Selection:
         if self._is_search:
             most = max(most, options.max_episodes or SEARCH_EPISODES)
         self._looks = [FIRST_LOOK, *range(EPISODES_PER_LOOK, most, EPISODES_PER_LOOK), most]
-        self.trials: list[Trial] = []
+        self.trials: list[StudentTrial] = []
 
     def play_references(self) -> None:
         """Play the teacher's and the idle action's first episodes now, ahead of the first student."""
@@ -82,13 +85,14 @@ class Selection:
             return True if is_last or result.episodes > EPISODES_PER_LOOK else None
         return has_room if is_last or (has_room and result.decided) else None
 
-    def test(self, student: FloatBlock, model: PolicyModel) -> Trial:
-        player = self._gate.player(Policy(encode(model)))
+    def test(self, student: FloatBlock, model: PolicyModel) -> StudentTrial:
+        model = replace(model, meta=self._meta)
+        contestant = self._gate.contestant(Policy(encode(model)))
         for count in self._looks:
-            result = self._gate.compare(player, count, allow_for_unseen=False)
+            result = self._gate.compare(contestant, count, allow_for_unseen=False)
             holds = self._holds(result)
             if holds is not None:
                 size = len(encode(with_verdict(model, result)))
-                self.trials.append(Trial(student=student, model=model, result=result, holds=holds, bytes=size))
+                self.trials.append(StudentTrial(student=student, model=model, result=result, holds=holds, bytes=size))
                 return self.trials[-1]
         raise AssertionError("the last look always settles it")

@@ -14,7 +14,7 @@ from ..student.distil import Distiller
 from ..student.quantise import quantise
 from ..teachers.teacher import Teacher
 from .play_ahead import PlayAhead
-from .selection import Selection, Trial
+from .selection import Selection, StudentTrial
 
 NOTABLE_ROUNDING_SHARE = 0.05  # of the loss; below it, rounding is not why a student fails
 NOTABLE_ROUNDING_LOSS = 1e-4  # below it, rounding is not why a student that passes has no room to spare
@@ -22,7 +22,7 @@ ROUGH_LOSS = 1e-4  # an error of 1% in each action
 GRID_STEPS = 2500
 
 
-class Stage(NamedTuple):
+class DistilStage(NamedTuple):
     """Some rounds of distillation, after which the student is tried."""
 
     rounds: int
@@ -35,15 +35,15 @@ class Stage(NamedTuple):
 # A student that starts from its teacher's own Φ needs little. One that is short of capacity does better to spend it on
 # its own path than on states that only noise leads to, so later stages add none of those.
 STAGES_FROM_HD = (
-    Stage(rounds=2, states=6000, steps=400, reach=1.0, noisy=True),
-    Stage(rounds=2, states=10_000, steps=2000, reach=0.3),
-    Stage(rounds=3, states=15_000, steps=5000, reach=0.0),
+    DistilStage(rounds=2, states=6000, steps=400, reach=1.0, noisy=True),
+    DistilStage(rounds=2, states=10_000, steps=2000, reach=0.3),
+    DistilStage(rounds=3, states=15_000, steps=5000, reach=0.0),
 )
 STAGES_FROM_OTHER = (
-    Stage(rounds=2, states=8000, steps=1500, reach=0.6, noisy=True),
-    Stage(rounds=3, states=12_000, steps=4000, reach=0.15),
-    Stage(rounds=3, states=25_000, steps=10_000, reach=0.03),
-    Stage(rounds=3, states=50_000, steps=25_000, reach=0.0),
+    DistilStage(rounds=2, states=8000, steps=1500, reach=0.6, noisy=True),
+    DistilStage(rounds=3, states=12_000, steps=4000, reach=0.15),
+    DistilStage(rounds=3, states=25_000, steps=10_000, reach=0.03),
+    DistilStage(rounds=3, states=50_000, steps=25_000, reach=0.0),
 )
 
 
@@ -51,7 +51,7 @@ def first_states(teacher: Teacher) -> int:
     return 10_000 if teacher.block else 15_000
 
 
-def closest(trials: Iterable[Trial]) -> Trial:
+def closest(trials: Iterable[StudentTrial]) -> StudentTrial:
     return max(trials, key=lambda trial: trial.result.return_mean)
 
 
@@ -75,7 +75,7 @@ class Shrinker:
         self._say = say
         self.distiller = distiller
 
-    def _stages(self) -> list[list[Stage]]:
+    def _stages(self) -> list[list[DistilStage]]:
         """The rounds before each trial."""
         table = STAGES_FROM_HD if self._teacher.block else STAGES_FROM_OTHER
         stages = [[stage] * stage.rounds for stage in table]
@@ -94,17 +94,17 @@ class Shrinker:
         can_go_on = self._teacher.block is not None and self._options.D != "auto" and len(self._stages()) > 1
         return can_go_on and self.distiller.loss(student) > ROUGH_LOSS
 
-    def _try(self, student: FloatBlock, bits: int, note: str = "") -> Trial:
+    def _try(self, student: FloatBlock, bits: int, note: str = "") -> StudentTrial:
         interface = self._teacher.interface
         observations = self.distiller.observations
         block = quantise(student, Heads(interface.actions), bits, self.distiller.features)
         ranges = np.stack([observations.min(0), observations.max(0)], 1)
-        model = PolicyModel(interface=interface, base=block, ranges=ranges, meta={"env": self._teacher.spec.to_json()})
+        model = PolicyModel(interface=interface, base=block, ranges=ranges)
         # No figure and no outcome: these episodes choose the student, so only the gate's can speak for it.
         self._say(f"Trying D={student.dimensions}, {bits} bits{note}")
         return self._selection.test(student, model)
 
-    def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[Trial]:
+    def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[StudentTrial]:
         """Plain rounding; then, while rounding is to blame, training for it and wider weights."""
         for bits in widths:
             trial = self._try(student, bits)
@@ -120,10 +120,10 @@ class Shrinker:
         dimensions: int,
         widths: list[int],
         parent: FloatBlock | None = None,
-    ) -> Trial:
+    ) -> StudentTrial:
         """The first student and bit width that hold, or else those that came closest."""
         options = self._options
-        trials: list[Trial] = []
+        trials: list[StudentTrial] = []
         student = self._play_ahead.during(partial(self._first_student, dimensions, parent))
         for number, rounds in enumerate(self._stages()):
             for stage in rounds:

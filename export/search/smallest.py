@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..student.distil import Distiller
-from .selection import Trial
+from .selection import StudentTrial
 from .shrink import Shrinker, closest
 
 FIRST_SIZE = 16
@@ -14,12 +14,12 @@ def smallest(
     distiller: Distiller,
     sizes: Sequence[int],
     widths_for: Callable[[int], list[int]],
-) -> tuple[Trial, Distiller]:
+) -> tuple[StudentTrial, Distiller]:
     """Bisects `sizes`. Returns the trial of fewest bytes that holds, or else the closest, with its states.
 
     A student is pruned from the smallest that has held so far, and starts with its states.
     """
-    outcomes: dict[int, tuple[Trial, Distiller]] = {}
+    outcomes: dict[int, tuple[StudentTrial, Distiller]] = {}
 
     def bisect(sizes: Sequence[int], widths_for: Callable[[int], list[int]]) -> None:
         while sizes:
@@ -37,7 +37,7 @@ def smallest(
                 return
             sizes = [other for other in sizes if (other < size if trial.holds else other > size)]
 
-    def best() -> tuple[Trial, Distiller]:
+    def best() -> tuple[StudentTrial, Distiller]:
         trials = [trial for trial, _ in outcomes.values()]
         held = [trial for trial in trials if trial.holds]
         chosen = min(held, key=lambda trial: trial.bytes) if held else closest(trials)

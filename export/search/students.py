@@ -9,7 +9,7 @@ from ..options import Options
 from ..student.distil import Distiller
 from ..teachers.teacher import Teacher
 from .play_ahead import PlayAhead
-from .selection import Selection, Trial
+from .selection import Selection, StudentTrial
 from .shrink import Shrinker, first_states
 from .sizes import Sizes
 from .smallest import smallest
@@ -50,12 +50,12 @@ class StudentSearch:
             say=self._say,
         )
 
-    def _at_size(self, dimensions: int) -> tuple[Trial, Distiller]:
+    def _at_size(self, dimensions: int) -> tuple[StudentTrial, Distiller]:
         """It starts afresh, so that the same settings give the same student, whatever was tried before."""
         distiller = self._distiller()
         return self._shrinker(distiller).shrink(dimensions, self._sizes.widths(dimensions)), distiller
 
-    def best(self) -> tuple[Trial, np.ndarray]:
+    def best(self) -> tuple[StudentTrial, np.ndarray]:
         """The student that the options ask for, and the observations that it was fitted on."""
         if self._options.D == "auto":
             trial, distiller = smallest(self._shrinker, self._distiller(), self._sizes.ladder(), self._sizes.widths)
@@ -63,7 +63,7 @@ class StudentSearch:
             trial, distiller = self._at_size(self._sizes.first)
         return trial, distiller.observations
 
-    def remedy(self, failed: Trial) -> str:
+    def remedy(self, failed: StudentTrial) -> str:
         """What to try after a student has failed the gate. It has no figure, since the same episodes chose it."""
         dimensions = failed.student.dimensions
         larger = self._sizes.larger(dimensions)

@@ -26,7 +26,7 @@ ROBOT_FILE = "firmware/uno/HdEdge/src/robot.cpp"
 
 
 def export_to(out, **more):
-    return export(lambda observation: observation, env=spec("Reach"), out=out, **{"D": 4, "rounds": 0} | more)
+    return export(lambda observation: observation, out=out, **{"env": spec("Reach"), "D": 4, "rounds": 0} | more)
 
 
 @pytest.fixture

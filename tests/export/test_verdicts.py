@@ -124,6 +124,16 @@ def test_no_figure_comes_from_the_seeds_that_choose(tmp_path):
     assert not any("10,000" in line or "9,99" in line for line in lines)
 
 
+def normalised():
+    return gym.wrappers.NormalizeObservation(Reach())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_wrapper_that_the_bundle_lacks_is_named(tmp_path):
+    result = export(follow, env=f"{__file__}:normalised", out=tmp_path, force=True, max_episodes=4, **QUICK)
+    assert any("NormalizeObservation" in warning for warning in result.warnings)
+
+
 def test_a_gate_error_survives_pickling(tmp_path):
     with pytest.raises(GateError) as caught:
         export(follow, env=spec("Reach"), out=tmp_path, min_return=1, **QUICK)
