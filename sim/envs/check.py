@@ -12,7 +12,7 @@ from ..mjcf.names import mujoco_parts
 from .layers import is_real_robot
 from .period import period_of
 from .task import Task
-from .trial import Trial, try_task
+from .trial import TrialResult, try_task
 from .wrappers import wrapper_findings
 
 _STEPS = 100
@@ -31,7 +31,7 @@ def _period_findings(task: Task, is_new: bool) -> list[str]:
     return [period.remark] if period.remark else []
 
 
-def _seed_findings(task: Task, trial: Trial) -> list[str]:
+def _seed_findings(task: Task, trial: TrialResult) -> list[str]:
     if trial.agrees_with(try_task(task, steps=_REPEATED_STEPS, seconds=_REPEATED_SECONDS)):
         return []
     return [
@@ -41,7 +41,7 @@ def _seed_findings(task: Task, trial: Trial) -> list[str]:
     ]
 
 
-def _stability_findings(task: Task, trial: Trial) -> list[str]:
+def _stability_findings(task: Task, trial: TrialResult) -> list[str]:
     if not trial.unstable_steps:
         return []
     model, _ = mujoco_parts(task.env)
@@ -56,7 +56,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours" if seconds >= 3600 else f"{seconds / 60:.1f} minutes"
 
 
-def _cost_findings(task: Task, trial: Trial) -> list[str]:
+def _cost_findings(task: Task, trial: TrialResult) -> list[str]:
     seconds = statistics.median(trial.step_seconds)
     cost = f"A step takes {seconds * 1000:.1f} ms, so a million take {_duration(seconds * 1e6)} on one core."
     model, _ = mujoco_parts(task.env)

@@ -14,7 +14,7 @@ _MIN_STEPS = 3
 
 
 @dataclass
-class Trial:
+class TrialResult:
     """What a task gave. Two trials of a sound task have the same `trace`, as far as both went."""
 
     trace: list[bytes] = field(default_factory=list)  # each observation, and each reward
@@ -25,7 +25,7 @@ class Trial:
     def steps(self) -> int:
         return len(self.step_seconds)
 
-    def agrees_with(self, other: "Trial") -> bool:
+    def agrees_with(self, other: "TrialResult") -> bool:
         return all(ours == theirs for ours, theirs in zip(self.trace, other.trace, strict=False))
 
 
@@ -40,9 +40,9 @@ def _random_actions(interface: Interface, count: int) -> np.ndarray:
     return heads.to_actions(unit).astype(np.float32)
 
 
-def try_task(task: Task, *, steps: int, seconds: float) -> Trial:
+def try_task(task: Task, *, steps: int, seconds: float) -> TrialResult:
     """Plays `steps` steps from seed 0 on, or fewer if they take over `seconds`."""
-    trial = Trial()
+    trial = TrialResult()
     deadline = time.perf_counter() + seconds
     episodes = 0
     has_ended = True
