@@ -134,7 +134,7 @@ def absolute_env(stored: Any, folder: StrPath | None) -> Any:
 
 def policy_env(policy: Policy) -> Any:
     """The environment that a policy was exported for, or None."""
-    return absolute_env(policy.model.meta.get("env"), getattr(policy, "folder", None))
+    return absolute_env(policy.model.meta.get("env"), policy.folder)
 
 
 def moved_env(env: dict[str, Any], written_in: Any, folder: StrPath) -> dict[str, Any]:
