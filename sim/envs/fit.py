@@ -37,7 +37,7 @@ def _as_once_named(
 
 
 def _period_text(period_us: int) -> str:
-    return f"{period_us / 1000:g} ms" if period_us else "not stated"
+    return f"{period_us / 1000:g} ms" if period_us else "unknown"
 
 
 def interface_for(stored: Interface, env: gym.Env, interface: Interface, task_name: str) -> Interface:
@@ -67,9 +67,9 @@ def interface_for(stored: Interface, env: gym.Env, interface: Interface, task_na
     if former.period_us == interface.period_us:
         return interface
     warnings.warn(
-        f"The control period of {task_name} is {_period_text(interface.period_us)}, but this was made when it was "
-        f"taken to be {_period_text(stored.period_us)}. In simulation it runs as before, but on a robot it would "
-        "run at the wrong rate. Give the environment its true dt, and train again.",
+        f"The control period of {task_name} is {_period_text(interface.period_us)}, but this was made with it as "
+        f"{_period_text(stored.period_us)}. In simulation it runs as before, but on a robot it may run at the wrong "
+        "rate. Give the environment its true dt, and train again.",
         stacklevel=2,
     )
     if needs_period(stored.front_end):  # the weights know their speeds in that scale

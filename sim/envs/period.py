@@ -61,7 +61,7 @@ def _stating_layer(env: gym.Env) -> tuple[gym.Env, int]:
         stating = [layer for layer in layers_of(env) if _microseconds(getattr(layer, "dt", None)) == period]
         return stating[-1], period
     if env.has_wrapper_attr("tau") and _is_cart_pole(env):  # elsewhere, tau is a torque or a time constant
-        return env.unwrapped, stated_period_us(env)
+        return env.unwrapped, stated_period_us(env.unwrapped)
     return env.unwrapped, 0
 
 

@@ -89,6 +89,7 @@ def test_a_wrapper_that_leaves_the_readings_as_they_are_gets_no_word(wrapper):
     ("name", "args", "period_us", "words"),
     [
         ("CartPole-v1", {}, 20_000, None),
+        (odd("filtered_cart_pole"), {}, 20_000, None),
         (odd("Torque"), {}, 0, "tau = 0.3 and no dt"),
         (odd("repeated"), {}, 200_000, "repeats each action 4 times"),
         (odd("repeated"), {"inner": "Reach"}, 80_000, "repeats each action 4 times"),

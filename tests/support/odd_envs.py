@@ -98,6 +98,12 @@ class Torque(Reach):
     tau = 0.3
 
 
+def filtered_cart_pole():
+    env = gym.Wrapper(gym.make("CartPole-v1"))
+    env.tau = 0.3
+    return env
+
+
 class TorqueAndSpeed(Torque):
     front_end = FrontEnd([Reading("obs"), Velocity("obs")])
 
