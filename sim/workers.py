@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any, Self, TypeVar, cast
 
 from ..runtime.errors import CheckError, HdedgeError
-from .envs.lockstep import Lockstep
+from ..runtime.interface.channels import Interface
 from .envs.make import stop_mujoco_timers
 from .envs.spec import EnvSpec
-from .envs.task import Task
+from .workbench import Workbench
 
 MAX_WORKERS = 256
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -30,31 +30,6 @@ serve(requests, replies)
 """
 
 T = TypeVar("T")
-
-
-class Workbench:
-    """What a worker keeps between jobs."""
-
-    def __init__(self, spec: EnvSpec) -> None:
-        self.spec = spec
-        self.kept: dict[str, Any] = {}
-        self._tasks: list[Task] = []
-        self._lockstep: Lockstep | None = None
-
-    def new_task(self) -> Task:
-        self._tasks.append(Task(self.spec))
-        return self._tasks[-1]
-
-    def lockstep(self, width: int) -> Lockstep:
-        """At least `width` tasks, for jobs that play whole episodes."""
-        tasks = self._lockstep.tasks if self._lockstep else []
-        if not self._lockstep or len(tasks) < width:
-            self._lockstep = Lockstep([*tasks, *(self.new_task() for _ in range(width - len(tasks)))])
-        return self._lockstep
-
-    def close(self) -> None:
-        for task in self._tasks:
-            task.close()
 
 
 Job = Callable[[Workbench], T]
@@ -74,7 +49,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     stop_mujoco_timers()
     ended = contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError)
-    with ended, contextlib.closing(Workbench(pickle.load(requests))) as bench:
+    with ended, contextlib.closing(Workbench(*pickle.load(requests))) as bench:
         while True:
             job = pickle.load(requests)
             try:
@@ -87,11 +62,14 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 class Workers:
-    """`count` processes, or with `count` 0 this process itself, for jobs that cannot be pickled."""
+    """`count` processes, or with `count` 0 this process itself, for jobs that cannot be pickled.
 
-    def __init__(self, spec: EnvSpec, count: int) -> None:
+    `features_of` is the interface whose front end gives the environments' features, if not the task's own.
+    """
+
+    def __init__(self, spec: EnvSpec, count: int, features_of: Interface | None = None) -> None:
         self.count = max(count, 1)
-        self._local = None if count else Workbench(spec)
+        self._local = None if count else Workbench(spec, features_of, is_local=True)
         self._submitted: Sequence[Job] = ()
         self._processes = [
             subprocess.Popen(
@@ -104,7 +82,7 @@ class Workers:
             for _ in range(count)
         ]
         for process in self._processes:
-            self._send(process, spec)
+            self._send(process, (spec, features_of))
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from ..runtime.errors import require_extra
 
 require_extra("train", "Training")
 
-from .entry import TrainResult, train  # noqa: E402
+from .entry import train  # noqa: E402
+from .runs.result import TrainResult  # noqa: E402
 
 __all__ = ["TrainResult", "train"]

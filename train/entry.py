@@ -1,28 +1,17 @@
 """The public way to train."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..sim.workers import Workers
 from .runs.plan import Plan, plan_run
-
-
-@dataclass(frozen=True)
-class TrainResult:
-    run: Path
-    steps: int
-    return_mean: float | None  # the best checkpoint's evaluation; None if the run stopped before it had one
-    final_return: float | None  # the latest evaluation
-    seconds: float
-    interrupted: bool
+from .runs.result import TrainResult
 
 
 def run_plan(plan: Plan, progress: bool) -> TrainResult:
-    with Workers(plan.spec, plan.config.workers) as workers:
+    with Workers(plan.spec, plan.config.workers, plan.interface) as workers:
         from .trainer import run_training  # the workers start up while torch is imported
 
         return run_training(plan, workers, progress)

@@ -16,10 +16,17 @@ from .settings.config import ResidualConfig
 
 def episode_rollout(inputs: np.ndarray, actions: np.ndarray, rewards: np.ndarray, gaps: np.ndarray) -> Rollout:
     """One episode's steps, less those in `gaps`. No return reaches across a gap."""
-    kept, run_ends = ~gaps, np.append(gaps[1:], True)
-    columns = (inputs[:-1], actions, rewards, inputs[1:], np.zeros_like(gaps), run_ends, np.ones_like(rewards))
-    observations, actions, rewards, following, terminated, run_ends, factors = (column[kept] for column in columns)
-    return Rollout(observations, actions, rewards, following, terminated, run_ends, factors, [], len(gaps), 0.0)
+    kept = ~gaps
+    return Rollout(
+        observations=inputs[:-1][kept],
+        actions=actions[kept],
+        rewards=rewards[kept],
+        next_observations=inputs[1:][kept],
+        terminated=np.zeros(kept.sum(), bool),
+        run_ends=np.append(gaps[1:], True)[kept],
+        episodes=[],
+        steps=len(gaps),
+    )
 
 
 class ResidualTD3(TD3[ResidualConfig]):

@@ -4,11 +4,9 @@ import json
 import math
 import time
 import warnings
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,61 +19,35 @@ from ..sim.workers import Workers
 from .algorithms.off_policy import OffPolicy
 from .algorithms.registry import make_learner
 from .collection.collector import Collector
-from .collection.greedy_evaluation import evaluate_actor
-from .collection.rollout import Rollout
-from .entry import TrainResult
+from .collection.evaluation import evaluate_actor
 from .models.networks import to_numpy
-from .models.snapshots import snapshot_to_state
-from .runs.checkpoint import Checkpoint, reading, save_tree
+from .runs.checkpoint import Checkpoint
 from .runs.curves import Curves
 from .runs.folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint
 from .runs.plan import Plan
 from .runs.process import check_device, resident_megabytes, torch_settings
-from .runs.progress import progress_bar
+from .runs.progress_bar import progress_bar
+from .runs.result import TrainResult
+from .runs.stability import stop_if_too_unstable, warn_if_unstable
+from .runs.statistics import RunStatistics
+from .runs.tree_file import reading
 from .settings.parsing import settings_of
 
-RECENT_EPISODES = 100
 SAVE_INTERVAL_S = 60
 MAX_CURVE_ROWS = 2000
 _SHARED_CURVES = (
-    *("seconds", "episodes", "return", "episode_length", "eval_return", "eval_ci95", "unstable_episodes"),
-    *("steps_per_second", "rollout_seconds", "update_seconds", "memory_mb"),
+    "seconds",
+    "episodes",
+    "return",
+    "episode_length",
+    "eval_return",
+    "eval_ci95",
+    "unstable_episodes",
+    "steps_per_second",
+    "rollout_seconds",
+    "update_seconds",
+    "memory_mb",
 )
-
-
-class Tally:
-    """What a run has done so far."""
-
-    def __init__(self) -> None:
-        self.steps = self.episodes = self.unstable_episodes = 0
-        self.seconds = 0.0
-        self.best_score: float | None = None
-        self.evaluation: float | None = None  # the latest
-        self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self.lengths: deque[int] = deque(maxlen=RECENT_EPISODES)
-
-    def add(self, rollout: Rollout) -> None:
-        self.steps += rollout.steps
-        self.episodes += len(rollout.episodes)
-        self.unstable_episodes += sum(episode.unstable for episode in rollout.episodes)
-        self.returns.extend(episode.total_reward for episode in rollout.episodes)
-        self.lengths.extend(episode.length for episode in rollout.episodes)
-
-    def curves(self) -> dict[str, float]:
-        counts = {"seconds": self.seconds, "episodes": self.episodes, "unstable_episodes": self.unstable_episodes}
-        recent = {"return": self.returns, "episode_length": self.lengths}
-        return counts | {name: sum(values) / len(values) for name, values in recent.items() if values}
-
-    def status(self) -> str:
-        training = f"return {sum(self.returns) / len(self.returns):,.1f}" if self.returns else "no return yet"
-        return training + ("" if self.evaluation is None else f", evaluation {self.evaluation:,.1f}")
-
-    def state(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, deque) else value for name, value in vars(self).items()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        for name, value in vars(self).items():
-            setattr(self, name, deque(state[name], RECENT_EPISODES) if isinstance(value, deque) else state[name])
 
 
 def _crossed(before: int, after: int, interval: int) -> bool:
@@ -84,44 +56,47 @@ def _crossed(before: int, after: int, interval: int) -> bool:
 
 class Trainer:
     def __init__(self, plan: Plan, workers: Workers) -> None:
-        self.plan, self.config, self.workers = plan, plan.config, workers
+        self.plan = plan
+        self.config = plan.config
+        self.workers = workers
         learner_seed, collector_seed = np.random.SeedSequence(self.config.seed).spawn(2)
         self.learner = make_learner(self.config, plan.interface, learner_seed)
         if plan.init:
-            self.learner.start_from(plan.init.tree["learner"], plan.init_actor)
+            self.learner.start_from(plan.init.learner, plan.init_actor)
         if plan.replay and isinstance(self.learner, OffPolicy):
             self.learner.seed_replay(plan.replay)
         self.collector = Collector(workers, self.config.envs, collector_seed)
-        self.tally = Tally()
+        self.done = RunStatistics()
         self.best_weights: list[np.ndarray] = []  # kept only if the weights are pulled toward them
 
     def save(self, path: Path, score: float | None) -> None:
-        tree = {
-            "env": self.plan.spec.to_json(),
-            "config": settings_of(self.config),
-            "interface": self.plan.interface.to_json(),
-            "steps": self.tally.steps,
-            "score": score,
-            "actor": snapshot_to_state(self.learner.snapshot()),
-            "learner": self.learner.state(),
-            "collector": self.collector.state(),
-            "tally": self.tally.state(),
-            "best_weights": self.best_weights,
-        }
-        save_tree(path, tree)
+        checkpoint = Checkpoint(
+            path=path,
+            env=self.plan.spec.to_json(),
+            config=settings_of(self.config),
+            interface=self.plan.interface,
+            steps=self.done.steps,
+            score=score,
+            actor=self.learner.snapshot(),
+            learner=self.learner.state(),
+            collector=self.collector.state(),
+            statistics=self.done.state(),
+            best_weights=self.best_weights,
+        )
+        checkpoint.save()
 
     def restore(self, path: Path) -> None:
-        tree = Checkpoint.load(path, to_resume=True).tree
+        checkpoint = Checkpoint.load(path, to_resume=True)
         with reading(path):
-            self.learner.restore(tree["learner"])
-            self.tally.restore(tree["tally"])
-            self.best_weights = tree["best_weights"]
-            if not self.collector.restore(tree["collector"]):
+            self.learner.restore(checkpoint.learner)
+            self.done.restore(checkpoint.statistics)
+            self.best_weights = checkpoint.best_weights
+            if not self.collector.restore(checkpoint.collector):
                 warnings.warn("The episodes in progress could not be restored, so new ones begin.", stacklevel=1)
 
     def _keep_if_best(self, score: float, folder: Path) -> None:
-        if self.tally.best_score is None or score >= self.tally.best_score:
-            self.tally.best_score = score
+        if self.done.best_score is None or score >= self.done.best_score:
+            self.done.best_score = score
             if self.config.pull_every:
                 self.best_weights = [to_numpy(parameter) for parameter in self.learner.networks.parameters()]
             self.save(folder / BEST_CHECKPOINT, score)
@@ -133,58 +108,66 @@ class Trainer:
 
     def _iterate(self, folder: Path) -> dict[str, float]:
         """Collect once, learn, and evaluate if that is due. Returns values for the curves."""
-        config, tally, began = self.config, self.tally, time.perf_counter()
-        steps_before, episodes_before = tally.steps, tally.episodes
-        rollout = self.learner.collect(self.collector, tally.steps)
+        config, done = self.config, self.done
+        began = time.perf_counter()
+        steps_before, episodes_before = done.steps, done.episodes
+        rollout = self.learner.collect(self.collector, done.steps)
         collected = time.perf_counter()
-        tally.add(rollout)
-        if any(episode.unstable for episode in rollout.episodes):
-            warnings.warn("MuJoCo found the simulation unstable, and an episode was cut short.", stacklevel=1)
-        values = self.learner.learn(rollout, tally.steps) if len(rollout) else {}
+        done.add(rollout)
+        stop_if_too_unstable(done)
+        values = self.learner.learn(rollout, done.steps) if len(rollout) else {}
         learned = time.perf_counter()
         values |= {"rollout_seconds": collected - began, "update_seconds": learned - collected}
         values["steps_per_second"] = rollout.steps / (learned - began)
 
         if config.best_by == "training" and rollout.episodes:
-            self._keep_if_best(tally.curves()["return"], folder)
-        if _crossed(episodes_before, tally.episodes, config.pull_every):
+            self._keep_if_best(done.curves()["return"], folder)
+        if _crossed(episodes_before, done.episodes, config.pull_every):
             self._pull_toward_best()
-        if _crossed(steps_before, tally.steps, config.eval_every) or tally.steps >= config.steps:
+        if _crossed(steps_before, done.steps, config.eval_every) or done.steps >= config.steps:
             evaluation = evaluate_actor(self.learner.snapshot(), self.plan, self.workers)
-            tally.evaluation = evaluation.return_mean
+            done.evaluation = evaluation.return_mean
             values |= {"eval_return": evaluation.return_mean, "eval_ci95": evaluation.return_ci95}
             if config.best_by == "evaluation":
                 self._keep_if_best(evaluation.return_mean, folder)
-        tally.seconds += time.perf_counter() - began
+        done.seconds += time.perf_counter() - began
         return values
 
     def run(self, folder: Path, curves: Curves, show: Callable[[int, str], None], stopped: Callable[[], bool]) -> None:
-        config, tally, saved_at = self.config, self.tally, time.monotonic()
-        while tally.steps < config.steps and not stopped():
-            before = tally.steps
+        config, done = self.config, self.done
+        saved_at = time.monotonic()
+        while done.steps < config.steps and not stopped():
+            before = done.steps
             values = self._iterate(folder)
             evaluated = "eval_return" in values
-            if evaluated or _crossed(before, tally.steps, math.ceil(config.steps / MAX_CURVE_ROWS)):
+            if evaluated or _crossed(before, done.steps, math.ceil(config.steps / MAX_CURVE_ROWS)):
                 memory = resident_megabytes()
-                curves.add(tally.steps, tally.curves() | values | ({"memory_mb": memory} if memory else {}))
-            numbered = _crossed(before, tally.steps, config.checkpoint_every)
+                curves.add(done.steps, done.curves() | values | ({"memory_mb": memory} if memory else {}))
+            numbered = _crossed(before, done.steps, config.checkpoint_every)
             if evaluated or numbered or time.monotonic() - saved_at > SAVE_INTERVAL_S:
                 self.save(folder / LAST_CHECKPOINT, values.get("eval_return"))
                 saved_at = time.monotonic()
             if numbered:
-                self.save(folder / f"step-{tally.steps:09d}.safetensors", values.get("eval_return"))
-            show(tally.steps, tally.status())
-        if tally.steps < config.steps:
+                self.save(folder / f"step-{done.steps:09d}.safetensors", values.get("eval_return"))
+            show(done.steps, done.status())
+        if done.steps < config.steps:
             self.save(folder / LAST_CHECKPOINT, None)
 
     def result(self, folder: Path) -> TrainResult:
-        tally, interrupted = self.tally, self.tally.steps < self.config.steps
-        best = tally.best_score
+        done = self.done
+        interrupted = done.steps < self.config.steps
+        best = done.best_score
         if self.config.best_by == "training" and not interrupted:
-            best = evaluate_actor(
-                Checkpoint.load(own_best_checkpoint(folder)).actor, self.plan, self.workers
-            ).return_mean
-        return TrainResult(folder, tally.steps, best, tally.evaluation, tally.seconds, interrupted)
+            best_actor = Checkpoint.load(own_best_checkpoint(folder)).actor
+            best = evaluate_actor(best_actor, self.plan, self.workers).return_mean
+        return TrainResult(
+            run=folder,
+            steps=done.steps,
+            return_mean=best,
+            final_return=done.evaluation,
+            seconds=done.seconds,
+            interrupted=interrupted,
+        )
 
 
 def run_training(plan: Plan, workers: Workers, progress: bool) -> TrainResult:
@@ -201,10 +184,11 @@ def run_training(plan: Plan, workers: Workers, progress: bool) -> TrainResult:
             trainer.restore(folder / LAST_CHECKPOINT)
         else:
             trainer.save(folder / LAST_CHECKPOINT, None)
-        environment = {"env": plan.spec.name, "env_args": plan.spec.args}
+        environment = {"env": plan.spec.name, "env_args": plan.spec.args, "written_in": str(folder.resolve())}
         write_atomically(folder / CONFIG_FILE, json.dumps(environment | settings_of(config), indent=2) + "\n")
-        steps = trainer.tally.steps
+        steps = trainer.done.steps
         curves = stack.enter_context(closing(Curves(folder, _SHARED_CURVES + trainer.learner.curves, steps)))
         show = stack.enter_context(progress_bar(folder.name, steps, config.steps, progress))
         trainer.run(folder, curves, show, stop.is_set)
+        warn_if_unstable(trainer.done)
         return trainer.result(folder)

@@ -12,12 +12,13 @@ from ..common.newest import LAST_CHECKPOINT
 from ..export.student.prune import prune_by_norm
 from ..runtime.files import write_atomically
 from ..sim.workers import Workers
-from ..train.collection.greedy_evaluation import evaluate_actor
-from ..train.entry import TrainResult, run_plan
+from ..train.collection.evaluation import evaluate_actor
+from ..train.entry import run_plan
 from ..train.models.snapshots import AdaptiveBlock, hd_block_of
 from ..train.runs.checkpoint import Checkpoint
 from ..train.runs.folder import CHAIN_RESULTS, own_best_checkpoint, stage_folder
 from ..train.runs.plan import Plan, plan_run
+from ..train.runs.result import TrainResult
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,16 @@ def _pruned_stage(first: Plan, previous_run: Path, folder: Path, dimensions: int
     block = prune_by_norm(block, dimensions)
     actor = replace_fields(best.actor, block=block) if isinstance(best.actor, AdaptiveBlock) else block
     config = replace(first.config, D=dimensions, prune_to=())
-    plan = Plan(config, first.spec, first.interface, folder, (folder / LAST_CHECKPOINT).exists(), best, block)
-    with Workers(plan.spec, config.workers) as workers:
+    plan = Plan(
+        config=config,
+        spec=first.spec,
+        interface=first.interface,
+        folder=folder,
+        resume=(folder / LAST_CHECKPOINT).exists(),
+        init=best,
+        init_actor=block,
+    )
+    with Workers(plan.spec, config.workers, plan.interface) as workers:
         return plan, evaluate_actor(actor, plan, workers).return_mean
 
 

@@ -4,6 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hdedge.runtime import Angle, FrontEnd, LastAction, Reading, Velocity
 
 MODEL = Path(__file__).parent / "furuta.xml"
@@ -33,24 +35,28 @@ RANDOMISED = {
 }
 
 
-def height(observation: dict[str, float]) -> float:
+# Each value is an array with an entry for each simulated copy, so these functions use NumPy and no `if`.
+Channels = dict[str, np.ndarray]
+
+
+def height(observation: Channels) -> np.ndarray:
     """From 0, hanging down, to 1."""
-    return (1 - math.cos(observation["pendulum"] * RADIANS)) / 2
+    return (1 - np.cos(observation["pendulum"] * RADIANS)) / 2
 
 
-def reward(observation: dict[str, float], action: dict[str, float]) -> float:
-    centred = 1 - 0.6 * min(abs(observation["arm"]) / COUNTS, 1)
+def reward(observation: Channels, action: Channels) -> np.ndarray:
+    centred = 1 - 0.6 * np.minimum(abs(observation["arm"]) / COUNTS, 1)
     up = height(observation)  # a pendulum that only lingers at the top must earn far less than one that stays there
     return (0.2 * up + 0.8 * up**16) * centred - 0.05 * action["motor"] ** 2
 
 
-def terminated(observation: dict[str, float]) -> bool:
+def terminated(observation: Channels) -> np.ndarray:
     """The pendulum's encoder has a cable, so the arm may not go round and round."""
     return abs(observation["arm"]) > COUNTS
 
 
-def succeeded(observation: dict[str, float]) -> bool:
-    return height(observation) > 0.98 and not terminated(observation)
+def succeeded(observation: Channels) -> np.ndarray:
+    return (height(observation) > 0.98) & np.logical_not(terminated(observation))
 
 
 def reset(robot: Any) -> None:
@@ -71,6 +77,7 @@ def make(randomised: bool = True, hanging: bool = False, render_mode: str | None
         MODEL,
         reward,
         terminated,
+        batched=True,
         hz=HZ,
         max_episode_steps=MAX_EPISODE_STEPS,
         encoders={"arm": COUNTS, "pendulum": COUNTS},

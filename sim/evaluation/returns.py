@@ -1,18 +1,23 @@
 """The return of an exported policy."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from ...common.failures import failure_flags
 from ...common.stats import ci95, describe_returns
+from ...common.stored_env import policy_env
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
+from ..envs.fit import interface_for
 from ..envs.spec import resolve_env
 from ..envs.task import Task
-from ..rollouts.episodes import Episode, play_episode
+from ..rollouts.episodes import Episode, play_on
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
+from ..workbench import Workbench
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,12 @@ class Evaluation:
     def of(cls, episodes: Sequence[Episode]) -> Self:
         returns = [episode.total_reward for episode in episodes]
         return cls(
-            float(np.mean(returns)),
-            ci95(returns),
-            returns,
-            [episode.length for episode in episodes],
-            sum(episode.failed for episode in episodes) / len(episodes),
-            sum(episode.unstable for episode in episodes),
+            return_mean=float(np.mean(returns)),
+            return_ci95=ci95(returns),
+            returns=returns,
+            lengths=[episode.length for episode in episodes],
+            failure_rate=float(np.mean(failure_flags(episodes))),
+            unstable_episodes=sum(episode.unstable for episode in episodes),
         )
 
     def __str__(self) -> str:
@@ -44,9 +49,9 @@ def task_for(
     policy: Policy, env: str | None = None, env_args: Mapping[str, Any] | None = None, render_mode: str | None = None
 ) -> Task:
     """The named task, or else the policy's own, once it is known to match the policy's interface."""
-    task = Task(resolve_env(policy.model.meta.get("env"), env, env_args), render_mode)
+    task = Task(resolve_env(policy_env(policy), env, env_args), render_mode)
     try:
-        policy.interface.require_match(task.interface, task.spec.name)
+        interface_for(policy.interface, task.env, task.interface, task.spec.name)
     except BaseException:
         task.close()
         raise
@@ -64,5 +69,8 @@ def evaluate(
     """Play `episodes` episodes from `seed` on, in `env` or else in the environment that the policy names."""
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     seeds = eval_seeds(seed, episodes)
-    with task_for(policy, env, env_args) as task:
-        return Evaluation.of([play_episode(task, policy, episode_seed) for episode_seed in seeds])
+    spec = resolve_env(policy_env(policy), env, env_args)
+    with closing(Workbench(spec)) as bench:
+        batch = bench.playing_env(episodes, width=1, changes={})
+        interface_for(policy.interface, batch.env, batch.interface, spec.name)
+        return Evaluation.of(play_on(batch, policy, seeds))

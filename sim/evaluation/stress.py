@@ -1,15 +1,14 @@
 """A policy's return against each perturbation, and the largest delay that it tolerates."""
 
-import json
+import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from ...common.stress_file import stress_path
+from ...common.stress_file import Stress, StressPoint, write_stress
 from ...runtime.errors import InputError
-from ...runtime.files import StrPath, write_atomically
+from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
 from ..envs.task import Task
 from ..mjcf.names import mujoco_parts
@@ -22,7 +21,7 @@ from .returns import Evaluation, task_for
 
 MAX_DELAY_STEPS = 32
 _SHOWN_DELAYS = 3  # tried even after one has failed
-_SPREAD_STEPS = 2000
+_PROBE_STEPS = 2000
 # A sensor's values are shares of each channel's standard deviation.
 LADDERS = {
     "sensor_noise": (0.01, 0.03, 0.1, 0.3),
@@ -34,33 +33,15 @@ LADDERS = {
     "mass_scale": (0.5, 0.8, 1.25, 1.5),
     "friction_scale": (0.3, 0.7, 1.5, 3.0),
     "push": (0.1, 0.3, 1.0),
+    "lost_samples": (0.02, 0.05, 0.1, 0.3),
 }
-
-
-@dataclass(frozen=True)
-class StressPoint:
-    value: float
-    return_mean: float
-    return_ci95: float
-
-
-@dataclass(frozen=True)
-class Stress:
-    checksum: str  # of the policy
-    episodes: int  # for each point
-    keep: float
-    return_mean: float  # in the task as it is
-    return_ci95: float
-    returns: list[float]
-    idle_return: float
-    max_delay_steps: int  # of the actions, with no delay of the sensors
-    max_delay_ms: float | None
-    curves: dict[str, list[StressPoint]]
 
 
 class _Trials:
     def __init__(self, workers: Workers, seeds: range, say: Callable[[str], None]) -> None:
-        self._workers, self._seeds, self._say = workers, seeds, say
+        self._workers = workers
+        self._seeds = seeds
+        self._say = say
 
     def evaluate(self, controller: Controller, **changes: Any) -> Evaluation:
         return Evaluation.of(play(self._workers, controller, self._seeds, **changes))
@@ -69,6 +50,14 @@ class _Trials:
         result = self.evaluate(policy, **changes)
         self._say(f"{name} {value:g}: {result}")
         return StressPoint(value, result.return_mean, result.return_ci95)
+
+    def has_effect(self, policy: Policy, name: str) -> bool:
+        """Whether the weakest and the strongest setting lead to other states. Equal returns would not show it."""
+        weakest, strongest = (
+            visit(self._workers, policy, _PROBE_STEPS, np.random.default_rng(0), **{name: value}).observations
+            for value in (LADDERS[name][0], LADDERS[name][-1])
+        )
+        return not np.array_equal(weakest, strongest)
 
     def delays(self, policy: Policy, name: str, needed: float) -> tuple[list[StressPoint], int]:
         """The curve, and the largest delay up to which every one holds."""
@@ -116,15 +105,31 @@ def stress(
         needed, curves = idle + keep * (usual.return_mean - idle), {}
         curves["action_delay"], tolerated = trials.delays(loaded, "action_delay", needed)
         curves["sensor_delay"], _ = trials.delays(loaded, "sensor_delay", needed)
-        spreads = visit(workers, loaded, _SPREAD_STEPS, np.random.default_rng(seed)).observations.std(0)
-        spreads = spreads[: len(spreads) - interface.base_action_inputs * len(interface.actions)]
+        spreads = visit(workers, loaded, _PROBE_STEPS, np.random.default_rng(seed)).observations.std(0)
+        if interface.base_action_inputs:
+            spreads = spreads[: -len(interface.actions)]
+        no_effect = [name for name in names if SETTINGS[name].needs_mujoco and not trials.has_effect(loaded, name)]
         for name in names:
+            if name in no_effect:
+                warnings.warn(f"{name} changes nothing in this model, so it was not tested.", stacklevel=1)
+                continue
             units = spreads if SETTINGS[name].parts == "sensors" else np.float64(1)
             curves[name] = [
                 trials.point(loaded, name, value, **{name: (value * units).tolist()}) for value in LADDERS[name]
             ]
     delay_ms = tolerated * interface.period_us / 1e3 if interface.period_us else None
-    returns = (usual.return_mean, usual.return_ci95, usual.returns, idle)
-    result = Stress(f"{loaded.checksum:08x}", episodes, keep, *returns, tolerated, delay_ms, curves)
-    write_atomically(stress_path(policy), json.dumps(asdict(result), indent=2) + "\n")
+    result = Stress(
+        checksum=f"{loaded.checksum:08x}",
+        episodes=episodes,
+        keep=keep,
+        return_mean=usual.return_mean,
+        return_ci95=usual.return_ci95,
+        returns=usual.returns,
+        idle_return=idle,
+        max_delay_steps=tolerated,
+        max_delay_ms=delay_ms,
+        curves=curves,
+        no_effect=no_effect,
+    )
+    write_stress(policy, result)
     return result

@@ -1,83 +1,93 @@
 """The states that a controller visits, on its usual path and just off it."""
 
 import itertools
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.features import FeatureStream
 from ...runtime.interface.heads import Heads
 from .. import seeds
-from ..workers import Workbench, Workers
-from .episodes import Controller
+from ..workbench import Workbench
+from ..workers import Workers
+from .controllers import Controller, SideBySide, is_stateless
 
+_SHORT_EPISODE_STEPS = 150
 # Episodes take turns at these: the action noise, and the steps after which to start afresh.
-_VARIATIONS = ((0.1, None), (0.0, 150), (0.25, None), (0.1, 150), (0.0, None))
+_VARIATIONS = ((0.1, None), (0.0, _SHORT_EPISODE_STEPS), (0.25, None), (0.1, _SHORT_EPISODE_STEPS), (0.0, None))
 
 
-class Visits(NamedTuple):
-    observations: np.ndarray  # as the environment gives them
+class VisitedStates(NamedTuple):
+    observations: np.ndarray  # as the environment gives them. Each episode's rows are together, and in order
     features: np.ndarray  # what the front end makes of them, and what actors read
 
 
-def _disturb(actions: np.ndarray, heads: Heads, noise: float, rng: np.random.Generator) -> np.ndarray:
+def _add_noise(actions: np.ndarray, heads: Heads, noises: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     unit = heads.to_unit(actions)
-    unit[heads.continuous] += noise * rng.standard_normal(len(heads.continuous))
+    unit[:, heads.continuous] += noises[:, None] * rng.standard_normal((len(unit), len(heads.continuous)))
     for channel, logits in heads.discrete:
-        if rng.random() < noise:
-            unit[channel] = rng.integers(logits.stop - logits.start)
+        is_random = rng.random(len(unit)) < noises
+        unit[is_random, channel] = rng.integers(logits.stop - logits.start, size=is_random.sum())
     return heads.to_actions(unit)
 
 
-@dataclass
-class _Walk:
-    """An episode in progress."""
-
-    observation: np.ndarray
-    noise: float
-    steps_left: int
-    rows: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # observations and their features
-
-
 def _visit_share(
-    controller: Controller, count: int, noisy: bool, width: int, rng: np.random.Generator, bench: Workbench
-) -> Visits:
-    lockstep, variations = bench.lockstep(width), itertools.cycle(_VARIATIONS)
-    interface, time_limit = lockstep.tasks[0].interface, lockstep.tasks[0].time_limit
-    heads, stream = Heads(interface.actions), FeatureStream(interface)
-    every_walk: list[_Walk] = []
-    walks: dict[int, _Walk] = {}
-    while count > 0 or walks:  # `count` is the states that no walk is expected to bring
-        while count > 0 and len(walks) < width:
-            at, (noise, length) = min(set(range(width)) - walks.keys()), next(variations)
-            seed = int(rng.integers(seeds.DISTILLATION.start, seeds.DISTILLATION.stop))
-            steps = min(length or count, count, time_limit) if noisy else time_limit
-            walks[at], count = _Walk(lockstep.tasks[at].reset(seed), noise, steps), count - steps
-            every_walk.append(walks[at])
-            controller.reset()
-            stream.reset()
-        actions = np.array(controller.act_batch(np.array([walk.observation for walk in walks.values()])))
-        for walk, action in zip(walks.values(), actions, strict=True):
-            walk.rows.append((walk.observation, stream.step(walk.observation)))
-            if noisy:
-                action[:] = _disturb(action, heads, walk.noise, rng)
-            stream.acted(action)
-        for (at, walk), outcome in zip(list(walks.items()), lockstep.step(list(walks), actions), strict=True):
-            walk.observation, walk.steps_left = outcome.observation, walk.steps_left - 1
-            if outcome.ended or not walk.steps_left:
-                count += walks.pop(at).steps_left
-    return Visits(*map(np.array, zip(*(row for walk in every_walk for row in walk.rows), strict=True)))
+    controller: Controller,
+    count: int,
+    noisy: bool,
+    width: int,
+    changes: Mapping[str, Any],
+    rng: np.random.Generator,
+    bench: Workbench,
+) -> VisitedStates:
+    at_once = 1 if bench.is_local and not is_stateless(controller) else -(-count // _SHORT_EPISODE_STEPS)
+    env = bench.playing_env(at_once, width, changes)
+    at_once = min(at_once, env.copies)
+    players, heads = SideBySide(controller, env, at_once), Heads(env.interface.actions)
+    variations, numbers = itertools.cycle(_VARIATIONS), itertools.count()
+    steps_left = np.zeros(at_once, int)  # 0 for a copy that is free
+    noises = np.zeros(at_once)
+    episode_numbers = np.zeros(at_once, int)
+    visited = []
+    while count > 0 or steps_left.any():  # `count` is the states that no episode in progress is expected to bring
+        for copy in np.flatnonzero(steps_left == 0).tolist() if count > 0 else ():
+            noises[copy], length = next(variations)
+            steps_left[copy] = min(length or count, count, env.time_limit) if noisy else env.time_limit
+            episode_numbers[copy] = next(numbers)
+            env.reset(copy, int(rng.integers(seeds.DISTILLATION.start, seeds.DISTILLATION.stop)))
+            players.reset(copy)
+            count -= int(steps_left[copy])
+            if count <= 0:
+                break
+        copies = steps_left.nonzero()[0]
+        visited.append((env.observations[copies], env.features[copies], episode_numbers[copies]))
+        actions = players.act(copies)
+        if noisy:
+            actions = _add_noise(actions, heads, noises[copies], rng)
+            players.acted(copies, actions)
+        steps_left[copies] -= 1
+        for copy in env.step(copies, actions).episodes:
+            count += int(steps_left[copy])
+            steps_left[copy] = 0
+    observations, features, owners = map(np.concatenate, zip(*visited, strict=True))
+    order = np.argsort(owners, kind="stable")
+    return VisitedStates(observations[order], features[order])
 
 
 def visit(
-    workers: Workers, controller: Controller, count: int, rng: np.random.Generator, noisy: bool = True, width: int = 1
-) -> Visits:
+    workers: Workers,
+    controller: Controller,
+    count: int,
+    rng: np.random.Generator,
+    noisy: bool = True,
+    width: int = 1,
+    **changes: Any,
+) -> VisitedStates:
     """At least `count` states. If not `noisy`, they are of whole episodes on the controller's own path.
 
-    `width` is as for `play`.
+    `width` and `changes` are as for `play`.
     """
     share = -(-count // workers.count)
-    jobs = [partial(_visit_share, controller, share, noisy, width, own) for own in rng.spawn(workers.count)]
-    return Visits(*map(np.concatenate, zip(*workers.run(jobs), strict=True)))
+    jobs = [partial(_visit_share, controller, share, noisy, width, changes, own) for own in rng.spawn(workers.count)]
+    return VisitedStates(*map(np.concatenate, zip(*workers.run(jobs), strict=True)))

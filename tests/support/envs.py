@@ -1,6 +1,7 @@
 """Small environments with one oddity each. Tests name them as `spec("Reach")`."""
 
 import os
+import random
 import signal
 import sys
 from pathlib import Path
@@ -178,18 +179,17 @@ def squared(observation):
 class Proportional:
     """A controller with no state, whose actions do not depend on how many rows it gets."""
 
-    def reset(self):
-        pass
+    is_stateless = True
 
     def act_batch(self, observations):
         return 0.5 * observations[:, -1:]
 
 
 def profiler_seconds(bench):
-    task = bench.new_task()
-    task.reset(0)
-    task.step(np.zeros(1, np.float32))
-    return task.env.unwrapped.data.timer[0].duration
+    env = bench.training_env(1)
+    env.reset(0, seed=0)
+    env.step(np.array([0]), np.zeros((1, 1), np.float32))
+    return env.env.unwrapped.data.timer[0].duration
 
 
 def endless():
@@ -197,3 +197,32 @@ def endless():
     env = gym.Wrapper(gym.wrappers.TimeLimit(Reach(10**9), 7))
     env.step = lambda action: (*env.env.step(action)[:3], False, {})
     return env
+
+
+WORLD = {"place": 0.0}
+
+
+class SharedWorld(Reach):
+    """Every copy in a process drives one simulator. A step that starts from another copy's state fails."""
+
+    def reset(self, *, seed=None, options=None):
+        observation, info = super().reset(seed=seed)
+        self.seen = WORLD["place"] = self.target
+        return observation, info
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        reward -= 1000 * (WORLD["place"] != self.seen)
+        self.seen = WORLD["place"] = self.target
+        return observation, reward, *rest
+
+
+class GlobalDice(Reach):
+    """Draws from the process's own streams, as it is made and in each step."""
+
+    def __init__(self):
+        super().__init__()
+        self.offset = np.random.uniform(-0.1, 0.1)
+
+    def observe(self):
+        return super().observe() + np.float32(self.offset + np.random.normal(0, 0.01) + random.random() / 100)

@@ -5,8 +5,8 @@ import pytest
 
 from hdedge.common.float_block import FloatBlock, InputScaler
 from hdedge.runtime.interface.heads import Heads
+from hdedge.sim.envs.batched import BatchedEnv
 from hdedge.sim.envs.spec import EnvSpec
-from hdedge.sim.envs.task import Task
 from hdedge.train.algorithms.ppo import estimate_advantages
 from hdedge.train.algorithms.priorities import PriorityTree
 from hdedge.train.algorithms.replay import Replay, n_step_transitions
@@ -17,13 +17,14 @@ from support.envs import spec
 
 
 def collect(name, count, whole_episodes=False, std=1.0):
-    tasks = [Task(EnvSpec(spec(name))) for _ in range(3)]
-    inputs, outputs = len(tasks[0].interface.observations), Heads(tasks[0].interface.actions).outputs
+    env = BatchedEnv(EnvSpec(spec(name)), 3)
+    inputs, outputs = len(env.interface.observations), Heads(env.interface.actions).outputs
     readout = np.zeros((2, outputs), np.float32)
     actor = FloatBlock(
         InputScaler(np.zeros(inputs), np.ones(inputs), 8), np.ones((inputs, 2)), readout, readout, readout[0]
     )
-    return Runner(tasks, np.random.SeedSequence(0)).collect(Behaviour(actor, std), count, whole_episodes)
+    method = Runner.collect_episodes if whole_episodes else Runner.collect_steps
+    return method(Runner(env, np.random.SeedSequence(0)), Behaviour(actor, std), count)
 
 
 @pytest.fixture(scope="module")

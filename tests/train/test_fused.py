@@ -12,8 +12,8 @@ import torch
 
 from hdedge.runtime import ActionChannel, Channel, Interface
 from hdedge.train import fused
-from hdedge.train.algorithms.ppo import PPO, Batch
-from hdedge.train.fused import ppo as ppo_fused
+from hdedge.train.algorithms.ppo import PPO
+from hdedge.train.algorithms.ppo_batch import PPOBatch
 from hdedge.train.models import critics
 from hdedge.train.models.networks import hd_outputs
 from hdedge.train.models.optimizer import Optimizer
@@ -111,7 +111,9 @@ def test_optimizer_is_clipped_adamw(monkeypatch, lanes, in_c):
 @pytest.mark.parametrize("settings", [{}, {"encoder": "fixed", "bias": False, "activation": "norm_relu"}])
 def test_ppo_epoch_matches_autograd(lanes, settings):
     interface = Interface(tuple(map(Channel, "abcde")), (ActionChannel("u"), ActionChannel("v", low=0, high=3)))
-    config = make_config({"D": 40, "critic_hidden": (32, 32), "bound_weight": 0.5, "adam_eps": 1e-3, **settings})
+    config = make_config(
+        {"update": "c", "D": 40, "critic_hidden": (32, 32), "bound_weight": 0.5, "adam_eps": 1e-3, **settings}
+    )
     learners = [PPO(config, interface, np.random.SeedSequence(0)) for _ in range(2)]
     x, w_re = torch.randn(150, 5), 2 * torch.randn(40, 2)
     for learner in learners:
@@ -120,11 +122,11 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
         means = learners[0].actor(x)
         actions = means + 0.5 * torch.randn(150, 2)
         old = learners[0].distribution(means, actions)[0] + 0.3 * torch.randn(150)
-    batch = Batch(x, torch.ones(150), actions, old, torch.randn(150), torch.randn(150))
+    batch = PPOBatch(x, x, actions, old, torch.randn(150), torch.randn(150))
     minibatches = np.split(np.random.default_rng(0).permutation(150), [70, 100])
-    assert ppo_fused.applies(learners[0]) and (means.abs() > 1).any()
+    assert learners[0].update is not learners[0] and (means.abs() > 1).any()
 
-    in_c = ppo_fused.fit(learners[0], batch, minibatches, 0.1, 1.0)
+    in_c = learners[0].update.fit(batch, minibatches, 0.1, 1.0)
     expected = learners[1].fit(batch, minibatches, 0.1, 1.0)
 
     assert 0.2 < np.mean(np.abs(expected[0] - 1) > config.clip) < 0.8

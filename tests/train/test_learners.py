@@ -1,6 +1,7 @@
 """The parts of each method, against their definitions."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,13 +9,14 @@ import torch
 
 from hdedge.runtime import ActionChannel
 from hdedge.runtime.interface.heads import Heads
+from hdedge.sim.envs.batched import Episode
 from hdedge.train.algorithms.off_policy import Minibatch
 from hdedge.train.algorithms.ppo import standardise
 from hdedge.train.algorithms.registry import make_learner
 from hdedge.train.algorithms.spg import best_actions
-from hdedge.train.collection.rollout import Behaviour, FinishedEpisode, Rollout
+from hdedge.train.collection.rollout import Behaviour
 from hdedge.train.models.moments import Moments
-from hdedge.train.runs.plan import settle
+from hdedge.train.settings.auto import settle
 from hdedge.train.settings.parsing import make_config
 from support.models import mixed_interface, plain_interface
 
@@ -22,7 +24,8 @@ RNG = np.random.default_rng(0)
 
 
 def learner_for(interface, **settings):
-    learner = make_learner(settle(make_config(settings)), interface, np.random.SeedSequence(0))
+    config = settle(make_config(settings), interface, is_mjcf_batch=False, allows_many_copies=True)
+    learner = make_learner(config, interface, np.random.SeedSequence(0))
     for parameter in learner.actor.parameters():
         parameter.data.add_(torch.randn_like(parameter), alpha=0.1)
     return learner
@@ -61,7 +64,10 @@ def test_adaptive_beta_follows_the_jacobian_and_the_update_sees_it():
 
 def test_mixed_heads_add_their_log_probabilities_and_entropies():
     learner, outputs = learner_for(mixed_interface()), torch.randn(6, 15)
-    heads, behaviour = Heads(mixed_interface().actions), Behaviour(learner.snapshot(), 2.0)
+    heads, behaviour = (
+        Heads(mixed_interface().actions),
+        Behaviour(SimpleNamespace(outputs=lambda x: x, squash=False), 2.0),
+    )
     actions = torch.tensor(behaviour.sample(outputs.numpy(), heads, RNG))
     std, distributions = learner.distribution.log_std.exp(), torch.distributions
     parts = [
@@ -79,13 +85,13 @@ def test_mixed_heads_add_their_log_probabilities_and_entropies():
 
 @pytest.mark.parametrize(("score", "ranks"), [("task", [-1, 1]), ("return", [1, -1])])
 def test_group_relative_advantage(score, ranks):
-    episodes = [FinishedEpisode(9.0, 3, 1.0, False), FinishedEpisode(2.0, 2, 5.0, False)]
-    rollout, gae = Rollout(*[None] * 7, episodes, 5, 0.0), RNG.normal(size=5)
+    episodes = [Episode(9.0, 3, False, False, score=1.0), Episode(2.0, 2, False, False, score=5.0)]
+    rollout, gae = SimpleNamespace(episodes=episodes), RNG.normal(size=5)
     learner = learner_for(plain_interface(), algo="gpro", score=score)
     expected = standardise(0.65 * standardise(gae) + 0.35 * np.repeat(ranks, [3, 2]))
     np.testing.assert_allclose(learner.weigh(gae, rollout), expected)
     assert not learner.weigh(
-        np.full(5, 0.1), replace(rollout, episodes=[episodes[0], episodes[0]._replace(length=2)])
+        np.full(5, 0.1), SimpleNamespace(episodes=[episodes[0], replace(episodes[0], length=2)])
     ).any()
 
 

@@ -14,7 +14,7 @@ from hdedge.runtime import CheckError, InputError
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.workers import Workers
 from hdedge.train import train
-from hdedge.train.collection.greedy_evaluation import evaluate_actor
+from hdedge.train.collection.evaluation import evaluate_actor
 from hdedge.train.runs.checkpoint import Checkpoint, load_tree, save_tree
 from hdedge.train.runs.plan import plan_run
 from support.commands import hdedge, hdedge_json, start_hdedge, wait_for
@@ -52,7 +52,7 @@ def test_each_encoder_learns(tmp_path, encoder, moves):
     early = load_tree(tmp_path / "step-000000256.safetensors")["learner"]["weights"]
     assert result.return_mean > -2
     assert np.array_equal(early["actor.phi"], weights(tmp_path)["actor.phi"]) != moves
-    assert bool(curves(tmp_path)[-1]["beta_max"]) == (encoder == "adaptive")
+    assert bool(curves(tmp_path)[-1].get("beta_max")) == (encoder == "adaptive")
 
 
 def test_workers_have_no_torch_and_may_print(tmp_path):

@@ -13,7 +13,7 @@ from ...runtime.interface.channels import Interface
 from ...runtime.interface.heads import Heads
 from ..collection.collector import Collector
 from ..collection.rollout import Rollout
-from ..models.actors import make_actor
+from ..models.actors import Actor, HDActor, MLPActor
 from ..models.moments import Moments
 from ..models.networks import to_numpy
 from ..models.snapshots import Snapshot
@@ -35,15 +35,21 @@ class Learner(Generic[C]):
     curves: tuple[str, ...] = ()  # the names that `learn` may report
 
     def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
-        self.config, self.heads, self.inputs = config, Heads(interface.actions), interface.feature_count
+        self.config = config
+        self.heads = Heads(interface.actions)
+        self.inputs = interface.feature_count
         self.device = torch.device(config.device)
         self.rng = np.random.default_rng(seed)
         torch.manual_seed(int(self.rng.integers(2**63)))  # for initial weights alone; all later draws are from `rng`
-        self.actor = make_actor(self.inputs, self.heads, config, self.squash).to(self.device)
+        self.actor = self.make_actor().to(self.device)
         self.observations = Moments(self.inputs)
         self.networks = nn.ModuleDict({"actor": self.actor})
         self.statistics: dict[str, Stateful] = {"observations": self.observations}  # these go with the weights
         self.parts: dict[str, Stateful] = {}
+
+    def make_actor(self) -> Actor:
+        kind = HDActor if self.config.actor == "hd" else MLPActor
+        return kind(self.inputs, self.heads, self.config, self.squash)
 
     def collect(self, collector: Collector, steps: int) -> Rollout:
         """Gather the next experience, `steps` into the run."""
@@ -83,7 +89,10 @@ class Learner(Generic[C]):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.networks.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
+        # By our own names: an older checkpoint gives every HD actor an adaptive β's average.
+        self.networks.load_state_dict(
+            {name: torch.tensor(state["weights"][name]) for name in self.networks.state_dict()}
+        )
         for group, parts in (("statistics", self.statistics), ("parts", self.parts)):
             for name, part in parts.items():
                 part.restore(state[group][name])
@@ -94,7 +103,7 @@ class Learner(Generic[C]):
         ours = self.networks.state_dict()
         fitting = {
             name: torch.tensor(array)
-            for name, array in state["weights"].items()
+            for name, array in _in_our_units(state["weights"], self.actor).items()
             if name in ours and ours[name].shape == array.shape
         }
         if actor is None and (lacking := [name for name in ours if name.startswith("actor.") and name not in fitting]):
@@ -107,3 +116,30 @@ class Learner(Generic[C]):
             self.statistics[name].restore(state["statistics"][name])
         if actor is not None:
             self.actor.load(actor)
+
+
+def _in_our_units(weights: dict[str, np.ndarray], actor: Actor) -> dict[str, np.ndarray]:
+    """Another run's weights, so that they give the same actions where its `unit_actions` was not ours."""
+    scale, offset = to_numpy(actor.scale), to_numpy(actor.offset)
+    their_scale, their_offset = weights.get("actor.scale", scale), weights.get("actor.offset", offset)
+    if np.array_equal(their_scale, scale) and np.array_equal(their_offset, offset):
+        return weights
+    factor = their_scale / scale
+    converted = dict(weights)
+    for name, array in weights.items():
+        network, _, part = name.partition(".")
+        if network not in ("actor", "target_actor"):
+            continue
+        if part in ("w_re", "w_im"):
+            converted[name] = array * factor
+        elif part == "head.weight":
+            converted[name] = array * factor[:, None]
+        elif part in ("bias", "head.bias"):
+            converted[name] = array * factor + (their_offset - offset) / scale
+        elif part in ("scale", "offset"):
+            converted[name] = scale if part == "scale" else offset
+    if "distribution.log_std" in weights:
+        log_factor = np.log(factor[actor.heads.continuous_outputs])
+        converted["distribution.log_std"] = weights["distribution.log_std"] + log_factor
+        converted["distribution.log_scale"] = np.log(scale[actor.heads.continuous_outputs])
+    return converted

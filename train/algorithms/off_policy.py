@@ -137,7 +137,7 @@ class OffPolicy(Learner[C]):
         errors, report, target_moves = [], {}, 0
         for rows in (slice(start, start + size) for start in range(0, len(places), size)):
             errors.append(self.critics.regress(inputs[rows], targets[rows], shares[rows], gradient))
-            self.critic_optimizer.descend(rate_factor)
+            self.critic_optimizer.step(rate_factor)
             self.updates.done += 1
             if self.updates.done % self.policy_delay == 0:
                 target_moves += 1

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.interface.channels import Interface
+from ..reference.adaptive_beta import AdaptiveGPRO, AdaptivePPO
 from ..settings.config import Config
 from .ddpg import DDPG
 from .gpro import GPRO
@@ -15,7 +16,9 @@ from .spgr import SPGR
 from .td3 import TD3
 
 _LEARNERS: dict[str, Any] = {"ppo": PPO, "gpro": GPRO, "ddpg": DDPG, "td3": TD3, "spg": SPG, "spgr": SPGR}
+_WITH_ADAPTIVE_BETA: dict[str, Any] = {"ppo": AdaptivePPO, "gpro": AdaptiveGPRO}
 
 
 def make_learner(config: Config, interface: Interface, seed: np.random.SeedSequence) -> Learner[Config]:
-    return _LEARNERS[config.algo](config, interface, seed)
+    learners = _WITH_ADAPTIVE_BETA if config.encoder == "adaptive" else _LEARNERS
+    return learners[config.algo](config, interface, seed)

@@ -1,48 +1,65 @@
 """The trainer's side of collection: one Runner in each worker."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...sim.workers import Workbench, Workers
+from ...sim.workbench import Workbench
+from ...sim.workers import Workers
 from .rollout import Behaviour, Rollout
 from .runner import Runner, share_out
 
 
-def _start_runner(envs: int, seed: np.random.SeedSequence, bench: Workbench) -> None:
-    bench.kept["runner"] = Runner([bench.new_task() for _ in range(envs)], seed)
+def _start_runner(copies: int, seed: np.random.SeedSequence, bench: Workbench) -> None:
+    bench.kept["runner"] = Runner(bench.training_env(copies), seed)
 
 
-def _call_runner(method: Any, arguments: tuple, bench: Workbench) -> Any:
-    return method(bench.kept["runner"], *arguments)
+def _runner_of(bench: Workbench) -> Runner:
+    runner: Runner = bench.kept["runner"]
+    if bench.training_was_disturbed:
+        bench.training_was_disturbed = False
+        runner.begin_episodes()
+    return runner
+
+
+def _collect(
+    method: Callable[[Runner, Behaviour, int], Rollout], behaviour: Behaviour, count: int, bench: Workbench
+) -> Rollout | None:
+    return method(_runner_of(bench), behaviour, count) if count else None
+
+
+def _state(bench: Workbench) -> dict[str, Any]:
+    return _runner_of(bench).state()
+
+
+def _restore(state: dict[str, Any], bench: Workbench) -> bool:
+    return _runner_of(bench).restore(state)
 
 
 class Collector:
     def __init__(self, workers: Workers, envs: int, seed: np.random.SeedSequence) -> None:
         self._workers = workers
-        self._env_counts = share_out(envs, workers.count)
-        seeds = seed.spawn(workers.count)
-        workers.run([partial(_start_runner, *start) for start in zip(self._env_counts, seeds, strict=True)])
+        starts = zip(share_out(envs, workers.count), seed.spawn(workers.count), strict=True)
+        workers.run([partial(_start_runner, copies, own_seed) for copies, own_seed in starts])
 
-    def _each(self, method: Any, arguments: list[tuple]) -> list[Any]:
-        return self._workers.run([partial(_call_runner, method, own) for own in arguments])
-
-    def _collect(self, behaviour: Behaviour, count: int, whole_episodes: bool) -> Rollout:
-        shares = share_out(count, self._workers.count)
-        return Rollout.join(self._each(Runner.collect, [(behaviour, share, whole_episodes) for share in shares]))
+    def _gather(self, method: Callable[[Runner, Behaviour, int], Rollout], behaviour: Behaviour, count: int) -> Rollout:
+        jobs = [partial(_collect, method, behaviour, share) for share in share_out(count, self._workers.count)]
+        parts = [part for part in self._workers.run(jobs) if part is not None]
+        return parts[0].join(parts)
 
     def steps(self, behaviour: Behaviour, count: int) -> Rollout:
-        return self._collect(behaviour, count, whole_episodes=False)
+        return self._gather(Runner.collect_steps, behaviour, count)
 
     def episodes(self, behaviour: Behaviour, count: int) -> Rollout:
-        return self._collect(behaviour, count, whole_episodes=True)
+        return self._gather(Runner.collect_episodes, behaviour, count)
 
     def state(self) -> list[dict[str, Any]]:
-        return self._each(Runner.state, [()] * self._workers.count)
+        return self._workers.run([_state] * self._workers.count)
 
     def restore(self, states: list[dict[str, Any]]) -> bool:
         """Whether every environment is again where it was."""
-        if [len(state["lanes"]) for state in states] != self._env_counts:
+        if len(states) != self._workers.count:
             return False
-        return all(self._each(Runner.restore, [(state,) for state in states]))
+        return all(self._workers.run([partial(_restore, state) for state in states]))

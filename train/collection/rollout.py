@@ -2,44 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from ...runtime.interface.heads import Heads
+from ...sim.envs.batched import Episode
 from ..models.snapshots import Snapshot
 
 
-@dataclass(frozen=True)
-class Behaviour:
-    """Gaussian noise on the continuous actions, and discrete ones drawn from their softmax."""
-
-    actor: Snapshot
-    std: np.ndarray | float
-
-    def sample(self, outputs: np.ndarray, heads: Heads, rng: np.random.Generator) -> np.ndarray:
-        """Unit actions. They are not clipped, since a log-probability must be that of the action as drawn."""
-        means = outputs[:, heads.continuous_outputs] if heads.discrete else outputs
-        means = np.tanh(means) if self.actor.squash else means
-        drawn = means + self.std * rng.standard_normal(means.shape, np.float32)
-        if not heads.discrete:
-            return drawn
-        unit = np.empty((len(outputs), heads.channels), np.float32)
-        unit[:, heads.continuous] = drawn
-        for channel, span in heads.discrete:
-            logits = outputs[:, span]
-            unit[:, channel] = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-        return unit
-
-
-class FinishedEpisode(NamedTuple):
-    total_reward: float
-    length: int
-    score: float  # the `episode_score` in the last step's info, or else the return
-    unstable: bool
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rollout:
     """Transitions in runs: within a run, each row is the step after the row before.
 
@@ -52,10 +24,8 @@ class Rollout:
     next_observations: np.ndarray  # at an episode's end, its true last observation
     terminated: np.ndarray  # nothing follows, so nothing is bootstrapped
     run_ends: np.ndarray  # the episode or the rollout ends with this row
-    beta_factors: np.ndarray
-    episodes: list[FinishedEpisode]  # those that ended, in the order of their rows
+    episodes: list[Episode]  # those that ended, in the order of their rows
     steps: int  # taken in the environment; a step that MuJoCo found unstable has no row
-    beta_average: float
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -67,5 +37,34 @@ class Rollout:
             **{name: np.concatenate([getattr(part, name) for part in parts]) for name in array_names},
             episodes=[episode for part in parts for episode in part.episodes],
             steps=sum(part.steps for part in parts),
-            beta_average=float(np.mean([part.beta_average for part in parts])),
         )
+
+
+class Behaviour:
+    """Gaussian noise on the continuous actions, and discrete ones drawn from their softmax."""
+
+    def __init__(self, actor: Snapshot, std: np.ndarray | float) -> None:
+        self.actor = actor
+        self.std = std
+
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        return self.actor.outputs(features)
+
+    def sample(self, features: np.ndarray, heads: Heads, rng: np.random.Generator) -> np.ndarray:
+        """Unit actions. They are not clipped, since a log-probability must be that of the action as drawn."""
+        outputs = self.outputs(features)
+        means = outputs[:, heads.continuous_outputs] if heads.discrete else outputs
+        means = np.tanh(means) if self.actor.squash else means
+        drawn = means + self.std * rng.standard_normal(means.shape, np.float32)
+        if not heads.discrete:
+            return drawn
+        unit = np.empty((len(outputs), heads.channels), np.float32)
+        unit[:, heads.continuous] = drawn
+        for channel, span in heads.discrete:
+            logits = outputs[:, span]
+            unit[:, channel] = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+        return unit
+
+    def annotate(self, rollout: Rollout, order: np.ndarray) -> Rollout:
+        """For a behaviour that records more. Row `i` of the rollout is the `order[i]`th that was sampled."""
+        return rollout

@@ -1,138 +1,165 @@
-"""A worker's side of collection: steps its environments with one batched call of the actor."""
+"""A worker's side of collection: it steps a batched environment with one call of the actor for all copies."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.errors import NotFiniteError
-from ...runtime.features import FeatureStream
 from ...runtime.interface.heads import Heads
 from ...sim import seeds
-from ...sim.envs.lockstep import Lockstep
-from ...sim.envs.task import Outcome, Task
-from ..models.snapshots import BETA_AVERAGE_DECAY, AdaptiveBlock
-from .rollout import Behaviour, FinishedEpisode, Rollout
+from ...sim.envs.batched import BatchedEnv, Step
+from .rollout import Behaviour, Rollout
 
 
-class _Lane:
-    """One environment and its episode so far. The seed and the actions are enough to get back to the same state."""
+class _SampledStep(NamedTuple):
+    copies: np.ndarray
+    features: np.ndarray
+    unit_actions: np.ndarray
+    result: Step
 
-    def __init__(self, task: Task) -> None:
-        self.task, self._features = task, FeatureStream(task.interface)
-        self.rows: list[tuple] = []
-        self.run_ends: list[int] = []
-        self.finished: list[FinishedEpisode] = []
 
-    def begin(self, seed: int) -> None:
-        self.seed, self.actions, self.total_reward = seed, [], 0.0
-        self._features.reset()
-        self.observation = self._features.step(self.task.reset(seed))
+class _ActionHistory:
+    """The actions of each copy's episode so far. With its seed, they lead back to the same state."""
 
-    def _follow(self, action: np.ndarray, outcome: Outcome) -> Outcome:
-        self.actions.append(action)
-        self._features.acted(action)
-        self.observation = self._features.step(outcome.observation)
-        self.total_reward += outcome.reward
-        return outcome
+    def __init__(self, copies: int) -> None:
+        self._steps: list[tuple[np.ndarray, np.ndarray]] = []
+        self._starts = np.zeros(copies, int)
 
-    def record_step(self, unit: np.ndarray, action: np.ndarray, beta_factor: float, outcome: Outcome) -> bool:
-        """Returns whether the episode has ended."""
-        observation, ended = self.observation, outcome.ended
-        self._follow(action, outcome)
-        if not outcome.unstable:
-            self.rows.append((observation, unit, outcome.reward, self.observation, outcome.terminated, beta_factor))
-        if ended:
-            self.run_ends.append(len(self.rows))
-            score = float(outcome.info.get("episode_score", self.total_reward))
-            if not math.isfinite(score):
-                raise NotFiniteError(f"An episode's episode_score is {score}. Make it finite.")
-            length = len(self.actions) - outcome.unstable
-            self.finished.append(FinishedEpisode(self.total_reward, length, score, outcome.unstable))
-        return ended
+    def begin(self, copy: int) -> None:
+        self._starts[copy] = len(self._steps)
 
-    def take_rollout(self, beta_average: float) -> Rollout:
-        count, interface = len(self.rows), self.task.interface
-        columns = list(zip(*self.rows, strict=True)) or [()] * 6
-        observations, actions, rewards, following, terminated, factors = (np.array(c, np.float32) for c in columns)
-        run_ends = np.zeros(count + 1, bool)
-        run_ends[[*self.run_ends, count]] = True
-        rollout = Rollout(
-            observations.reshape(count, interface.feature_count),
-            actions.reshape(count, len(interface.actions)),
-            rewards,
-            following.reshape(count, interface.feature_count),
-            terminated.astype(bool),
-            run_ends[1:],
-            factors,
-            self.finished,
-            count + sum(episode.unstable for episode in self.finished),
-            beta_average,
-        )
-        self.rows, self.run_ends, self.finished = [], [], []
-        return rollout
+    def add(self, copies: np.ndarray, actions: np.ndarray) -> None:
+        self._steps.append((copies, actions))
 
-    def state(self) -> dict[str, Any]:
-        return {"seed": self.seed, "actions": np.array(self.actions, np.float32), "observation": self.observation}
+    def forget_ended_episodes(self) -> None:
+        oldest = self._starts.min()
+        del self._steps[:oldest]
+        self._starts -= oldest
 
-    def restore(self, state: dict[str, Any]) -> bool:
-        """Replays the episode. False if the environment then is not where it was."""
-        self.begin(state["seed"])
-        ended = any(self._follow(action, self.task.step(action)).ended for action in state["actions"])
-        return not ended and np.array_equal(self.observation, state["observation"])
+    def by_copy(self) -> list[np.ndarray]:
+        if not self._steps:
+            return [np.zeros(0, np.float32) for _ in self._starts]
+        copies, actions = map(np.concatenate, zip(*self._steps, strict=True))
+        times = np.repeat(np.arange(len(self._steps)), [len(each) for each, _ in self._steps])
+        is_current = times >= self._starts[copies]
+        copies, actions = copies[is_current], actions[is_current]
+        ends = np.bincount(copies, minlength=len(self._starts)).cumsum()
+        return np.split(actions[np.argsort(copies, kind="stable")], ends[:-1])
 
 
 class Runner:
-    def __init__(self, tasks: list[Task], seed: np.random.SeedSequence) -> None:
+    def __init__(self, env: BatchedEnv, seed: np.random.SeedSequence) -> None:
+        self._env = env
         self._rng = np.random.default_rng(seed)
-        self._heads = Heads(tasks[0].interface.actions)
-        self._lockstep = Lockstep(tasks)
-        self._lanes = [_Lane(task) for task in tasks]
-        self._beta_average = 0.0
-        for lane in self._lanes:
-            self._begin_episode(lane)
+        self._heads = Heads(env.interface.actions)
+        self._all_copies = np.arange(env.copies)
+        self._seeds = [0] * env.copies
+        self._history = _ActionHistory(env.copies)
+        self.begin_episodes()
+        # Copies that begin together would all be at one stage of their episodes in each rollout. So each but the first
+        # gives its first episode up after this many more steps. 0: it has no such episode.
+        self._steps_to_stagger = self._all_copies * env.time_limit // env.copies
 
-    def _begin_episode(self, lane: _Lane) -> None:
-        lane.begin(int(self._rng.integers(seeds.TRAINING.start, seeds.TRAINING.stop)))
+    def begin_episodes(self) -> None:
+        """On every copy."""
+        for copy in range(self._env.copies):
+            self._begin_episode(copy)
 
-    def _step(self, behaviour: Behaviour, which: Sequence[int]) -> None:
-        lanes = [self._lanes[index] for index in which]
-        observations, actor = np.array([lane.observation for lane in lanes]), behaviour.actor
-        if isinstance(actor, AdaptiveBlock):
-            outputs, factors, self._beta_average = actor.adapt(observations, self._beta_average, BETA_AVERAGE_DECAY)
-        else:
-            outputs, factors = actor.outputs(observations), [1.0] * len(lanes)
-        unit = behaviour.sample(outputs, self._heads, self._rng)
-        actions = self._heads.to_actions(unit)
-        outcomes = self._lockstep.step(which, actions)
-        for lane, drawn, action, factor, outcome in zip(lanes, unit, actions, factors, outcomes, strict=True):
-            if lane.record_step(drawn, action, factor, outcome):
-                self._begin_episode(lane)
+    def _begin_episode(self, copy: int, seed: int | None = None) -> None:
+        self._seeds[copy] = seed or int(self._rng.integers(seeds.TRAINING.start, seeds.TRAINING.stop))
+        self._env.reset(copy, self._seeds[copy])
+        self._history.begin(copy)
 
-    def collect(self, behaviour: Behaviour, count: int, whole_episodes: bool) -> Rollout:
-        """`count` steps, or `count` whole episodes, shared among the environments."""
-        self._beta_average = behaviour.actor.average if isinstance(behaviour.actor, AdaptiveBlock) else 0.0
-        if whole_episodes:
-            quotas = share_out(count, len(self._lanes))
-            while which := [at for at, lane in enumerate(self._lanes) if len(lane.finished) < quotas[at]]:
-                self._step(behaviour, which)
-        else:
-            for left in range(count, 0, -len(self._lanes)):
-                self._step(behaviour, range(min(left, len(self._lanes))))
-        return Rollout.join([lane.take_rollout(self._beta_average) for lane in self._lanes])
+    def _step(self, behaviour: Behaviour, copies: np.ndarray) -> _SampledStep:
+        features = self._env.features[copies]
+        unit_actions = behaviour.sample(features, self._heads, self._rng)
+        actions = self._heads.to_actions(unit_actions).astype(np.float32, copy=False)
+        result = self._env.step(copies, actions)
+        self._history.add(copies, actions)
+        for copy in result.episodes:
+            self._steps_to_stagger[copy] = 0
+            self._begin_episode(copy)
+        return _SampledStep(copies, features, unit_actions, result)
+
+    def collect_steps(self, behaviour: Behaviour, count: int) -> Rollout:
+        """`count` steps, shared among the copies."""
+        steps = [self._step(behaviour, self._all_copies[:left]) for left in range(count, 0, -self._env.copies)]
+        is_due = (self._steps_to_stagger > 0) & (self._steps_to_stagger <= len(steps))
+        self._steps_to_stagger = np.maximum(self._steps_to_stagger - len(steps), 0)
+        for copy in np.flatnonzero(is_due).tolist():
+            self._begin_episode(copy)
+        return self._rollout(behaviour, steps)
+
+    def collect_episodes(self, behaviour: Behaviour, count: int) -> Rollout:
+        """`count` whole episodes, shared among the copies."""
+        quotas = np.array(share_out(count, self._env.copies))
+        steps = []
+        while quotas.any():
+            steps.append(self._step(behaviour, quotas.nonzero()[0]))
+            quotas[list(steps[-1].result.episodes)] -= 1
+        return self._rollout(behaviour, steps)
+
+    def _rollout(self, behaviour: Behaviour, steps: list[_SampledStep]) -> Rollout:
+        """The steps, sorted into runs."""
+        self._history.forget_ended_episodes()
+        copies = np.concatenate([step.copies for step in steps])
+        unstable = np.concatenate([step.result.unstable for step in steps])
+        terminated = np.concatenate([step.result.terminated for step in steps])
+        ended = terminated | np.concatenate([step.result.truncated for step in steps])
+        order = np.argsort(copies, kind="stable")
+        run_ends = ended[order]
+        run_ends[:-1] |= (np.diff(copies[order]) > 0) | unstable[order][1:]
+        run_ends[-1] = True
+        is_kept = ~unstable[order]
+        order = order[is_kept]
+        episodes = [pair for step in steps for pair in step.result.episodes.items()]
+        rollout = Rollout(
+            observations=np.concatenate([step.features for step in steps])[order],
+            actions=np.concatenate([step.unit_actions for step in steps], dtype=np.float32)[order],
+            rewards=np.concatenate([step.result.rewards for step in steps], dtype=np.float32)[order],
+            next_observations=np.concatenate([step.result.features for step in steps])[order],
+            terminated=terminated[order],
+            run_ends=run_ends[is_kept],
+            episodes=[episode for _, episode in sorted(episodes, key=lambda pair: pair[0])],
+            steps=len(copies),
+        )
+        return behaviour.annotate(rollout, order)
 
     def state(self) -> dict[str, Any]:
-        return {"rng": self._rng.bit_generator.state, "lanes": [lane.state() for lane in self._lanes]}
+        copies = zip(self._seeds, self._history.by_copy(), self._env.features, strict=True)
+        return {
+            "rng": self._rng.bit_generator.state,
+            "lanes": [
+                {"seed": seed, "actions": actions, "observation": features} for seed, actions, features in copies
+            ],
+            "steps_to_stagger": self._steps_to_stagger,
+        }
 
     def restore(self, state: dict[str, Any]) -> bool:
-        """False if any environment could not be restored, and has begun a new episode instead."""
+        """Replays each copy's episode. False if any then is not where it was, and has begun a new one instead."""
+        saved = state["lanes"]
+        if len(saved) != self._env.copies:
+            return False
         self._rng.bit_generator.state = state["rng"]
-        lost = [lane for lane, saved in zip(self._lanes, state["lanes"], strict=True) if not lane.restore(saved)]
-        for lane in lost:
-            self._begin_episode(lane)
+        self._steps_to_stagger[:] = state.get("steps_to_stagger", 0)
+        for copy, episode in enumerate(saved):
+            self._begin_episode(copy, episode["seed"])
+        lengths = np.array([len(episode["actions"]) for episode in saved])
+        lost = set()
+        for step in range(lengths.max()):
+            if len(copies := np.flatnonzero(lengths > step)):
+                actions = np.array([saved[copy]["actions"][step] for copy in copies], np.float32)
+                self._history.add(copies, actions)
+                ended = list(self._env.step(copies, actions).episodes)
+                lengths[ended] = 0
+                lost.update(ended)
+        for copy, episode in enumerate(saved):
+            if copy in lost or not np.array_equal(self._env.features[copy], episode["observation"]):
+                lost.add(copy)
+                self._begin_episode(copy)
         return not lost
 
 
 def share_out(total: int, parts: int) -> list[int]:
-    return [total // parts + (index < total % parts) for index in range(parts)]
+    """As evenly as can be, with the larger shares first."""
+    share, rest = divmod(total, parts)
+    return [share + 1] * rest + [share] * (parts - rest)

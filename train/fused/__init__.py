@@ -1,10 +1,10 @@
 """Hand-written gradients in C, on contiguous float32 arrays. Where the extension is not built, callers use torch."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 try:
     from . import _fused
@@ -12,6 +12,7 @@ except ImportError:
     _fused = None
 
 MAX_LANES = 16  # the widest vectors to use, where the processor has them
+_CACHE_LINE = 64
 
 CriticShape = tuple[tuple[int, ...], bool]  # the inputs and hidden widths, and whether the activation is tanh
 
@@ -25,7 +26,10 @@ def fits_critic(hidden: Sequence[int]) -> bool:
 
 
 def _aligned_floats(*shape: int) -> np.ndarray:
-    return torch.empty(shape).numpy()
+    size = math.prod(shape)
+    floats = np.empty(size + _CACHE_LINE // 4, np.float32)
+    start = -floats.ctypes.data % _CACHE_LINE // 4
+    return floats[start : start + size].reshape(shape)
 
 
 def _block_sizes(phi: np.ndarray, w_re: np.ndarray) -> tuple[int, int, int]:

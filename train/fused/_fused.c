@@ -1,5 +1,5 @@
 /* Critics, HD blocks, PPO's loss and Adam with hand-written gradients. Torch spends most of such a small update
- * moving memory and dispatching. train/fused.py is the only caller. */
+ * moving memory and dispatching. __init__.py is the only caller. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <math.h>

@@ -12,7 +12,7 @@ from ...common.perceptron import Perceptron
 from ...runtime.interface.heads import Heads
 from ..settings.config import Config
 from .networks import hd_outputs, hidden_layers, linear, to_numpy
-from .snapshots import AdaptiveBlock, Snapshot
+from .snapshots import Snapshot
 
 ParameterGroup = tuple[list[nn.Parameter], float]  # parameters, and their learning rate
 
@@ -25,8 +25,11 @@ class Actor(nn.Module):
 
     def __init__(self, heads: Heads, config: Config, squash: bool) -> None:
         super().__init__()
-        self.config, self.squash = config, squash
-        scale, offset = np.ones(heads.outputs, np.float32), np.zeros(heads.outputs, np.float32)
+        self.heads = heads
+        self.config = config
+        self.squash = squash
+        scale = np.ones(heads.outputs, np.float32)
+        offset = np.zeros(heads.outputs, np.float32)
         if not config.unit_actions:
             scale[heads.continuous_outputs] = 1 / heads.step[heads.continuous]
             offset[heads.continuous_outputs] = heads.to_unit(np.zeros(heads.channels))[heads.continuous]
@@ -56,8 +59,6 @@ class Actor(nn.Module):
 
 
 class HDActor(Actor):
-    beta_average: Tensor
-
     def __init__(self, inputs: int, heads: Heads, config: Config, squash: bool) -> None:
         super().__init__(heads, config, squash)
         if config.phi_init == "normal":
@@ -69,11 +70,8 @@ class HDActor(Actor):
         self.w_im = nn.Parameter(torch.zeros(config.D, heads.outputs))
         self.bias = nn.Parameter(torch.zeros(heads.outputs), requires_grad=config.bias)
         self.gain = config.D**-0.5
-        self.register_buffer("beta_average", torch.zeros((), dtype=torch.float64))
 
-    def forward(self, x: Tensor, beta_factors: Tensor | None = None) -> Tensor:
-        if beta_factors is not None and self.config.encoder == "adaptive":
-            x = x * beta_factors[:, None]
+    def forward(self, x: Tensor) -> Tensor:
         waves = hd_outputs(x, self.phi, self.w_re, self.w_im)
         return self._to_unit(torch.add(self.bias, waves, alpha=self.gain))
 
@@ -86,12 +84,12 @@ class HDActor(Actor):
             *([([self.phi], self.config.phi_lr)] if self.phi.requires_grad else []),
         ]
 
-    def snapshot(self, scaler: InputScaler) -> Snapshot:
+    def block(self, scaler: InputScaler) -> FloatBlock:
         w_re, w_im = (to_numpy(weights * (self.gain * self.scale)) for weights in (self.w_re, self.w_im))
-        block = FloatBlock(scaler, to_numpy(self.phi), w_re, w_im, to_numpy(self._to_unit(self.bias)), self.squash)
-        if self.config.encoder == "adaptive":
-            return AdaptiveBlock(block, self.beta_average.item(), to_numpy(1 / self.scale))
-        return block
+        return FloatBlock(scaler, to_numpy(self.phi), w_re, w_im, to_numpy(self._to_unit(self.bias)), self.squash)
+
+    def snapshot(self, scaler: InputScaler) -> Snapshot:
+        return self.block(scaler)
 
     @torch.no_grad()
     def load(self, snapshot: FloatBlock) -> None:
@@ -109,7 +107,7 @@ class MLPActor(Actor):
         self.trunk = hidden_layers(inputs, config.actor_hidden, config.activation)
         self.head = linear(config.actor_hidden[-1], heads.outputs, 0.01)
 
-    def forward(self, x: Tensor, beta_factors: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return self.read_out(self.trunk(x))
 
     def read_out(self, hidden: Tensor) -> Tensor:
@@ -144,7 +142,3 @@ class MLPActor(Actor):
 
     def readout(self) -> list[nn.Parameter]:
         return list(self.head.parameters())
-
-
-def make_actor(inputs: int, heads: Heads, config: Config, squash: bool) -> Actor:
-    return (HDActor if config.actor == "hd" else MLPActor)(inputs, heads, config, squash)

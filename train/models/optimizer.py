@@ -39,9 +39,13 @@ class Optimizer:
     ) -> None:
         self.parameters = [parameter for parameters, _ in groups for parameter in parameters]
         self.weights = flatten_parameters(self.parameters)
-        self._eps, self._max_grad_norm, self._weight_decay = eps, max_grad_norm, weight_decay
+        self._eps = eps
+        self._max_grad_norm = max_grad_norm
+        self._weight_decay = weight_decay
         self._rates = [rate for _, rate in groups]
-        self._gradient, self._first, self._second = (torch.zeros_like(self.weights) for _ in range(3))
+        self._gradient = torch.zeros_like(self.weights)
+        self._first = torch.zeros_like(self.weights)  # Adam's moments
+        self._second = torch.zeros_like(self.weights)
         self.gradients = dict(zip(self.parameters, _views(self._gradient, self.parameters), strict=True))
         self._count = 0
         self._in_c = fused.is_built() and self.weights.is_cpu
@@ -53,13 +57,13 @@ class Optimizer:
         ]
 
     def minimise(self, loss: Tensor, rate_factor: float = 1.0) -> None:
-        self.step(torch.autograd.grad(loss, self.parameters), rate_factor)
+        self.set_gradients(torch.autograd.grad(loss, self.parameters))
+        self.step(rate_factor)
 
-    def step(self, gradients: Sequence[Tensor], rate_factor: float = 1.0) -> None:
+    def set_gradients(self, gradients: Sequence[Tensor]) -> None:
         torch.cat([gradient.flatten() for gradient in gradients], out=self._gradient)
-        self.descend(rate_factor)
 
-    def descend(self, rate_factor: float = 1.0) -> None:
+    def step(self, rate_factor: float = 1.0) -> None:
         """One step along what `gradients` holds now."""
         squares = (fused.squared_norm(own) if self._in_c else own.dot(own).item() for _, own, *_ in self._by_group)
         norm = math.sqrt(sum(squares))
@@ -92,7 +96,12 @@ class Optimizer:
 def _adam_in_torch(vectors: Sequence[Any], count: float, rate: float, decay: float, eps: float, scale: float) -> None:
     weights, gradient, first, second = vectors
     adam(
-        *([weights], [gradient * scale], [first], [second], [], [weights.new_tensor(count - 1.0)]),
+        params=[weights],
+        grads=[gradient * scale],
+        exp_avgs=[first],
+        exp_avg_sqs=[second],
+        max_exp_avg_sqs=[],
+        state_steps=[weights.new_tensor(count - 1.0)],
         fused=True,
         amsgrad=False,
         beta1=0.9,

@@ -124,4 +124,4 @@ class ReferenceWeights:
             log_scale = -log_step
         weights = {"distribution.log_std": log_std, "distribution.log_scale": log_scale}
         learner = {"weights": weights, "statistics": {"observations": inputs.state()}}
-        return Checkpoint(path=self.path, tree={"learner": learner}, interface=interface, actor=block), block
+        return Checkpoint(path=self.path, learner=learner, interface=interface, actor=block), block

@@ -1,112 +1,97 @@
-"""A checkpoint: a tree of arrays and JSON values in one safetensors file, written by one rename."""
+"""A checkpoint: everything that resuming a run, or exporting it, needs."""
 
-import json
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
-from ...runtime.errors import CheckError, HdedgeError, InputError
-from ...runtime.files import check_readable, staged_file
+from ...common.stored_env import absolute_env, relative_env
+from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
-from ..models.snapshots import Snapshot, snapshot_from_state
-
-FORMAT_VERSION = 1
-MAX_CHECKPOINT_BYTES = 2**35
-_ARRAY = "$array"
-
-
-def _checksum(array: np.ndarray) -> int:
-    return zlib.crc32(array.reshape(-1).data)
+from ...sim.envs.fit import interface_for
+from ...sim.envs.task import Task
+from ..models.snapshots import Snapshot, snapshot_from_state, snapshot_to_state
+from .tree_file import load_tree as load_tree
+from .tree_file import reading as reading
+from .tree_file import save_tree as save_tree
 
 
-def save_tree(path: Path, tree: dict[str, Any]) -> None:
-    arrays: dict[str, np.ndarray] = {}
-
-    def detach(node: Any, place: str) -> Any:
-        if isinstance(node, np.ndarray):
-            arrays[place] = np.require(node, requirements="C")
-            return {_ARRAY: place, "crc32": _checksum(arrays[place])}
-        if isinstance(node, dict):
-            return {key: detach(value, f"{place}/{key}") for key, value in node.items()}
-        if isinstance(node, list | tuple):
-            return [detach(value, f"{place}/{index}") for index, value in enumerate(node)]
-        return node
-
-    text = json.dumps(detach(tree, ""))
-    metadata = {"hdedge_format": str(FORMAT_VERSION), "tree": text, "crc32": str(zlib.crc32(text.encode()))}
-    try:
-        with staged_file(path) as staging:
-            save_file(arrays, staging, metadata)
-    except (OSError, SafetensorError) as error:
-        raise CheckError(f"Cannot write {path}: {error}. Any earlier one is intact; free some disk space.") from None
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report a tree that lacks what its reader expects as bad input."""
-    try:
-        yield
-    except HdedgeError:
-        raise
-    except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged, or is not an hdedge checkpoint ({error}).") from None
-
-
-def load_tree(path: Path, skip: str | None = None) -> dict[str, Any]:
-    """Arrays under the place `skip` are not read, and stand as None."""
-    check_readable(path, MAX_CHECKPOINT_BYTES)
-    with reading(path), safe_open(path, "numpy") as file:
-        metadata = file.metadata()
-        if int(metadata["hdedge_format"]) > FORMAT_VERSION:
-            raise InputError(f"{path} has a newer format than this version reads. Upgrade hdedge.")
-        if zlib.crc32(metadata["tree"].encode()) != int(metadata["crc32"]):
-            raise ValueError("its header's checksum is wrong")
-
-        def attach(node: dict[str, Any]) -> Any:
-            if _ARRAY not in node:
-                return node
-            if skip and node[_ARRAY].startswith(skip):
-                return None
-            array = file.get_tensor(node[_ARRAY])
-            if _checksum(array) != node["crc32"]:
-                raise ValueError(f"the checksum of {node[_ARRAY]} is wrong")
-            return array
-
-        return json.loads(metadata["tree"], object_hook=attach)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     path: Path
-    tree: dict[str, Any]
     interface: Interface
     actor: Snapshot  # with the input statistics of its own time
+    learner: dict[str, Any]  # its weights, statistics, optimisers and replay buffer
+    env: dict[str, Any] = field(default_factory=dict)  # with absolute paths
+    config: dict[str, Any] = field(default_factory=dict)  # the settings by name
+    steps: int = 0
+    score: float | None = None  # the evaluation at this step, if there was one
+    collector: list[dict[str, Any]] = field(default_factory=list)  # each worker's episodes in progress
+    statistics: dict[str, Any] = field(default_factory=dict)  # what the run has done so far
+    best_weights: list[np.ndarray] = field(default_factory=list)  # kept only if the weights are pulled toward them
+
+    def save(self) -> None:
+        tree = {
+            "env": relative_env(self.env, self.path.parent),
+            "config": self.config,
+            "interface": self.interface.to_json(),
+            "steps": self.steps,
+            "score": self.score,
+            "actor": snapshot_to_state(self.actor),
+            "learner": self.learner,
+            "collector": self.collector,
+            "tally": self.statistics,
+            "best_weights": self.best_weights,
+        }
+        save_tree(self.path, tree)
 
     @classmethod
-    def load(cls, path: Path, *, to_resume: bool = False) -> "Checkpoint":
+    def load(cls, path: Path, *, to_resume: bool = False) -> Self:
+        """Unless it is to resume, the arrays of the optimisers and the replay buffer are left unread."""
         tree = load_tree(path, skip=None if to_resume else "/learner/parts/")
         with reading(path):
-            if missing := {"env", "config", "steps", "learner", "score"} - tree.keys():
-                raise KeyError(*missing)
-            return cls(path, tree, Interface.from_json(tree["interface"]), snapshot_from_state(tree["actor"]))
+            return cls(
+                path=path,
+                env=absolute_env(tree["env"], path.parent),
+                config=tree["config"],
+                interface=Interface.from_json(tree["interface"]),
+                steps=tree["steps"],
+                score=tree["score"],
+                actor=snapshot_from_state(tree["actor"]),
+                learner=tree["learner"],
+                collector=tree["collector"],
+                statistics=tree["tally"],
+                best_weights=tree["best_weights"],
+            )
 
-    def require_fit(self, interface: Interface, task_name: str) -> None:
-        """Weights need their own front end too, which an exported policy would carry with it."""
-        self.interface.require_match(interface, task_name)
+    def interface_in(self, task: Task) -> Interface:
+        """The interface to go on with in this task. Refuses a task that the weights do not fit."""
+        interface = interface_for(self.interface, task.env, task.interface, task.spec.name)
         if self.interface.front_end != interface.front_end:
             raise InputError(
-                f"{task_name} has another front end than the run was trained with, so its weights would read the wrong "
-                "features. Put the earlier one back (`hdedge inspect` shows it), or train again."
+                f"{task.spec.name} has another front end than {self.path} was made with, so the features would be "
+                "the wrong ones. Put the earlier one back (`hdedge inspect` shows it), or train afresh."
             )
+        return interface
 
     def describe(self) -> dict[str, Any]:
         """What `hdedge inspect` shows, as JSON values."""
-        shown = {key: self.tree[key] for key in ("env", "steps", "score", "config", "interface")}
-        return {"kind": "checkpoint", "path": str(self.path), **shown}
+        return {
+            "kind": "checkpoint",
+            "path": str(self.path),
+            "env": self.env,
+            "steps": self.steps,
+            "score": self.score,
+            "config": self.config,
+            "interface": self.interface.to_json(),
+        }
+
+    @property
+    def tree(self) -> dict[str, Any]:
+        return vars(self)
+
+    def require_fit(self, interface: Interface, task_name: str) -> None:
+        self.interface.require_match(interface, task_name)
+        if self.interface.front_end != interface.front_end:
+            raise InputError(f"{task_name} has another front end than the run was trained with.")

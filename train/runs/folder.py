@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ...common.newest import LAST_CHECKPOINT
 from ...runtime.errors import InputError
+from ...runtime.file_kinds import CHECKPOINT, refuse_other_kinds
 from ...runtime.files import read_limited
-from .checkpoint import reading
+from .tree_file import reading
 
 BEST_CHECKPOINT = "best.safetensors"
 CONFIG_FILE = "config.json"
@@ -31,6 +32,7 @@ def best_checkpoint(source: Path) -> Path:
     """A checkpoint file itself, a run's best, or the best of a chain's last finished stage."""
     if not source.is_dir():
         return source
+    refuse_other_kinds(source, CHECKPOINT)
     if (results := source / CHAIN_RESULTS).is_file():
         with reading(results):
             later_stages = json.loads(read_limited(results, 2**20))["stages"][1:]

@@ -10,22 +10,26 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...common.float_block import FloatBlock
+from ...common.stored_env import moved_env
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.format.model import MAX_OUTPUTS
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.heads import Heads
+from ...sim.envs.independence import copies_are_independent
 from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.envs.task import Task
+from ...sim.mjcf.batch import steps_on_batch
 from ...sim.seeds import eval_seeds
-from ...sim.workers import available_cores
 from ..reference.file import SUFFIX, ReferenceWeights
+from ..settings.auto import obstacle_to_c_update, settle
 from ..settings.config import Config, OffPolicyConfig, PPOConfig
 from ..settings.parsing import make_config, read_settings_file, settings_of
-from .checkpoint import Checkpoint, reading
+from .checkpoint import Checkpoint
 from .folder import best_checkpoint, last_checkpoint
+from .tree_file import reading
 
-_FREE_ON_RESUME = ("steps", "workers", "threads", "device")
+_FREE_ON_RESUME = ("steps", "workers", "threads", "device", "update")
 
 
 @dataclass(frozen=True)
@@ -40,20 +44,6 @@ class Plan:
     replay: dict[str, Any] | None = None  # another run's replay buffer, to start with
 
 
-def settle(config: Config) -> Config:
-    """Replace each *auto* by its value, so that a resumed run keeps it."""
-    workers = config.workers or min(available_cores(), config.max_workers)
-    eval_every = config.eval_every or max(config.steps // 10, 1)
-    if isinstance(config, PPOConfig):
-        by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
-        config = replace(config, rollout_steps=config.rollout_steps or by_steps)
-    envs = config.envs or min(config.rollout_steps // 128, 64) if isinstance(config, PPOConfig) else config.envs
-    config = replace(config, workers=workers, envs=max(envs, workers), eval_every=eval_every)
-    if isinstance(config, OffPolicyConfig) and not config.learning_starts:
-        config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
-    return config
-
-
 def _check_off_policy(config: OffPolicyConfig, interface: Interface) -> None:
     if discrete := [channel.name for channel in interface.actions if channel.discrete]:
         raise InputError(
@@ -65,17 +55,17 @@ def _check_off_policy(config: OffPolicyConfig, interface: Interface) -> None:
         raise InputError("learning_starts is above replay_size, so learning would never start.")
 
 
-def _replay_source(config: Config, interface: Interface) -> dict[str, Any] | None:
+def _replay_source(config: Config, task: Task) -> dict[str, Any] | None:
     if not (isinstance(config, OffPolicyConfig) and config.replay_from):
         return None
     path = Path(config.replay_from)
     source = Checkpoint.load(last_checkpoint(path) if path.is_dir() else path, to_resume=True)
-    source.interface.require_match(interface, "This run's environment")
+    source.interface_in(task)
     with reading(source.path):
-        replay = source.tree["learner"]["parts"].get("replay")
+        replay = source.learner["parts"].get("replay")
         if not replay or not len(replay["rows"]):
             raise InputError(f"{source.path} holds no replay buffer. Name an off-policy run that saved one.")
-        if (source.tree["config"]["gamma"], source.tree["config"]["n_step"]) != (config.gamma, config.n_step):
+        if (source.config["gamma"], source.config["n_step"]) != (config.gamma, config.n_step):
             raise InputError(f"The replay buffer in {source.path} was made with another gamma or n_step. Use the same.")
     return replay
 
@@ -97,30 +87,49 @@ def _check(config: Config, interface: Interface) -> None:
         raise InputError("log_std must lie between log_std_min and log_std_max.")
 
 
-def _checked_plan(config: Config, spec: EnvSpec, earlier: Checkpoint | None, **rest: Any) -> Plan:
+def _checked_plan(
+    config: Config,
+    spec: EnvSpec,
+    *,
+    folder: Path | None,
+    init: Checkpoint | None = None,
+    resumed: Checkpoint | None = None,
+) -> Plan:
+    earlier = init or resumed
     with Task(spec) as task:
+        interface = earlier.interface_in(task) if earlier else task.interface
+        _check(config, interface)
+        replay = None if resumed else _replay_source(config, task)
         task.reset(seed=0)
-    if earlier:
-        earlier.require_fit(task.interface, spec.name)
-    _check(config, task.interface)
-    replay = None if rest.get("resume") else _replay_source(config, task.interface)
-    return Plan(settle(config), spec, task.interface, replay=replay, **rest)
+        is_mjcf_batch = steps_on_batch(task.env)
+    allows_many_copies = is_mjcf_batch or copies_are_independent(spec)
+    if resumed and isinstance(config, PPOConfig) and obstacle_to_c_update(config, interface):
+        config = replace(config, update="torch")  # on another machine or device than before
+    return Plan(
+        config=settle(config, interface, is_mjcf_batch=is_mjcf_batch, allows_many_copies=allows_many_copies),
+        spec=spec,
+        interface=interface,
+        folder=folder,
+        resume=resumed is not None,
+        init=init,
+        replay=replay,
+    )
 
 
 def _plan_resume(folder: Path, env: str | None, env_args: Mapping[str, Any] | None, settings: dict[str, Any]) -> Plan:
     last = Checkpoint.load(last_checkpoint(folder))
-    stored = settings_of(make_config(last.tree["config"]))
+    stored = settings_of(make_config(last.config))
     config = make_config(stored | settings)
-    spec = resolve_env(last.tree["env"], env, env_args)
+    spec = resolve_env(last.env, env, env_args)
     changed = [name for name, value in settings_of(config).items() if value != stored.get(name)]
-    if spec.args != last.tree["env"].get("args", {}):
+    if spec.args != last.env.get("args", {}):
         changed.append("the environment's arguments")
     if refused := [name for name in changed if name not in _FREE_ON_RESUME]:
         raise InputError(
             f"A resumed run keeps its settings, so {refused[0]} cannot change; only {', '.join(_FREE_ON_RESUME)} can.\n"
             f"To start a new run from its weights, use --init {folder}"
         )
-    return _checked_plan(config, spec, last, folder=folder, resume=True)
+    return _checked_plan(config, spec, folder=folder, resumed=last)
 
 
 def _plan_from_reference(path: Path, spec: EnvSpec, settings: dict[str, Any], folder: Path | None) -> Plan:
@@ -132,7 +141,7 @@ def _plan_from_reference(path: Path, spec: EnvSpec, settings: dict[str, Any], fo
     if changed or config.encoder == "adaptive" or not isinstance(config, PPOConfig):
         needed = ", ".join(f"{name}={value}" for name, value in weights.settings().items())
         raise InputError(f"A run from {path} needs ppo or gpro, a fixed or learned encoder, and {needed}.")
-    plan = _checked_plan(config, spec, None, folder=folder)
+    plan = _checked_plan(config, spec, folder=folder)
     init, actor = weights.as_start(plan.interface, plan.config)
     return replace_fields(plan, init=init, init_actor=actor)
 
@@ -150,6 +159,8 @@ def plan_run(
     """The arguments are those of `train`."""
     from_file = read_settings_file(Path(config)) if config else {}
     stored_env = {"name": from_file.pop("env", None), "args": from_file.pop("env_args", {})}
+    if config:
+        stored_env = moved_env(stored_env, from_file.pop("written_in", None), Path(config).parent)
     settings = from_file | settings
     if resume:
         if init or (out and Path(out).resolve() != Path(resume).resolve()):
@@ -159,10 +170,10 @@ def plan_run(
     is_reference = init is not None and Path(init).suffix.lower() == SUFFIX
     earlier = Checkpoint.load(best_checkpoint(Path(init))) if init and not is_reference else None
     if earlier and not any(stored_env.values()):
-        stored_env = earlier.tree["env"]
+        stored_env = earlier.env
     elif not (env or stored_env["name"]):
         stored_env["name"] = DEFAULT_ENV
     spec = resolve_env(stored_env, env, env_args)
     if init and is_reference:
         return _plan_from_reference(Path(init), spec, settings, Path(out) if out else None)
-    return _checked_plan(make_config(settings), spec, earlier, folder=Path(out) if out else None, init=earlier)
+    return _checked_plan(make_config(settings), spec, folder=Path(out) if out else None, init=earlier)

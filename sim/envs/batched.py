@@ -1,0 +1,242 @@
+"""The batched environment: many copies of a task, on arrays. Every simulation in hdedge goes through it."""
+
+import math
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import gymnasium as gym
+import numpy as np
+
+from ...common.failures import ends_at_goal
+from ...common.outside_base import OutsideBase
+from ...runtime.errors import NotFiniteError
+from ...runtime.features import FeatureBatch
+from ...runtime.interface.channels import Interface
+from ..mjcf.batch import MujocoBatch, steps_on_batch
+from ..perturbations.perturbation import Perturbation
+from ..perturbations.settings import amounts_for
+from .global_random import global_streams_restored, seed_global_streams
+from .gym_loop import GymLoop
+from .make import make_env
+from .simulation import RawStep, Simulation
+from .spaces import interface_of
+from .spec import BASE_CONTROLLER, EnvSpec
+from .time_limit import time_limit_of
+
+FALLBACK_TIME_LIMIT = 5000  # steps, for an environment that states no limit
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An episode that has ended."""
+
+    total_reward: float
+    length: int  # the steps that were taken, without one that was unstable
+    failed: bool  # by the task's own verdict, or else because it ended early
+    unstable: bool
+    reached_goal: bool = False  # the task gave no verdict, and its rewards show that ending early was the aim
+    score: float = 0.0  # the `episode_score` in its last info, or else the return
+
+
+class Step(NamedTuple):
+    """One step of some copies, with a row for each. A copy whose episode has ended needs a reset."""
+
+    observations: np.ndarray  # as a robot would report them: flat, finite float32, with any perturbation
+    features: np.ndarray  # what the task's front end makes of them, and what actors read
+    truth: np.ndarray  # channels for the reward and a critic, never for an actor
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    unstable: np.ndarray  # MuJoCo restarted the simulation: the episode is cut, and this row means nothing
+    episodes: dict[int, Episode]  # those that ended, by their copy
+
+
+class BatchedEnv:
+    """Copies of the task that `spec` names, with its perturbations, base controller, front end and time limit.
+
+    An episode depends on its seed and its actions alone, whichever copy plays it and whatever the others do.
+    `observations`, `features`, `truth` and `elapsed` hold each copy's latest sample.
+    """
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        copies: int,
+        *,
+        template: gym.Env | None = None,
+        features_of: Interface | None = None,
+        live: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        """`template` is the task, if the caller has made it already, and is closed with this.
+
+        `features_of` is an interface whose front end takes the place of the task's own.
+        With `live`, `env` is the first copy itself, for a viewer to show. Otherwise it may only describe the copies.
+        """
+        self.spec = spec
+        self.copies = copies
+        with ExitStack() as stack:
+            stack.enter_context(global_streams_restored())
+            self.env = template or make_copy(spec, 0, render_mode)
+            stack.callback(self.env.close)
+            self._own_interface = own = interface_of(self.env)
+            if steps_on_batch(self.env) and not live:
+                self._simulation: Simulation = MujocoBatch(self.env, copies)
+            else:
+                envs = [self.env]
+                for copy in range(1, copies):
+                    envs.append(make_copy(spec, copy))
+                    stack.callback(envs[-1].close)
+                self._simulation = GymLoop(envs, own)
+            amounts = amounts_for(self.env, own, spec.args)
+            self._perturbation = Perturbation(amounts, own, self._simulation, copies) if amounts else None
+            base = spec.args.get(BASE_CONTROLLER)
+            self._bases = [OutsideBase(base, own) for _ in range(copies)] if base else []
+            self.interface = own.with_base_action_inputs() if base else own
+            self._front_end = FeatureBatch(features_of or self.interface, copies)
+            self._closing = stack.pop_all()
+
+        self._stated_limit = time_limit_of(self.env)
+        self.time_limit = self._stated_limit or FALLBACK_TIME_LIMIT
+        self.observations = np.zeros((copies, len(self.interface.observations)), np.float32)
+        self.features = np.zeros((copies, self._front_end.interface.feature_count), np.float32)
+        self.truth = np.zeros((copies, len(getattr(self.env.unwrapped, "truth_names", ()))), np.float32)
+        self.elapsed = np.ones(copies, int)  # periods since the sample before; above 1 after lost ones
+        self._periods = np.zeros(copies, int)
+        self._lost = np.zeros(copies, int)
+        self._returns = np.zeros(copies)
+        self._was_rewarded = np.zeros(copies, bool)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def reset(self, copy: int, seed: int | None) -> None:
+        """Start an episode on one copy."""
+        copies, perturbation = np.array([copy]), self._perturbation
+        if seed is not None:
+            seed_global_streams(seed)
+        prepare = perturbation.begin_episode(copy, seed) if perturbation else None
+        if self._bases:
+            self._bases[copy].reset()
+        readings, self.truth[copy] = self._simulation.reset(copy, seed, prepare)
+        self._own_interface.check_finite(readings)
+        self._periods[copy] = self._lost[copy] = self._returns[copy] = 0
+        self._was_rewarded[copy] = False
+        self.elapsed[copy] = 1
+        self._front_end.reset(copies)
+        self._take_sample(copies, perturbation.sense_first(copy, readings) if perturbation else readings[None])
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> Step:
+        """Advance `copies`, an ascending array, with a row of flat actions for each."""
+        self._front_end.acted(copies, actions)
+        raw = self._advance(copies, actions)
+        if self._perturbation and self._perturbation.loses_samples:
+            self._hold_through_lost_samples(copies, actions, raw, self._perturbation.count_lost_samples(copies))
+        observations, features = self._take_sample(copies, raw.readings)
+        self.truth[copies] = raw.truth
+        self._returns[copies] += raw.rewards
+        ended_rows = (raw.terminated | raw.truncated).nonzero()[0].tolist()
+        episodes = {int(copies[row]): self._finish(int(copies[row]), row, raw) for row in ended_rows}
+        return Step(
+            observations, features, raw.truth, raw.rewards, raw.terminated, raw.truncated, raw.unstable, episodes
+        )
+
+    def final_info(self, copy: int) -> dict[str, Any]:
+        """The last `info` of a copy whose episode has ended."""
+        return self._simulation.final_info(copy)
+
+    def _advance(self, copies: np.ndarray, actions: np.ndarray) -> RawStep:
+        """One control period."""
+        perturbation, penalties = self._perturbation, None
+        if perturbation:
+            actions, penalties = perturbation.actuate(copies, actions)
+        raw = self._simulation.step(copies, actions)
+        periods = self._periods[copies] + 1
+        self._periods[copies] = periods
+        if periods.max() >= self.time_limit:
+            self._cut_at_time_limit(raw, periods >= self.time_limit)
+        if raw.unstable.any():
+            raw.readings[raw.unstable] = self.observations[copies[raw.unstable], : raw.readings.shape[1]]
+            raw.truth[raw.unstable] = raw.rewards[raw.unstable] = 0
+            raw.terminated[raw.unstable] = False
+            raw.truncated[raw.unstable] = True
+        self._own_interface.check_finite(raw.readings)
+        if not math.isfinite(raw.rewards.sum()):
+            row = np.isfinite(raw.rewards).argmin()
+            raise NotFiniteError(
+                f"The reward is {raw.rewards[row]} at step {periods[row]} of an episode. Make it finite."
+            )
+        self._was_rewarded[copies[raw.rewards != 0]] = True
+        if penalties is not None:
+            raw.rewards[:] -= np.where(raw.unstable, 0, penalties)
+        if perturbation:
+            raw.readings[:] = perturbation.sense(copies, raw.readings)
+        return raw
+
+    def _cut_at_time_limit(self, raw: RawStep, is_over: np.ndarray) -> None:
+        if not self._stated_limit and (is_over & ~raw.terminated & ~raw.truncated).any():
+            warnings.warn(
+                f"{self.spec.name} has no time limit, so its episodes are cut at {FALLBACK_TIME_LIMIT} steps. "
+                "Set one with --env-arg max_episode_steps=N.",
+                stacklevel=1,
+            )
+        raw.truncated[is_over] = True
+
+    def _hold_through_lost_samples(
+        self, copies: np.ndarray, actions: np.ndarray, raw: RawStep, lost: np.ndarray
+    ) -> None:
+        """The motors keep their action until a sample arrives, and `raw` becomes that sample."""
+        self.elapsed[copies] = 1
+        for count in range(lost.max()):
+            rows = np.flatnonzero((lost > count) & ~raw.terminated & ~raw.truncated)
+            if len(rows):
+                later = self._advance(copies[rows], actions[rows])
+                later.rewards[:] += raw.rewards[rows]
+                for column, values in zip(raw, later, strict=True):
+                    column[rows] = values
+                self.elapsed[copies[rows]] += 1
+                self._lost[copies[rows]] += 1
+
+    def _take_sample(self, copies: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._bases:
+            observations = np.array([self._bases[c].extend(row) for c, row in zip(copies, observations, strict=True)])
+        features = self._front_end.step(copies, observations, self.elapsed[copies])
+        self.observations[copies] = observations
+        self.features[copies] = features
+        return observations, features
+
+    def _finish(self, copy: int, row: int, raw: RawStep) -> Episode:
+        unstable, terminated = bool(raw.unstable[row]), bool(raw.terminated[row])
+        info = {} if unstable else self.final_info(copy)
+        score = float(info.get("episode_score", self._returns[copy]))
+        if not math.isfinite(score):
+            raise NotFiniteError(f"An episode's episode_score is {score}. Make it finite.")
+        if "episode_score" in info and not self._was_rewarded[copy]:  # so that a task that only scores has a return
+            raw.rewards[row] += score
+            self._returns[copy] += score
+        total_reward = float(self._returns[copy])
+        length = int(self._periods[copy] - self._lost[copy]) - int(unstable)
+        is_unjudged_end = terminated and "is_success" not in info
+        reached_goal = is_unjudged_end and ends_at_goal(total_reward, float(raw.rewards[row]), length)
+        return Episode(
+            total_reward=total_reward,
+            length=length,
+            failed=unstable or not info.get("is_success", reached_goal or not terminated),
+            unstable=unstable,
+            reached_goal=reached_goal,
+            score=score,
+        )
+
+
+def make_copy(spec: EnvSpec, copy: int, render_mode: str | None = None) -> gym.Env:
+    """The same environment each time, even if making it draws random numbers."""
+    seed_global_streams(copy)
+    return make_env(spec, render_mode)

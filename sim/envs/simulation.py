@@ -1,0 +1,41 @@
+"""What the batched environment needs of a simulator."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import mujoco
+import numpy as np
+
+# The warnings with which MuJoCo says that it has restarted a simulation that blew up.
+INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
+
+Prepare = Callable[[Any, Any], None]  # takes the MjModel and MjData that an episode is about to start on
+
+
+class RawStep(NamedTuple):
+    """One period of some copies, with a row for each. The arrays are the caller's to change."""
+
+    readings: np.ndarray  # float32, and not yet known to be finite
+    truth: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    unstable: np.ndarray
+
+
+class Simulation(Protocol):
+    """Copies of one task as it was written, with no perturbation. `copies` is always an ascending array."""
+
+    def reset(self, copy: int, seed: int | None, prepare: Prepare | None) -> tuple[np.ndarray, np.ndarray]:
+        """Starts an episode, and returns its first readings and truth."""
+        ...
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> RawStep: ...
+
+    def final_info(self, copy: int) -> dict[str, Any]:
+        """The `info` of the copy's last step, for an episode that ends there."""
+        ...
+
+    def applied_forces(self, copy: int) -> np.ndarray:
+        """MuJoCo's `xfrc_applied`, to write to."""
+        ...

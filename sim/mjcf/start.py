@@ -1,0 +1,31 @@
+"""How an episode of an MJCF task starts."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+_START_NOISE = 0.01
+
+
+def nudge(model: Any, data: Any, rng: np.random.Generator) -> None:
+    """The default `start`."""
+    mujoco.mj_integratePos(model, data.qpos, rng.uniform(-_START_NOISE, _START_NOISE, model.nv), 1.0)
+    data.qvel += rng.uniform(-_START_NOISE, _START_NOISE, model.nv)
+
+
+def fill_histories(model: Any, data: Any, rests: np.ndarray) -> None:
+    """A sensor or an actuator with a delay reads its past, which MuJoCo starts as zeros. Make it the start instead."""
+    for actuator in np.flatnonzero(model.actuator_history[:, 0]):
+        first = model.actuator_ctrladr[actuator]
+        rest = rests[first : first + model.actuator_ctrlnum[actuator]]
+        mujoco.mj_initCtrlHistory(model, data, actuator, None, np.tile(rest, (model.actuator_history[actuator, 0], 1)))
+    delays, intervals = model.sensor_delay.copy(), model.sensor_interval.copy()
+    model.sensor_delay[:] = model.sensor_interval[:] = 0
+    mujoco.mj_forward(model, data)
+    model.sensor_delay[:] = delays
+    model.sensor_interval[:] = intervals
+    for sensor in np.flatnonzero(model.sensor_history[:, 0]):
+        past = np.tile(data.sensor(sensor).data, (model.sensor_history[sensor, 0], 1))
+        phase = data.history[model.sensor_historyadr[sensor]]
+        mujoco.mj_initSensorHistory(model, data, sensor, None, past, phase)

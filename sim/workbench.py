@@ -1,0 +1,79 @@
+"""The environments that a worker keeps between jobs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+
+from ..runtime.interface.channels import Interface
+from .envs.batched import BatchedEnv, make_copy
+from .envs.global_random import global_streams_restored
+from .envs.independence import copies_are_independent
+from .envs.spec import EnvSpec
+from .mjcf.batch import steps_on_batch
+
+MAX_EPISODES_AT_ONCE = 64
+
+
+class Workbench:
+    """Where copies of the task would disturb each other, it holds only one, which jobs take turns on."""
+
+    def __init__(self, spec: EnvSpec, features_of: Interface | None = None, is_local: bool = False) -> None:
+        self.spec = spec
+        self._features_of = features_of
+        self.is_local = is_local  # it is in the caller's own process
+        self.kept: dict[str, Any] = {}
+        self.training_was_disturbed = False  # another job has played on the training environment
+        self._training: BatchedEnv | None = None
+        self._playing: BatchedEnv | None = None
+
+    @cached_property
+    def _template(self) -> gym.Env | None:
+        """An MJCF task that batches are made from, so that its meshes are loaded once. None for any other task."""
+        with global_streams_restored():
+            env = make_copy(self.spec, 0)
+        if steps_on_batch(env):
+            return env
+        env.close()
+        return None
+
+    @cached_property
+    def _allows_many_copies(self) -> bool:
+        return self._template is not None or copies_are_independent(self.spec)
+
+    def training_env(self, copies: int) -> BatchedEnv:
+        """An environment whose episodes go on from one job to the next."""
+        if not self._allows_many_copies:  # found out now, while no copy exists that the trial could disturb
+            copies = 1
+        self._training = BatchedEnv(self.spec, copies, template=self._template, features_of=self._features_of)
+        return self._training
+
+    def playing_env(self, episodes: int, width: int, changes: Mapping[str, Any]) -> BatchedEnv:
+        """An environment for one job's episodes, with `changes` to the task's perturbations.
+
+        It has a copy for each episode, but at most `width` where each copy is a whole Gymnasium environment.
+        """
+        copies = min(episodes, MAX_EPISODES_AT_ONCE if self._template else width)
+        if (copies > 1 or self._training) and not self._allows_many_copies:
+            if self._training:
+                self.training_was_disturbed = True
+                return self._training
+            copies = 1
+        spec = replace(self.spec, args={**self.spec.args, **changes})
+        if self._playing and self._playing.spec == spec and self._playing.copies >= copies:
+            return self._playing
+        self._close_playing_env()
+        self._playing = BatchedEnv(spec, copies, template=self._template, features_of=self._features_of)
+        return self._playing
+
+    def _close_playing_env(self) -> None:
+        if self._playing:
+            self._playing.close()
+            self._playing = None
+
+    def close(self) -> None:
+        self._close_playing_env()
+        if self._training:
+            self._training.close()

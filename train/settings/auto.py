@@ -1,0 +1,53 @@
+"""Works out the settings that are marked *auto*, so that a run records them and a resumed run keeps them."""
+
+from msgspec.structs import replace
+
+from ...runtime.errors import InputError
+from ...runtime.interface.channels import Interface
+from ...sim.workers import available_cores
+from .. import fused
+from .config import Config, OffPolicyConfig, PPOConfig
+
+# Each copy's steps in a rollout. A copy of an MJCF task costs almost nothing, and more of them share each call.
+_GYM_STEPS_PER_COPY = 64
+_MJCF_STEPS_PER_COPY = 32
+_MAX_GYM_COPIES = 64
+_MAX_MJCF_COPIES = 1024
+
+
+def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
+    """What `update="c"` needs and lacks."""
+    needs = {
+        "the C extension, which is not built": fused.is_built(),
+        "device=cpu": config.device == "cpu",
+        "actor=hd": config.actor == "hd",
+        "unit_actions=true": config.unit_actions,
+        "critic_hidden in multiples of 32": fused.fits_critic(config.critic_hidden),
+        "continuous actions": not any(channel.discrete for channel in interface.actions),
+    }
+    return next((need for need, is_met in needs.items() if not is_met), None)
+
+
+def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool) -> PPOConfig:
+    by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
+    rollout_steps = config.rollout_steps or by_steps
+    if is_mjcf_batch:
+        envs = min(rollout_steps // _MJCF_STEPS_PER_COPY, _MAX_MJCF_COPIES)
+    else:
+        envs = min(rollout_steps // _GYM_STEPS_PER_COPY, _MAX_GYM_COPIES)
+    obstacle = obstacle_to_c_update(config, interface)
+    if config.update == "c" and obstacle:
+        raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
+    update = "torch" if obstacle or config.update == "torch" else "c"
+    return replace(config, rollout_steps=rollout_steps, envs=config.envs or envs, update=update)
+
+
+def settle(config: Config, interface: Interface, *, is_mjcf_batch: bool, allows_many_copies: bool) -> Config:
+    """Replace each *auto* by its value."""
+    if isinstance(config, PPOConfig):
+        config = _settle_ppo(config, interface, is_mjcf_batch)
+    if isinstance(config, OffPolicyConfig) and not config.learning_starts:
+        config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
+    workers = config.workers or min(available_cores(), config.max_workers)
+    envs = max(config.envs, workers) if allows_many_copies else workers
+    return replace(config, workers=workers, envs=envs, eval_every=config.eval_every or max(config.steps // 10, 1))
