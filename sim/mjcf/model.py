@@ -89,12 +89,6 @@ def all_sources(model: Any) -> list[Source]:
     return sensor_sources(model) + joint_sources(model)
 
 
-def unmeasured_joints(model: Any) -> list[str]:
-    """Free and ball joints, which have no encoder, in a model with no sensor to tell of them."""
-    joints = (joint for joint in range(model.njnt) if int(model.jnt_type[joint]) not in JOINT_UNITS)
-    return [] if model.nsensor else [joint_name(model, joint) for joint in joints]
-
-
 def action_names(model: Any) -> list[str]:
     """One for each entry of MjData.ctrl."""
     return [control.name for control in controls_of(model)]

@@ -8,17 +8,28 @@ import gymnasium.envs.mujoco
 import numpy as np
 import pytest
 
-from hdedge.runtime import InputError
+from hdedge.runtime import InputError, Stuck
+from hdedge.runtime.control.task import TaskJudge
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
 from hdedge.train import train
 from hdedge.workflows import new_task
+from hdedge.workflows.adaptation.task_file import TaskFile
 from support.commands import hdedge, hdedge_json
 
 MODELS = sorted((Path(gymnasium.envs.mujoco.__file__).parent / "assets").glob("*.xml"))
 ARM = """<mujoco>{head}<worldbody><body><joint name="elbow"/><geom size="0.1" pos="0.2 0 0"/><site name="imu"/></body>
 </worldbody><actuator>{actuator}</actuator><sensor>{sensors}</sensor></mujoco>"""
 MOTOR = '<motor name="drive" joint="elbow" ctrlrange="-2 2"/>'
+
+HAND = """<mujoco><default><geom size="0.1" contype="0"/><general ctrlrange="-1 1"/></default><worldbody>
+<body><joint name="elbow"/><geom/><site name="imu"/><body><joint name="wrist" axis="1 0 0"/><geom/>
+<body><joint name="left"/><geom/></body><body><joint name="right"/><geom/></body>
+<body><joint name="gripper"/><geom/></body><body><joint name="loose"/><geom/></body></body></body></worldbody>
+<tendon><fixed name="pair"><joint joint="left" coef="1"/><joint joint="right" coef="-1"/></fixed></tendon>
+<actuator><motor joint="elbow"/><pid joint="wrist" velrange="-1 1"/><motor name="pinch" tendon="pair"/>
+<position joint="gripper"/></actuator>
+<sensor><gyro name="gyro" site="imu"/><jointpos name="encoder" joint="elbow"/></sensor></mujoco>"""
 
 
 def write_arm(folder, head="", actuator=MOTOR, sensors=""):
@@ -32,7 +43,7 @@ def test_every_model_of_gymnasium_becomes_a_task_that_trains(model, tmp_path):
     made = new_task(model, tmp_path)
     result = train(f"{made.task}:make", steps=512, D=16, envs=1, workers=1, eval_episodes=1, out=tmp_path / "run")
     assert result.steps == 512 and 0 < result.return_mean <= 500
-    assert bool(made.notes) == ('type="free"' in model.read_text())
+    assert any("free or a ball" in note for note in made.notes) == ('type="free"' in model.read_text())
 
 
 def test_sensors_are_the_channels_and_names_stay_text(tmp_path):
@@ -56,6 +67,61 @@ def test_the_reward_serves_a_robot_with_no_mujoco(tmp_path):
         "print(TaskFile(sys.argv[1]).reward({'elbow.pos': 0.0}, {}))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, f"{made.task}:make"], text=True) == "1.0\n"
+
+
+@pytest.fixture
+def hand(tmp_path):
+    (tmp_path / "hand.xml").write_text(HAND)
+    return new_task(tmp_path / "hand.xml", tmp_path / "task")
+
+
+def without(made, *names):
+    """A copy of the task with these lines deleted from OBSERVE."""
+    lines = made.task.read_text().splitlines(keepends=True)
+    edited = made.task.with_name("edited.py")
+    edited.write_text("".join(line for line in lines if not line.startswith(tuple(f"    {n!r},  #" for n in names))))
+    return f"{edited}:make"
+
+
+def test_a_model_with_sensors_keeps_its_driven_joints(hand):
+    sensors = ["gyro.x", "gyro.y", "gyro.z", "encoder"]
+    positions = ["wrist.pos", "left.pos", "right.pos", "gripper.pos"]
+    assert hand.observations == sensors + positions + [name.replace("pos", "vel") for name in positions]
+    assert hand.actions == ["elbow", "wrist.pos", "wrist.vel", "pinch", "gripper"]
+    (note,) = hand.notes
+    assert "add 'loose.pos' and 'loose.vel' to OBSERVE" in note
+    with Task(EnvSpec(f"{hand.task}:make")) as task:
+        assert task.interface.names == (hand.observations, hand.actions)
+        assert [channel.safe for channel in task.interface.actions] == [0, "hold", 0, 0, "hold"]
+        assert task.interface.trips == (
+            Stuck("encoder", "elbow", seconds=1),
+            Stuck("wrist.pos", "wrist.pos", seconds=1),
+        )
+
+
+@pytest.mark.parametrize("deleted", [["encoder"], ["encoder", "wrist.pos", "left.pos", "right.pos", "gripper.pos"]])
+def test_the_reward_does_not_depend_on_what_is_observed(hand, deleted):
+    def rewards(name):
+        with Task(EnvSpec(name)) as task:
+            task.reset(0)
+            return task.interface, [task.step(np.full(5, 0.5, np.float32)).reward for _ in range(10)]
+
+    _, expected = rewards(f"{hand.task}:make")
+    interface, found = rewards(without(hand, *deleted))
+    assert found == expected and 0 < found[-1] < 0.9
+    assert interface.names[0] == [name for name in hand.observations if name not in deleted]
+
+    judge = TaskJudge(TaskFile(without(hand, *deleted)).task_on(None), interface)
+    with pytest.raises(InputError, match="asks for 'encoder'"):
+        judge.rehearse(np.zeros(len(interface.observations), np.float32))
+
+
+def test_the_reward_is_the_same_on_arrays_and_on_floats(hand):
+    reward = TaskFile(f"{hand.task}:make").reward
+    rows = np.random.default_rng(0).normal(size=(4, len(hand.observations)))
+    on_floats = [reward(dict(zip(hand.observations, row.tolist(), strict=True)), {}) for row in rows]
+    assert reward(dict(zip(hand.observations, rows.T, strict=True)), {}) == pytest.approx(on_floats)
+    assert len(set(on_floats)) == 4
 
 
 def test_includes_and_meshes_come_along(tmp_path):
