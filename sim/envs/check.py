@@ -7,9 +7,13 @@ import os
 import statistics
 import warnings
 
+import gymnasium as gym
+
 from ...runtime.errors import InputError, NotFiniteError
+from ..mjcf.batch import steps_on_batch
 from ..mjcf.names import mujoco_parts
-from .layers import is_real_robot
+from .independence import copies_are_independent
+from .layers import is_from_gymnasium, is_real_robot, layers_of
 from .period import period_of
 from .task import Task
 from .trial import TrialResult, try_task
@@ -87,6 +91,10 @@ def _findings(task: Task, *, is_new: bool) -> list[str]:
     return findings + _stability_findings(task, trial) + _cost_findings(task, trial)
 
 
+def _short_name(task: Task) -> str:
+    return os.path.basename(task.spec.name)
+
+
 def check_task(task: Task, *, is_new: bool) -> list[str]:
     """Warns of each finding, and returns the warnings. The task is played briefly, so reset it afterwards.
 
@@ -98,7 +106,26 @@ def check_task(task: Task, *, is_new: bool) -> list[str]:
         if is_new:
             raise
         findings = [f"With random actions: {error}"]
-    messages = [f"{os.path.basename(task.spec.name)}: {finding}" for finding in findings]
+    messages = [f"{_short_name(task)}: {finding}" for finding in findings]
     for message in messages:
         warnings.warn(message, stacklevel=2)
     return messages
+
+
+def check_copies(task: Task) -> bool:
+    """Whether one process can hold many copies of the task. Warns if not.
+
+    Close the task first, since a simulator that copies share may take only one client.
+    """
+    if is_real_robot(task.env):
+        return False
+    is_gymnasiums_own = task.spec.name in gym.registry and all(map(is_from_gymnasium, layers_of(task.env)))
+    if is_gymnasiums_own or steps_on_batch(task.env) or copies_are_independent(task.spec):
+        return True
+    warnings.warn(
+        f"{_short_name(task)}: Two copies of it in one process disturb each other, so each process will hold only "
+        "one, and training may be slower. Give each copy its own simulator (in PyBullet, a BulletClient), and keep "
+        "its state on self, not in a global or on the class.",
+        stacklevel=2,
+    )
+    return False

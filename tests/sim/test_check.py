@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from hdedge.runtime import InputError
-from hdedge.sim.envs.check import check_task
+from hdedge.sim.envs.check import check_copies, check_task
 from hdedge.sim.envs.fit import interface_for
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
+from hdedge.train.runs.plan import plan_run
 from support.envs import spec
 from support.odd_envs import odd
 
@@ -157,3 +158,18 @@ def test_repeated_and_empty_names_are_refused_for_a_new_policy_only(names):
     with pytest.raises(InputError, match="name"):
         findings(odd("named"), names=names)
     assert findings(odd("named"), names=names, is_new=False) == []
+
+
+@pytest.mark.parametrize(("name", "independent"), [(odd("SharedWorld"), False), (spec("Reach"), True)])
+def test_copies_that_share_a_simulator_are_reported(name, independent, recwarn):
+    with Task(EnvSpec(name)) as task:
+        check_task(task, is_new=True)
+    assert check_copies(task) is independent
+    assert ["disturb each other" in str(each.message) for each in recwarn] == ([] if independent else [True])
+
+
+def test_training_warns_before_it_starts():
+    with pytest.warns(UserWarning, match="wrapper NormalizeObservation"):
+        plan_run(odd("wrapped"), env_args={"wrapper": "NormalizeObservation"})
+    with pytest.warns(UserWarning, match="disturb each other"):
+        plan_run(odd("SharedWorld"))
