@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...common.stored_env import relative_env
 from ..options import Options
 from .budget import Budget
 
@@ -21,4 +22,4 @@ class Request:
 
     def task_record(self, env: dict[str, Any], folder_stem: Path) -> dict[str, Any]:
         """What the policy file is to keep of its task. With no `out`, the bundle will lie beside `folder_stem`."""
-        return self.stored_env(env)
+        return self.stored_env(relative_env(env, self.out or folder_stem))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
+from ...common.failures import failure_flags
 from ...common.gate_record import GateRecord
 from ...common.stats import ci95
 from ...runtime.errors import CheckError
@@ -122,7 +123,7 @@ def judge(
     gain = teacher_returns - idle_returns
     student_gain = student_returns - idle_returns
     # Taken together, since the teacher's endings may show that a task has a goal which the student never reaches.
-    failed = np.array([episode.failed for episode in [*student, *teacher]], float)
+    failed = np.array(failure_flags([*student, *teacher]), float)
     student_failed, teacher_failed = np.split(failed, [len(student)])
 
     keep = _Condition(student_gain - options.keep * gain, margin_of_a_fall=-options.keep * gain.mean())

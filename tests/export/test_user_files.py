@@ -91,6 +91,16 @@ def test_edits_are_found_in_a_bundle_without_digests(tmp_path, no_compiler):
     assert edited_files(tmp_path) == [f"{SKETCH}.edited"] and (tmp_path / f"{SKETCH}.edited").read_text() == text
 
 
+def test_a_policy_does_not_depend_on_where_its_project_lies(tmp_path):
+    policies = []
+    for project in (tmp_path / "here", tmp_path / "far/away"):
+        project.mkdir(parents=True)
+        shutil.copy(spec("Reach").rpartition(":")[0], project / "task.py")
+        export_to(project / "bundle", env=f"{project}/task.py:Reach")
+        policies.append(load_policy(project / "bundle").data)
+    assert policies[0] == policies[1] and os.fsencode(tmp_path) not in policies[0]
+
+
 def test_a_users_file_with_a_name_that_export_now_needs_is_kept(tmp_path):
     export_to(tmp_path, name="old")
     (tmp_path / "c/new.c").write_text("mine")

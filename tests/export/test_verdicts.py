@@ -124,6 +124,19 @@ def test_no_figure_comes_from_the_seeds_that_choose(tmp_path):
     assert not any("10,000" in line or "9,99" in line for line in lines)
 
 
+def pump(observation):
+    return 2 if observation[1] > 0 else 0
+
+
+@pytest.mark.parametrize(("steps", "fails"), [(200, False), (150, True)])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_where_the_goal_ends_an_episode_only_missing_it_is_a_failure(steps, fails, tmp_path):
+    task = {"env": "MountainCar-v0", "env_args": {"max_episode_steps": steps}}
+    result = export(pump, out=tmp_path, D=8, rounds=1, force=True, keep=0.5, **task)
+    assert (result.gate.teacher_failure_rate > 0) == fails
+    assert fails or result.warnings == []
+
+
 def normalised():
     return gym.wrappers.NormalizeObservation(Reach())
 
