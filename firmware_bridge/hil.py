@@ -16,8 +16,10 @@ from ..runtime.control.latency import Latency, LatencyHistogram
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, load_policy
+from ..sim.envs.spec import resolve_env
 from ..sim.envs.task import Task
 from ..sim.evaluation.returns import task_for
+from ..sim.evaluation.robot import with_every_sample
 from ..sim.rollouts.episodes import play_episode
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .emulator import emulate
@@ -136,12 +138,13 @@ def _check_against_gate(returns: list[float], gate: GateRecord, task: Task, poli
     return Check("return", passed, detail if passed else detail + remedy)
 
 
-def _gate_in(task: Task, policy: Policy, is_named: bool, force: bool) -> GateRecord | None:
+def _gate_in(policy: Policy, env: str | None, env_args: Mapping[str, Any] | None, force: bool) -> GateRecord | None:
     """The gate's figures, if they are of this task and the user has not overruled them."""
     gate = GateRecord.of(policy)
     if gate is None or (force and not gate.passed):
         return None
-    if is_named and task.spec.to_json() != policy_env(policy):
+    own = policy_env(policy)
+    if (env or env_args) and resolve_env(own, env, env_args).to_json() != own:
         return None
     return gate
 
@@ -183,7 +186,7 @@ def run_hil(
     check_gate(policy, force or port is None)
     seeds = eval_seeds(seed, episodes)
     with ExitStack() as stack:
-        task = stack.enter_context(task_for(policy, env, env_args))
+        task = stack.enter_context(task_for(policy, env, with_every_sample(env_args)))
         if port is None:
             port = stack.enter_context(emulate(policy, "native" if board is None else board)).port
         link = stack.enter_context(Link(port, policy.interface, baud=baud))
@@ -199,7 +202,7 @@ def run_hil(
         elif controller.mismatches:
             on_host = float(np.mean([play_episode(task, policy, each).total_reward for each in seeds]))
             checks.append(_check_return(returns, on_host, "the host's is"))
-        elif gate := _gate_in(task, policy, is_named=bool(env or env_args), force=force):
+        elif gate := _gate_in(policy, env, env_args, force):
             checks.append(_check_against_gate(returns, gate, task, policy, seed))
 
     mismatches = controller.mismatches

@@ -16,6 +16,7 @@ from ..runtime.files import StrPath
 from ..runtime.interface.channels import Interface
 from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
 from ..sim.envs.task import Task
+from ..sim.evaluation.robot import with_every_sample
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .codegen.project_sources import default_timeout_us
 from .virtual.board import VirtualBoard
@@ -172,7 +173,8 @@ def serve_robot(
     faults = faults or Faults()
     path = Path(link)
     _clear_stale_link(path)
-    with Task(EnvSpec.named_by_user(env, env_args)) as task, pseudo_terminal() as (descriptor, port_name):
+    spec = EnvSpec.named_by_user(env, with_every_sample(env_args))
+    with Task(spec) as task, pseudo_terminal() as (descriptor, port_name):
         actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in task.interface.actions]
         interface = replace(task.interface, actions=tuple(actions))
         if real_time and not interface.period_us:

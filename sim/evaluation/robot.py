@@ -1,11 +1,23 @@
 """A simulation as a Robot."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from ...runtime.control.robot import Measurement, StepResult
+from ...runtime.errors import InputError
 from ..envs.task import Task
+
+
+def with_every_sample(env_args: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The arguments for a simulation behind a board, which takes each step for one period."""
+    if env_args and env_args.get("lost_samples"):
+        raise InputError(
+            "lost_samples does not apply behind a board. Leave it out; `hdedge robot --loss` loses frames."
+        )
+    return {**(env_args or {}), "lost_samples": 0}
 
 
 class SimulatedRobot:
@@ -20,6 +32,7 @@ class SimulatedRobot:
         self._task = task
         self._period_ns = 1000 * task.interface.period_us
         self._time_ns = 0
+        self._elapsed = 1
         self._readings = np.empty(0, np.float32)
         self._applied = np.array([channel.neutral for channel in task.interface.actions], np.float32)
 
@@ -27,6 +40,7 @@ class SimulatedRobot:
         self._readings = self._task.reset(self.next_seed)
         self.next_seed += 1
         self.running_return = 0.0
+        self._elapsed = 1
 
     def resume(self) -> None:
         self.arm()
@@ -40,13 +54,15 @@ class SimulatedRobot:
     def observe(self) -> Measurement:
         now = time.perf_counter_ns()
         # A task with no control period has no clock but the host's.
-        return Measurement(self._readings, self._applied, self._time_ns if self._period_ns else now, now)
+        time_ns = self._time_ns if self._period_ns else now
+        return Measurement(self._readings, self._applied, time_ns, now, self._elapsed)
 
     def act(self, action: np.ndarray) -> StepResult:
         outcome = self._task.step(action)
         self._readings = outcome.observation
         self._applied = action
-        self._time_ns += self._period_ns
+        self._elapsed = outcome.elapsed
+        self._time_ns += outcome.elapsed * self._period_ns
         self.running_return += outcome.reward
         if outcome.unstable:
             self.unstable_episodes += 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdedge.runtime import Channel, InputError
+from hdedge.runtime import Channel, FrontEnd, InputError, Velocity
 from hdedge.runtime.control.log import LogRow, LogWriter, read_log
 from hdedge.sim import run_in_sim
 from hdedge.sim.envs.spec import EnvSpec
@@ -52,3 +52,16 @@ def test_a_log_at_a_file_size_limit_names_the_cause_and_keeps_whole_rows(policy,
     done = hdedge(*run, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)))
     assert "log.csv" in done.stderr and "too large" in done.stderr
     assert log.read_bytes().endswith(b"\n") and len(read_log(log)["step"]) > 10
+
+
+def test_a_simulation_that_loses_samples_tells_the_policy_and_the_log(policy, tmp_path):
+    interface = replace(policy.interface, front_end=FrontEnd([Velocity("slider.pos")]))
+    timed = with_meta(random_policy(interface), env={"name": "InvertedPendulum-v5"})
+    run_in_sim(timed, env_args={"lost_samples": 0.3}, hz=0, steps=100, log=tmp_path / "log.csv")
+    log = read_log(tmp_path / "log.csv")
+    periods = np.rint(np.diff(log["time_s"], prepend=-0.04) / 0.04).astype(int)
+    assert periods.max() > 1
+    for row, elapsed in enumerate(periods.tolist()):
+        if row == 0 or log["episode"][row] != log["episode"][row - 1]:
+            timed.reset()
+        assert timed.act([log["obs:slider.pos"][row], 0, 0, 0], elapsed)[0] == np.float32(log["action:slide"][row])
