@@ -15,7 +15,8 @@ from hdedge.export.options import Options
 from hdedge.export.publish.gate import Arena, Gate
 from hdedge.export.publish.verdict import record_of
 from hdedge.sim import seeds
-from hdedge.sim.rollouts.episodes import Controller, Episode
+from hdedge.sim.envs.batched import Episode
+from hdedge.sim.rollouts.controllers import Controller
 
 TRIALS = 2000
 FULL_RETURN = 1000.0

@@ -37,7 +37,7 @@ def train_teacher(case: str, folder: Path) -> dict[str, Any]:
     for seed in SEEDS:
         run = train(env, out=folder / f"seed-{seed}", seed=seed, workers=WORKERS, **settings).run
         for path in [*sorted(run.glob("step-*")), run / "best.safetensors"]:
-            if (Checkpoint.load(path).tree["score"] or 0) >= enough:
+            if (Checkpoint.load(path).score or 0) >= enough:
                 return {"source": str(path.relative_to(RESULTS)), "seed": seed}
     raise SystemExit(f"No teacher for {case} reached {enough}.")
 

@@ -23,7 +23,8 @@ from ..sim import seeds
 from ..sim.envs.fit import interface_for
 from ..sim.envs.spec import BASE_CONTROLLER, EnvSpec, resolve_env
 from ..sim.envs.task import Task
-from ..sim.rollouts.episodes import IdleController, play
+from ..sim.rollouts.controllers import IdleController
+from ..sim.rollouts.episodes import play
 from ..sim.workers import Workers, available_cores
 from .options import Options
 from .publish.gate import Arena, Gate

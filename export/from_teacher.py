@@ -15,7 +15,8 @@ from ..runtime.format.model import IntegerBlock, PolicyModel
 from ..runtime.interface.heads import Heads
 from ..sim import seeds
 from ..sim.evaluation.returns import Evaluation
-from ..sim.rollouts.episodes import IdleController, play
+from ..sim.rollouts.controllers import IdleController
+from ..sim.rollouts.episodes import play
 from ..sim.workers import Workers, available_cores
 from .options import Options
 from .publish.gate import Arena, Gate
@@ -84,7 +85,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
 
     warnings = wrapper_warnings(teacher.spec)
     processes = (options.workers or available_cores()) if teacher.runs_in_workers else 0
-    with Workers(teacher.spec, processes) as workers:
+    with Workers(teacher.spec, processes, features_of=teacher.interface) as workers:
         arena = Arena(
             play=partial(play, workers, width=teacher.episodes_at_once),
             teacher=teacher.controller,
@@ -107,7 +108,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
             model=trial.model,
             observations=observations,
             report=Report(
-                teacher_steps=teacher.checkpoint.tree["steps"] if teacher.checkpoint else None,
+                teacher_steps=teacher.checkpoint.steps if teacher.checkpoint else None,
                 sizes=[each.size for each in selection.trials],
                 warnings=warnings,
             ),

@@ -70,9 +70,16 @@ def test_the_plain_install_with_no_compiler_and_the_oldest_numpy(source, pendulu
     script = f"from hdedge.runtime import load_policy; print(load_policy({policy!r}).act([0, 0.1, 0, 0])[0] > 0)"
     assert run(hdedge.with_name("python"), "-c", script, cwd=tmp_path).stdout == "True\n"
     needs = {
-        "train": [["train"], ["export"], ["demo"], ["adapt", policy], ["learn", "folder"], ["report", policy]],
+        "train": [
+            ["train"],
+            ["export"],
+            ["demo"],
+            ["sweep"],
+            ["adapt", policy],
+            ["learn", "folder"],
+            ["report", policy],
+        ],
         "sim": [["eval", policy], ["new", "robot.xml", "--out", "robot"]],
-        "cluster": [["sweep"]],
     }
     for extra, commands in needs.items():
         for command in commands:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdedge.runtime import Angle, FrontEnd, LastAction, Reading, Velocity
+from hdedge.runtime import Angle, FrontEnd, LastAction, Reading, Stuck, Velocity
 
 MODEL = Path(__file__).parent / "furuta.xml"
 HZ = 100
@@ -24,6 +24,9 @@ FRONT_END = FrontEnd(
         LastAction("motor"),
     ]
 )
+
+# An encoder whose plug has fallen out keeps its count, and the policy would push for ever.
+TRIPS = [Stuck("arm", "motor", effort=0.2), Stuck("pendulum", "motor", seconds=1.0)]
 
 # Drawn afresh for each episode, and wider than what the real pendulum is expected to need.
 RANDOMISED = {
@@ -83,6 +86,7 @@ def make(randomised: bool = True, hanging: bool = False, render_mode: str | None
         encoders={"arm": COUNTS, "pendulum": COUNTS},
         front_end=FRONT_END,
         safe_action=["off"],
+        trips=TRIPS,
         perturbations=RANDOMISED if randomised else {},
         start=None if hanging else start_either_way,
         succeeded=succeeded,

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...sim.rollouts.episodes import Controller, Episode
+from ...sim.envs.batched import Episode
+from ...sim.rollouts.controllers import Controller
 from ..options import Options
 from .verdict import GateResult, judge, returns_of
 

@@ -17,7 +17,7 @@ from ...runtime.files import numbered_path
 from ...runtime.format.model import PolicyModel
 from ...runtime.format.policy_file import encode
 from ...runtime.policy import Policy
-from ...sim.rollouts.episodes import Controller
+from ...sim.rollouts.controllers import Controller
 from ..options import Options
 from .bundle import write_bundle
 from .gate import Gate

@@ -11,7 +11,7 @@ from ...common.failures import failure_flags
 from ...common.gate_record import GateRecord
 from ...common.stats import ci95
 from ...runtime.errors import CheckError
-from ...sim.rollouts.episodes import Episode
+from ...sim.envs.batched import Episode
 from ..options import Options
 
 # The limits apply when a report is read: a chart's own arithmetic overflows near the end of a float's range.

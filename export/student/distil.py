@@ -10,7 +10,7 @@ import numpy as np
 from ...common.float_block import FloatBlock
 from ...runtime.format.model import IntegerBlock
 from ...runtime.interface.heads import Heads
-from ...sim.rollouts.episodes import Controller
+from ...sim.rollouts.controllers import Controller
 from ...sim.rollouts.visits import visit
 from ...sim.workers import Workers
 from ...train.models.moments import Moments

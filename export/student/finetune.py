@@ -25,7 +25,7 @@ def finetune_config(teacher: Teacher, options: Options, dimensions: int) -> Conf
         raise InputError(
             "--finetune goes on with a run's critic, and this teacher has none. Use more --rounds instead."
         )
-    config = make_config(teacher.checkpoint.tree["config"])
+    config = make_config(teacher.checkpoint.config)
     if not isinstance(config, PPOConfig):
         raise InputError(f"--finetune goes on with PPO, and this run used {config.algo}. Use more --rounds instead.")
     share = 1.0 if options.prune == "norm" and options.rounds == 0 else _RATE_SHARE

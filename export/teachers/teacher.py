@@ -13,11 +13,12 @@ from ...runtime.interface.channels import Interface
 from ...runtime.policy import POLICY_FILE
 from ...sim.envs.spec import EnvSpec, resolve_env
 from ...sim.envs.task import Task
-from ...sim.rollouts.episodes import Controller
-from ...train.collection.greedy_evaluation import episodes_at_once
+from ...sim.rollouts.controllers import Controller
+from ...train.collection.evaluation import gym_copies
 from ...train.models.snapshots import Greedy, hd_block_of
-from ...train.runs.checkpoint import Checkpoint, reading
+from ...train.runs.checkpoint import Checkpoint
 from ...train.runs.folder import best_checkpoint
+from ...train.runs.tree_file import reading
 from ...train.settings.parsing import make_config
 
 
@@ -43,14 +44,14 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     if source.suffix == ".hde" or (source / POLICY_FILE).exists():
         raise InputError(f"{source} is an exported policy already. Export takes a training run or a checkpoint.")
     checkpoint = Checkpoint.load(best_checkpoint(source))
-    spec = resolve_env(checkpoint.tree["env"], env, env_args)
+    spec = resolve_env(checkpoint.env, env, env_args)
     actor = checkpoint.actor
     with Task(spec) as task:
-        checkpoint.require_fit(task.interface, spec.name)
+        interface = checkpoint.interface_in(task)
     # Trips that the run had stay, even if the task no longer declares any.
-    interface = replace(task.interface, trips=task.interface.trips or checkpoint.interface.trips)
+    interface = replace(interface, trips=task.interface.trips or checkpoint.interface.trips)
     with reading(checkpoint.path):
-        config = make_config(checkpoint.tree["config"])
+        config = make_config(checkpoint.config)
     return Teacher(
         spec=spec,
         interface=interface,
@@ -60,5 +61,5 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
         scaler=actor.scaler,
         block=hd_block_of(actor),
         checkpoint=checkpoint,
-        episodes_at_once=episodes_at_once(config.envs, max(config.workers, 1), interface),
+        episodes_at_once=gym_copies(config),
     )

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .batched import FALLBACK_TIME_LIMIT as FALLBACK_TIME_LIMIT
 from .batched import BatchedEnv, Episode
 from .spec import EnvSpec
 

@@ -12,10 +12,11 @@ from ...common.stats import ci95, describe_returns
 from ...common.stored_env import policy_env
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
+from ..envs.batched import Episode
 from ..envs.fit import interface_for
 from ..envs.spec import resolve_env
 from ..envs.task import Task
-from ..rollouts.episodes import Episode, play_on
+from ..rollouts.episodes import play_on
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
 from ..workbench import Workbench
 

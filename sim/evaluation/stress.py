@@ -13,7 +13,8 @@ from ...runtime.policy import Policy, load_policy
 from ..envs.task import Task
 from ..mjcf.names import mujoco_parts
 from ..perturbations.settings import SETTINGS
-from ..rollouts.episodes import Controller, IdleController, play
+from ..rollouts.controllers import Controller, IdleController
+from ..rollouts.episodes import play
 from ..rollouts.visits import visit
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
 from ..workers import Workers, available_cores

@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from ...common.adaptation.controller import ResidualController
 from ...runtime.interface.channels import Interface
 from ...runtime.policy import Policy
 from ..envs.batched import BatchedEnv
@@ -82,12 +83,11 @@ class SideBySide:
 
 
 def _act_once(controller: Any, row: np.ndarray, elapsed: int) -> np.ndarray:
+    """Only hdedge's own controllers can be told that samples were lost."""
+    if elapsed > 1 and isinstance(controller, ResidualController):
+        return controller.step(row[0], elapsed=elapsed).action[None]
     if elapsed > 1 and isinstance(controller, Policy):
-        return controller.interface.flatten_action(controller.act(_as_given(controller.interface, row[0]), elapsed))[
-            None
-        ]
+        layout = controller.interface.observation_layout
+        action = controller.act(layout.build(row[0]) if layout else row[0], elapsed)
+        return controller.interface.flatten_action(action)[None]
     return controller.act_batch(row)
-
-
-def _as_given(interface: Interface, flat: np.ndarray) -> Any:
-    return interface.observation_layout.build(flat) if interface.observation_layout else flat

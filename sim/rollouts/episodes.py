@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.batched import BatchedEnv
-from ..envs.batched import Episode as Episode
+from ..envs.batched import BatchedEnv, Episode
 from ..envs.task import Task
 from ..workbench import Workbench
 from ..workers import Workers
-from .controllers import Controller as Controller
-from .controllers import IdleController as IdleController
-from .controllers import SideBySide, is_stateless
+from .controllers import Controller, SideBySide, is_stateless
 
 
 def play_on(env: BatchedEnv, controller: Controller, seeds: Sequence[int]) -> list[Episode]:

@@ -5,7 +5,9 @@ from hdedge.export.options import Options
 from hdedge.export.publish.gate import Arena, Gate
 from hdedge.export.publish.verdict import judge
 from hdedge.export.teachers.foreign import foreign_teacher
-from hdedge.sim.rollouts.episodes import Episode, IdleController, play
+from hdedge.sim.envs.batched import Episode
+from hdedge.sim.rollouts.controllers import IdleController
+from hdedge.sim.rollouts.episodes import play
 from hdedge.sim.workers import Workers
 from support.envs import Reach
 

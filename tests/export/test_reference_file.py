@@ -20,10 +20,12 @@ def test_training_starts_with_the_files_very_function_and_noise(tmp_path, settin
     function = write_reference(tmp_path / "weights.npz", -3.0, 3.0, inputs=4)
     plan = plan_run("InvertedPendulum-v5", init=tmp_path / "weights.npz", **settings)
     learner = make_learner(plan.config, plan.interface, np.random.SeedSequence(0))
-    learner.start_from(plan.init.tree["learner"], plan.init_actor)
+    learner.start_from(plan.init.learner, plan.init_actor)
     rows = np.random.default_rng(0).normal(0, 2, (200, 4)).astype("f")
     learner.observe(rows)
-    np.testing.assert_allclose(Greedy(learner.snapshot(), plan.interface).act_batch(rows), function(rows), atol=1e-4)
+    np.testing.assert_allclose(
+        Greedy(learner.snapshot(), plan.interface).act_on_features(rows), function(rows), atol=1e-4
+    )
     np.testing.assert_allclose(3 * learner.distribution.unit_std(), np.exp(-1.25), rtol=1e-5)
 
 

@@ -45,7 +45,9 @@ def test_a_refit_beats_pruning_by_norm():
 @pytest.mark.parametrize("dimensions", [4, 64, 512])
 def test_the_integer_policy_follows_the_float_one(bits, tolerance, squash, dimensions):
     (block, rows), interface = float_block(11, dimensions, 3, squash), plain_interface(11, 3)
-    errors = integer_policy(block, interface, bits, rows).act_batch(rows) - Greedy(block, interface).act_batch(rows)
+    errors = integer_policy(block, interface, bits, rows).act_batch(rows) - Greedy(block, interface).act_on_features(
+        rows
+    )
     assert np.sqrt(np.mean(errors**2)) < tolerance
 
 
@@ -57,7 +59,7 @@ def test_mixed_heads_agree_on_every_backend(bits, squash):
         mixed_interface(), actions=tuple(replace(a, low=min(a.low, 0)) for a in mixed_interface().actions)
     )
     policy = integer_policy(block, interface, bits, rows)
-    assert (policy.act_batch(rows) == Greedy(block, interface).act_batch(rows))[:, [1, 3]].mean() > 0.98
+    assert (policy.act_batch(rows) == Greedy(block, interface).act_on_features(rows))[:, [1, 3]].mean() > 0.98
     assert verify.verify_backends(policy, to_onnx(policy), rows)["onnx_error"] < 2e-3
 
 
@@ -71,7 +73,7 @@ def test_a_channel_that_never_moved_does_not_steer():
 def test_huge_weights_never_give_a_readout_that_wraps():
     block, rows = float_block(4, 512, 2)
     block = replace(block, w_re=block.w_re * 0 + 30, bias=block.bias - 9000)
-    expected = Greedy(block, plain_interface()).act_batch(rows)
+    expected = Greedy(block, plain_interface()).act_on_features(rows)
     assert (integer_policy(block, plain_interface(), 16, rows).act_batch(rows) * expected > 0).mean() > 0.99
 
 

@@ -69,7 +69,7 @@ FILES = {
     "robot.xml": (write_bytes(b"<mujoco/>"), "hdedge new"),
     "engine.plan": (write_bytes(b"\x01\x02\x03\x04"), "does not know"),
 }
-COMMANDS = [["inspect"], ["export"], ["eval"], ["run"], ["bench"], ["adapt"], ["doctor"]]
+COMMANDS = [["train", "--init"], ["inspect"], ["export"], ["eval"], ["run"], ["bench"], ["adapt"], ["doctor"]]
 
 
 def refusal(*arguments):

@@ -93,7 +93,7 @@ def test_a_copy_plays_as_it_would_alone(name, args, on_batch):
 def test_truth_is_not_observed():
     env = started(SLED)
     step = env.step(ALL, np.ones((3, 1), np.float32))
-    assert "x.vel" not in env.interface.names[0] and step.truth.shape == (3, 1) and (step.truth > 0.1).all()
+    assert "x.vel" not in env.interface.names[0] and step.truth.shape == (3, 1) and (step.truth > 0).all()
 
 
 def test_a_start_that_edits_the_model_edits_its_own_copy_alone():

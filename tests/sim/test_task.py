@@ -8,9 +8,11 @@ import pytest
 from hdedge.common.stats import ci95
 from hdedge.runtime import ActionChannel, Channel, FrontEnd, InputError, Reading
 from hdedge.sim import seeds
+from hdedge.sim.envs.batched import FALLBACK_TIME_LIMIT
 from hdedge.sim.envs.spec import EnvSpec, resolve_env
-from hdedge.sim.envs.task import FALLBACK_TIME_LIMIT, Task
-from hdedge.sim.rollouts.episodes import IdleController, play_episode
+from hdedge.sim.envs.task import Task
+from hdedge.sim.rollouts.controllers import IdleController
+from hdedge.sim.rollouts.episodes import play_episode
 from support.envs import spec
 from support.odd_envs import odd
 

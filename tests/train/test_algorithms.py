@@ -10,7 +10,7 @@ from hdedge.runtime import load_policy
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
 from hdedge.train import train
-from hdedge.train.runs.checkpoint import load_tree
+from hdedge.train.runs.tree_file import load_tree
 from support.commands import start_hdedge, wait_for
 from support.envs import spec
 

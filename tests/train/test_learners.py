@@ -58,7 +58,7 @@ def test_adaptive_beta_follows_the_jacobian_and_the_update_sees_it():
         assert factor == pytest.approx(1 + sensitivity - expected, rel=1e-4)
         expected = 0.99 * expected + 0.01 * sensitivity
     assert average == pytest.approx(expected, rel=1e-4)
-    in_update = learner.actor(torch.tensor(rows).clamp(-10, 10), torch.tensor(factors))
+    in_update = learner.actor(torch.tensor(rows).clamp(-10, 10) * torch.tensor(factors)[:, None])
     np.testing.assert_allclose(outputs, in_update.detach(), atol=1e-5)
 
 

@@ -15,8 +15,9 @@ from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.workers import Workers
 from hdedge.train import train
 from hdedge.train.collection.evaluation import evaluate_actor
-from hdedge.train.runs.checkpoint import Checkpoint, load_tree, save_tree
+from hdedge.train.runs.checkpoint import Checkpoint
 from hdedge.train.runs.plan import plan_run
+from hdedge.train.runs.tree_file import load_tree, save_tree
 from support.commands import hdedge, hdedge_json, start_hdedge, wait_for
 from support.envs import spec
 
@@ -71,7 +72,7 @@ def test_the_best_checkpoint_keeps_the_statistics_of_its_own_time(tmp_path):
     settings = TINY | {"actor_lr": 3.0, "lr_schedule": "constant", "seed": 1}  # too fast to keep improving
     result, plan = train(spec("Reach"), out=tmp_path, **settings), plan_run(spec("Reach"), **settings)
     best, last = (Checkpoint.load(tmp_path / f"{name}.safetensors") for name in ("best", "last"))
-    assert best.tree["steps"] < last.tree["steps"] and best.actor.scaler.center != last.actor.scaler.center
+    assert best.steps < last.steps and best.actor.scaler.center != last.actor.scaler.center
     with Workers(EnvSpec(spec("Reach")), 0) as workers:
         assert evaluate_actor(best.actor, plan, workers).return_mean == result.return_mean > result.final_return
 

@@ -32,7 +32,7 @@ def test_the_reference_chain_prunes_without_rescaling_or_forgetting(tmp_path, mo
     kept = np.isin(parent.actor.block.phi[0], child["actor"].block.phi[0])
     np.testing.assert_allclose(child["actor"].block.w_re, parent.actor.block.w_re[kept], rtol=1e-5)
     for name in ("distribution.log_std", "value.weights", "actor.beta_average"):
-        np.testing.assert_array_equal(child["weights"][name], parent.tree["learner"]["weights"][name])
+        np.testing.assert_array_equal(child["weights"][name], parent.learner["weights"][name])
     assert train_chain(resume=tmp_path).stages == result.stages
 
 
@@ -44,7 +44,7 @@ def test_weights_move_toward_the_best_whenever_a_multiple_of_episodes_is_passed(
         log_std.data += 1
         before = log_std.item()
         pull(self)
-        pulls.append((self.tally.episodes, before, log_std.item(), self.best_weights[4].item()))
+        pulls.append((self.done.episodes, before, log_std.item(), self.best_weights[4].item()))
 
     monkeypatch.setattr(Trainer, "_pull_toward_best", watched)
     train_chain(spec("Reach"), out=tmp_path, pull_every=35, prune_to=(), **SHORT)

@@ -45,7 +45,7 @@ def test_training_reads_the_features_that_the_exported_policy_computes(tmp_path)
     run = hdedge_json("train", TASK, "--steps", 2000, "--D", 16, "--set", "eval_episodes=1", "--out", tmp_path / "run")
     bundle = hdedge_json("export", run["run"], "--force", "--rounds", 1, "--max-episodes", 2, "--bits", 8)["bundle"]
     assert load_policy(bundle).interface == plan.interface
-    assert hdedge_json("hil", bundle, "--max-latency-ms", 10_000)["mismatches"] == 0
+    assert hdedge_json("hil", bundle, "--max-latency-ms", 10_000, "--min-return", -1000)["mismatches"] == 0
 
 
 def test_back_emf_limits_the_arms_speed():

@@ -41,5 +41,3 @@ class Greedy:
 
     def act_on_features(self, features: np.ndarray) -> np.ndarray:
         return self.heads.to_actions(self.heads.greedy(self.snapshot.outputs(features), self.snapshot.squash))
-
-    act_batch = act_on_features

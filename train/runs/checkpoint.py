@@ -12,9 +12,7 @@ from ...runtime.interface.channels import Interface
 from ...sim.envs.fit import interface_for
 from ...sim.envs.task import Task
 from ..models.snapshots import Snapshot, snapshot_from_state, snapshot_to_state
-from .tree_file import load_tree as load_tree
-from .tree_file import reading as reading
-from .tree_file import save_tree as save_tree
+from .tree_file import load_tree, reading, save_tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,12 +84,3 @@ class Checkpoint:
             "config": self.config,
             "interface": self.interface.to_json(),
         }
-
-    @property
-    def tree(self) -> dict[str, Any]:
-        return vars(self)
-
-    def require_fit(self, interface: Interface, task_name: str) -> None:
-        self.interface.require_match(interface, task_name)
-        if self.interface.front_end != interface.front_end:
-            raise InputError(f"{task_name} has another front end than the run was trained with.")

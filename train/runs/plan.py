@@ -16,7 +16,7 @@ from ...runtime.files import StrPath
 from ...runtime.format.model import MAX_OUTPUTS
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.heads import Heads
-from ...sim.envs.independence import copies_are_independent
+from ...sim.envs.check import check_copies, check_task
 from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.envs.task import Task
 from ...sim.mjcf.batch import steps_on_batch
@@ -100,9 +100,9 @@ def _checked_plan(
         interface = earlier.interface_in(task) if earlier else task.interface
         _check(config, interface)
         replay = None if resumed else _replay_source(config, task)
-        task.reset(seed=0)
+        check_task(task, is_new=not resumed)
         is_mjcf_batch = steps_on_batch(task.env)
-    allows_many_copies = is_mjcf_batch or copies_are_independent(spec)
+    allows_many_copies = check_copies(task)
     if resumed and isinstance(config, PPOConfig) and obstacle_to_c_update(config, interface):
         config = replace(config, update="torch")  # on another machine or device than before
     return Plan(

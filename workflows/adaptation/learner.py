@@ -20,8 +20,8 @@ from ...common.perceptron import actor_from_state
 from ...runtime.errors import HdedgeError, InputError, suggest
 from ...runtime.files import write_atomically
 from ...train.residual import ResidualTD3, episode_rollout
-from ...train.runs.checkpoint import load_tree, reading, save_tree
 from ...train.runs.process import check_device, torch_settings
+from ...train.runs.tree_file import load_tree, reading, save_tree
 from ...train.settings.config import ResidualConfig
 from ...train.settings.parsing import convert_settings, settings_of
 from .messages import LearnerFailure, LearnerNews

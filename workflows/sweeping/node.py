@@ -12,8 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...runtime.files import write_atomically
-from ...train.runs.checkpoint import load_tree, save_tree
 from ...train.runs.folder import CONFIG_FILE
+from ...train.runs.tree_file import load_tree, save_tree
 from .files import MAX_CARRIED_BYTES, TaskFiles, at_home, on_node, pack, under, unpack
 from .plan import SweepPlan, SweepTrial
 from .trial import StoredEnv, run_trial

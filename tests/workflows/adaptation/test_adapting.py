@@ -13,7 +13,7 @@ from hdedge.common.adaptation.journal import Journal
 from hdedge.firmware_bridge.hil import run_hil
 from hdedge.runtime import CheckError, InputError, load_policy
 from hdedge.sim import evaluate
-from hdedge.train.runs.checkpoint import load_tree
+from hdedge.train.runs.tree_file import load_tree
 from hdedge.workflows import adapt, export_adapted
 from support import servo
 from support.adapting import CONTROLLER, OFFSET, PLAIN_HDEDGE, QUICK, QUICK_FLAGS, SERVO, servo_robot

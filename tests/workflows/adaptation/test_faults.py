@@ -14,7 +14,7 @@ from hdedge.common.adaptation.journal import Journal
 from hdedge.firmware_bridge.link import Link
 from hdedge.firmware_bridge.virtual.terminal import pseudo_terminal
 from hdedge.firmware_bridge.wire.protocol import State
-from hdedge.train.runs.checkpoint import load_tree
+from hdedge.train.runs.tree_file import load_tree
 from support import servo
 from support.adapting import CONTROLLER, PLAIN_HDEDGE, QUICK_FLAGS, servo_robot
 from support.boards import interrupt
