@@ -6,6 +6,7 @@ from .control.plant import Plant, run_loop
 from .errors import CheckError, HdedgeError, InputError, NotFiniteError
 from .interface.channels import ActionChannel, Channel, Interface
 from .interface.front_end import Angle, FrontEnd, LastAction, Reading, Tilt, Velocity
+from .interface.set_points import SetPoint
 from .interface.trips import OutOfRange, Stuck
 from .policy import Policy, load_policy
 
@@ -25,6 +26,7 @@ __all__ = [
     "Plant",
     "Policy",
     "Reading",
+    "SetPoint",
     "Stuck",
     "Tilt",
     "Velocity",

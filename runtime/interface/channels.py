@@ -10,8 +10,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ..errors import InputError, NotFiniteError
-from .front_end import FrontEnd, index_of_channel, locate_feature
+from .front_end import FrontEnd, LastAction, index_of_channel, locate_feature
 from .layout import ArrayLayout, Layout, layout_from_json
+from .set_points import MAX_SET_POINTS, SetPoint, set_point_bounds
 from .trips import MAX_TRIPS, OutOfRange, Stuck, TripRule, trip_from_json, trip_to_json
 
 MAX_OBSERVATIONS = 4096
@@ -104,8 +105,9 @@ class ActionChannel(Channel):
 class Interface:
     """The channels in order, and the control period (0 if the task has none). A layout of None is a flat vector.
 
-    The front end makes features of the observations. With `base_action_inputs`, the last observations carry the action
-    of a base controller outside the policy. Both are the policy's own affair: a robot or a task need not have them.
+    The observations are the sensors, then a channel for each set-point, then with `base_action_inputs` the action of a
+    base controller outside the policy. That action, and the front end that makes features of the sensors, are the
+    policy's own affair: a robot or a task need not have them. A robot has no set-points either.
     """
 
     observations: tuple[Channel, ...]
@@ -116,6 +118,7 @@ class Interface:
     front_end: FrontEnd | None = None
     base_action_inputs: bool = False
     trips: Sequence[TripRule] = ()  # signs of a failed robot, on which a host and a board stop it
+    set_points: Sequence[SetPoint] = ()  # kept as a tuple
 
     def __post_init__(self) -> None:
         for kind, channels, limit, layout in (
@@ -134,6 +137,40 @@ class Interface:
             self._check_front_end(self.front_end)
         self._check_trips()
         object.__setattr__(self, "trips", tuple(self.trips))
+        self._check_set_points()
+        object.__setattr__(self, "set_points", tuple(self.set_points))
+
+    def _check_set_points(self) -> None:
+        set_points = self.set_points
+        if not isinstance(set_points, tuple | list) or not all(isinstance(each, SetPoint) for each in set_points):
+            raise InputError(f"Set-points must be a list of SetPoint(...), not {set_points!r}.")
+        if not set_points:
+            return
+        if len(set_points) > MAX_SET_POINTS:
+            raise InputError(f"A policy takes up to {MAX_SET_POINTS} set-points, not {len(set_points)}.")
+        if self.set_point_columns.start < 1:
+            raise InputError("The observation channels must be at least one sensor, and then one for each set-point.")
+        if self.feature_count > MAX_OBSERVATIONS:
+            raise InputError(f"A policy reads up to {MAX_OBSERVATIONS} features and set-points. Shorten the history.")
+        features = list(self.front_end.features) if self.front_end else []
+        features += [trip.feature for trip in self.trips if isinstance(trip, OutOfRange)]
+        sensed = {name for feature in features if not isinstance(feature, LastAction) for name in feature.channels}
+        sensed |= {trip.channel for trip in self.trips}
+        for set_point, channel in zip(set_points, self.observations[self.set_point_columns], strict=True):
+            if channel != Channel(set_point.name, set_point.unit):
+                raise InputError(
+                    f"The observation must end with the set-points, in their order and units, but has "
+                    f"{_signature(channel)} in the place of '{set_point.name}'."
+                )
+            if self.names[0].count(set_point.name) > 1:
+                raise InputError(f"The set-point '{set_point.name}' has the name of another channel. Rename it.")
+            if set_point.name in sensed:
+                raise InputError(
+                    f"'{set_point.name}' is a set-point, which reaches the policy by itself. "
+                    "Leave it out of the front end and the trips."
+                )
+            if set_point.rate is not None and not self.period_us:
+                raise InputError(f"{set_point!r} needs a control period, and there is none. Give the environment a dt.")
 
     def _check_front_end(self, front_end: FrontEnd) -> None:
         if not isinstance(front_end, FrontEnd):
@@ -160,6 +197,35 @@ class Interface:
                 raise InputError(f"{trip!r} needs a control period, and there is none. Give the environment a dt.")
 
     @property
+    def set_point_columns(self) -> slice:
+        """Where the set-points are in a flat observation."""
+        end = len(self.observations) - (len(self.actions) if self.base_action_inputs else 0)
+        return slice(end - len(self.set_points), end)
+
+    @property
+    def sensors(self) -> tuple[Channel, ...]:
+        """The observation channels that a robot measures: those before the set-points and a base's action."""
+        return self.observations[: self.set_point_columns.start]
+
+    @cached_property
+    def _set_point_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return set_point_bounds(self.set_points)
+
+    def clipped_set_points(self, observations: np.ndarray) -> np.ndarray:
+        """The set-points of a flat float32 observation, or of rows of them, as the policy takes them."""
+        values = observations[..., self.set_point_columns]
+        low, high = self._set_point_bounds
+        return np.where(values < low, low, np.where(values > high, high, values))
+
+    def with_set_points(self, set_points: Sequence[SetPoint]) -> Self:
+        """This interface with other set-points behind its sensors, or with none, as a robot has it."""
+        if tuple(set_points) == self.set_points:
+            return self
+        added = tuple(Channel(set_point.name, set_point.unit) for set_point in set_points)
+        observations = self.sensors + added + self.observations[self.set_point_columns.stop :]
+        return replace(self, observations=observations, observation_layout=None, set_points=set_points)
+
+    @property
     def position_channels(self) -> list[int | None]:
         """For each position servo NAME, the index of a reading `NAME.pos` in its unit. None for any other action."""
         return [self._position_channel(action) for action in self.actions]
@@ -169,7 +235,7 @@ class Interface:
             return None
         units = (action.unit,) if action.unit else ("", "rad", "m")  # a model's controls have no unit of their own
         name = action.name.removesuffix(".pos") + ".pos"  # a servo with several inputs has an action NAME.pos
-        for index, channel in enumerate(self.observations):
+        for index, channel in enumerate(self.sensors):
             if channel.name == name and channel.unit in units:
                 return index
         return None
@@ -195,12 +261,14 @@ class Interface:
 
     @property
     def feature_count(self) -> int:
-        """The number of inputs that an actor reads."""
-        if self.front_end:
-            return self.front_end.size
-        if self.base_action_inputs:
-            return len(self.observations) - len(self.actions)
-        return len(self.observations)
+        """The number of inputs that an actor reads: the front end's features or the sensors, then the set-points."""
+        return (self.front_end.size if self.front_end else len(self.sensors)) + len(self.set_points)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each input of an actor. Those of a front end differ from each other and from every channel's."""
+        names = self.front_end.names(taken=self.names[0]) if self.front_end else [each.name for each in self.sensors]
+        return names + [set_point.name for set_point in self.set_points]
 
     def with_base_action_inputs(self) -> Self:
         """The interface of a residual whose base is outside the policy file. Its observation is a flat vector."""
@@ -274,6 +342,9 @@ class Interface:
             ):
                 if expected != actual:
                     found.append(f"{kind} {index}: expected {expected}, found {actual}")
+        steered, other_steered = ([each.name for each in side.set_points] for side in (self, other))
+        if steered != other_steered:
+            found.append(f"set-points: expected {steered or 'none'}, found {other_steered or 'none'}")
         if self.period_us != other.period_us:
             found.append(f"control period: expected {self.period_us} µs, found {other.period_us} µs")
         return found
@@ -336,6 +407,8 @@ class Interface:
             data["base_action_inputs"] = True
         if self.trips:
             data["trips"] = [trip_to_json(trip) for trip in self.trips]
+        if self.set_points:
+            data["set_points"] = [set_point.to_json() for set_point in self.set_points]
         return data
 
     @classmethod
@@ -348,6 +421,7 @@ class Interface:
             front_end=FrontEnd.from_json(data["front_end"]) if data.get("front_end") else None,
             base_action_inputs=data.get("base_action_inputs") is True,
             trips=[trip_from_json(trip) for trip in data.get("trips", ())],
+            set_points=[SetPoint.from_json(set_point) for set_point in data.get("set_points", ())],
         )
 
 

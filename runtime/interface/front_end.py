@@ -49,6 +49,7 @@ class _Feature:
     memory: ClassVar[int] = 0  # the numbers that it keeps between steps
     needs_period: ClassVar[bool] = False
     settings: ClassVar[tuple[str, ...]] = ()  # its numeric fields, in the order of the file
+    suffixes: ClassVar[tuple[str, ...]] = ()  # what follows its channel's name in the names of its values
 
     def __post_init__(self) -> None:
         for channel in self.channels:
@@ -64,6 +65,11 @@ class _Feature:
     def channels(self) -> tuple[str, ...]:
         return (vars(self)["channel"],)
 
+    @property
+    def names(self) -> list[str]:
+        """Of its values in a frame."""
+        return [f"{self.channels[0]}.{suffix}" for suffix in self.suffixes]
+
     def _require(self, condition: bool, rule: str) -> None:
         if not condition:
             raise InputError(f"In {self!r}, {rule}.")
@@ -78,6 +84,7 @@ class Reading(_Feature):
     scale: float = 1.0
 
     settings = ("offset", "scale")
+    suffixes = ("scaled",)
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,7 @@ class Angle(_Feature):
 
     width = 2
     settings = ("per_turn", "offset", "sign")
+    suffixes = ("sin", "cos")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,6 +124,7 @@ class Velocity(_Feature):
     memory = 2
     needs_period = True
     settings = ("scale", "wrap", "smoothing")
+    suffixes = ("velocity",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -149,6 +158,10 @@ class Tilt(_Feature):
     def channels(self) -> tuple[str, ...]:
         return (self.gyro, *self.accel)
 
+    @property
+    def names(self) -> list[str]:
+        return ["tilt"]
+
 
 @dataclass(frozen=True)
 class LastAction(_Feature):
@@ -157,6 +170,7 @@ class LastAction(_Feature):
     channel: str
 
     memory = 1
+    suffixes = ("last",)
 
 
 Feature = Reading | Angle | Velocity | Tilt | LastAction
@@ -242,6 +256,20 @@ class FrontEnd:
     def has_state(self) -> bool:
         """Whether the features depend on earlier steps."""
         return self.history > 1 or any(feature.memory for feature in self.features)
+
+    def names(self, taken: Sequence[str]) -> list[str]:
+        """Of the features. A name that is taken gets `.2`, `.3` and so on, and an older frame's ends like `[-1]`."""
+        used = set(taken)
+        frame = []
+        for wanted in (name for feature in self.features for name in feature.names):
+            name = wanted
+            count = 1
+            while name in used:
+                count += 1
+                name = f"{wanted}.{count}"
+            used.add(name)
+            frame.append(name)
+        return frame + [f"{name}[-{age}]" for age in range(1, self.history) for name in frame]
 
     def locate(self, observations: Sequence[str], actions: Sequence[str]) -> list[list[int]]:
         """The indices of each feature's channels among these names."""
