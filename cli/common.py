@@ -146,6 +146,11 @@ def _parse_env_args(ctx: click.Context, param: click.Parameter, pairs: tuple[str
     return env_args
 
 
+def _parse_set_points(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float] | None:
+    texts = _split_pairs(ctx, param, pairs)
+    return {name: Number().convert(text, param, ctx) for name, text in texts.items()} or None
+
+
 def _parse_settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
     """Settings join the command's own arguments, so one that has such a name is checked as that argument is."""
     settings = parse_pairs(ctx, param, pairs)
@@ -190,6 +195,14 @@ env_args_option = click.option(
     multiple=True,
     callback=_parse_env_args,
     help="An argument for the environment. Repeat it for more.",
+)
+set_points_option = click.option(
+    "--set-point",
+    "set_points",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_parse_set_points,
+    help="Keep a set-point at this value. Repeat it for more.",
 )
 seed_option = click.option("--seed", type=int, default=10_000, show_default=True, help="The first episode's seed.")
 backend_option = click.option(
