@@ -39,6 +39,15 @@ def _channel_tables(interface: dict[str, Any], ranges: list[list[float]] | None)
 def _stage_tables(data: dict[str, Any]) -> list[str]:
     tables = []
     interface = data["interface"]
+    if set_points := interface.get("set_points"):
+        rows = [["set-point", "unit", "range", "rest", "when stale", "rate, a second", "tracks"]]
+        for each in set_points:
+            bounds = f"{each['low']:g} to {each['high']:g}"
+            rate = "no limit" if each["rate"] is None else f"{each['rate']:g}"
+            rows.append(
+                [each["name"], each["unit"], bounds, f"{each['rest']:g}", each["stale"], rate, each["tracks"] or ""]
+            )
+        tables.append(common.table(rows))
     if front_end := interface.get("front_end"):
         rows = [["feature", f"history {front_end['history']}"]]
         for feature in front_end["features"]:

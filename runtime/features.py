@@ -1,35 +1,46 @@
 """A front end by itself, for training: the features that the exported policy will compute, to the bit."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .errors import InputError, NotFiniteError
-from .format.model import IntegerBlock, PolicyModel
+from .format.model import IntegerBlock, PolicyModel, Residual
 from .format.policy_file import encode
 from .interface.channels import Interface
+from .interface.contract import Contract
 from .interface.front_end import MAX_ELAPSED, checked_elapsed
 from .interface.front_end_twin import FrontEndBatchTwin, FrontEndTwin
 from .policy import Kernel
 
 
 def _flat(interface: Interface) -> Interface:
-    """The part of an interface that its front end needs."""
-    return Interface(interface.observations, interface.actions, interface.period_us, front_end=interface.front_end)
+    """The part of an interface that its features need."""
+    return replace(interface, observation_layout=None, action_layout=None, trips=())
 
 
 def _kernel_for(flat: Interface) -> Any:
     """The C kernel on the smallest policy with this front end, since it runs nothing but policy files."""
     assert Kernel
-    block = IntegerBlock.blank(flat.feature_count, sum(channel.outputs for channel in flat.actions))
-    model = PolicyModel(flat, block, ranges=np.zeros((len(flat.observations), 2), np.float32))
+    ranges = np.zeros((len(flat.observations), 2), np.float32)
+    if flat.base_action_inputs:
+        count = len(flat.actions)
+        scale = np.array([not channel.discrete for channel in flat.actions], float)
+        block = IntegerBlock.blank(flat.feature_count + count, int(scale.sum()), squash=True)
+        contract = Contract(scale, low=-np.ones(count), high=np.ones(count))
+        model = PolicyModel(flat, None, ranges, residual=Residual(block, contract))
+    else:
+        block = IntegerBlock.blank(flat.feature_count, sum(channel.outputs for channel in flat.actions))
+        model = PolicyModel(flat, block, ranges)
     return Kernel(encode(model), flat.flatten, flat.checked_action, checked_elapsed)
 
 
-def _without_base_action(interface: Interface, observations: np.ndarray) -> np.ndarray:
-    """The features where there is no front end."""
-    return observations[..., : interface.feature_count] if interface.base_action_inputs else observations
+def _twin_step(flat: Interface, twin: FrontEndTwin, observation: Any, elapsed: int = 1) -> np.ndarray:
+    row = flat.flatten(observation)
+    return flat.join_set_points(twin.features(row, checked_elapsed(elapsed)), row)
 
 
 def _ignore(*_: Any) -> None:
@@ -41,7 +52,7 @@ class FeatureStream:
 
     step: Callable[..., np.ndarray]
     """`step(observation, elapsed=1)` gives fresh float32 features for a flat observation, which comes `elapsed` periods
-    after the last. With no front end, the observation itself is the features."""
+    after the last. With no front end, the sensors themselves are the features. The clipped set-points follow."""
 
     acted: Callable[[np.ndarray], None]
     """Takes the flat action that was applied, in the task's own units."""
@@ -53,7 +64,7 @@ class FeatureStream:
         self.interface = interface
         self._engine = None
         if interface.front_end is None:
-            self.step = lambda observation, elapsed=1: _without_base_action(interface, observation)
+            self.step = lambda observation, elapsed=1: interface.join_set_points(None, observation)
             self.acted = _ignore
             self.reset = _ignore
             return
@@ -61,7 +72,7 @@ class FeatureStream:
         if Kernel is None:
             twin = FrontEndTwin(flat)
             self._engine = twin
-            self.step = lambda row, elapsed=1: twin.features(flat.flatten(row), checked_elapsed(elapsed))
+            self.step = partial(_twin_step, flat, twin)
             self.acted = lambda action: twin.acted(flat.checked_action(action))
         else:
             self._engine = _kernel_for(flat)
@@ -103,7 +114,7 @@ class FeatureBatch:
         """Float32 rows of features, which are fresh if there is a front end. `elapsed` has each row's periods."""
         rows = np.ascontiguousarray(observations, np.float32)
         if self._engine is None:
-            return _without_base_action(self.interface, rows)
+            return self.interface.join_set_points(None, rows)
         if self._kernel and (features := self._kernel.observe_copies(self._states, copies, rows, elapsed)) is not None:
             return features
         copies = self._checked_copies(copies, rows, len(self.interface.observations))

@@ -105,6 +105,7 @@ class Twin:
     def __init__(self, model: PolicyModel) -> None:
         interface = model.interface
         self.heads = Heads(interface.actions)
+        self._interface = interface
         self._features = interface.feature_count
         self.base = model.base and BlockTwin(model.base)
         self._residual = model.residual and _ResidualTwin(BlockTwin(model.residual.block), model.residual.contract)
@@ -161,10 +162,11 @@ class Twin:
         return np.where(discrete, actions_from_levels(heads, levels), actions)
 
     def _act(self, observations: np.ndarray, elapsed: int) -> np.ndarray:
-        features = observations[:, : self._features]
+        sensed = None
         if self.front_end:
             rows = [self.front_end.features(observation, elapsed) for observation in observations]
-            features = np.array(rows, np.float32).reshape(-1, self._features)
+            sensed = np.array(rows, np.float32).reshape(-1, self._features - len(self._interface.set_points))
+        features = self._interface.join_set_points(sensed, observations)
         if not self.base:
             return self._correct_outside_base(features, observations[:, -self.heads.channels :])
         inputs = self.base.scale(features)

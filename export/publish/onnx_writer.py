@@ -22,6 +22,7 @@ from ...runtime.interface.channels import Interface
 from ...runtime.interface.front_end import MAX_ELAPSED
 from ...runtime.interface.front_end_twin import FrontEndArithmetic
 from ...runtime.interface.heads import Heads
+from ...runtime.interface.set_points import set_point_bounds
 from ...runtime.policy import Policy
 from ...runtime.twin import actions_from_levels
 
@@ -232,8 +233,12 @@ def to_onnx(policy: Policy) -> bytes:
     if interface.front_end:
         front_end = _FrontEndGraph(graph, interface, poison)
         features = front_end.features
-    elif interface.base_action_inputs:
-        features = graph.columns("obs", range(interface.feature_count))
+    elif interface.base_action_inputs or interface.set_points:
+        features = graph.columns("obs", range(len(interface.sensors)))
+    if interface.set_points:
+        columns = interface.set_point_columns
+        set_points = graph.columns("obs", range(columns.start, columns.stop))
+        features = graph("Concat", features, graph.clamp(set_points, *set_point_bounds(interface.set_points)), axis=1)
     units, actions = _base_units_and_actions(graph, model, heads, features)
     if model.residual:
         actions = _corrected(graph, model.residual, heads, features, units, actions)

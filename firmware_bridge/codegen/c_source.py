@@ -38,6 +38,8 @@ extern "C" {{
 #endif
 
 #define {NAME}_OBSERVATIONS {observation_count}
+#define {NAME}_SENSORS {sensor_count} /* the first observations. The set-points follow them */
+#define {NAME}_SET_POINTS {set_point_count}
 #define {NAME}_ACTIONS {action_count}
 #define {NAME}_INT_INPUTS {integer_inputs}
 #define {NAME}_PERIOD_US {period_us}UL
@@ -211,6 +213,9 @@ def _stage_lines(model: PolicyModel) -> str:
     if front_end:
         lines.append(f"Features, with a history of {front_end.history}. Call the step once in each period:")
         lines += [f"  {comment_text(repr(feature))}" for feature in front_end.features]
+    if model.interface.set_points:
+        lines.append("Set-points, which the caller puts among the observations. A step clips them and no more:")
+        lines += [f"  {comment_text(repr(set_point))}" for set_point in model.interface.set_points]
     if model.interface.trips:
         lines.append("Trips, which only the check_trips function below looks at:")
         lines += [f"  {comment_text(repr(trip))}" for trip in model.interface.trips]
@@ -231,6 +236,10 @@ def _integer_input_lines(model: PolicyModel) -> str:
     value = "feature" if model.interface.front_end else "reading"
     prefixes = [prefix for prefix, block in (("", model.base), ("residual_", model.residual)) if block]
     lines = [f"{count} of ({value} - {prefix}center) * {prefix}inv_scale" for prefix in prefixes]
+    if model.interface.set_points:
+        lines.append(
+            f"where the last {len(model.interface.set_points)} {value}s are the set-points, within their ranges"
+        )
     if not model.base:
         lines.append(f"{len(model.interface.actions)} of the base's levels")
     return "\n".join(f" *   {line}" for line in lines)
@@ -249,6 +258,7 @@ def kernel_options(model: PolicyModel) -> str:
         "HDE_HISTORY": front_end is not None and front_end.history > 1,
         "HDE_RESIDUALS": model.residual is not None,
         "HDE_TRIPS": bool(trips),
+        "HDE_SET_POINTS": bool(model.interface.set_points),
     }
     return "\n".join(f"#define {name} {value:d}" for name, value in options.items())
 
@@ -283,6 +293,8 @@ def c_sources(policy: Policy, name: str) -> dict[str, str]:
         integer_inputs=model.integer_inputs,
         integer_input_lines=_integer_input_lines(model),
         observation_count=len(interface.observations),
+        sensor_count=len(interface.sensors),
+        set_point_count=len(interface.set_points),
         action_count=len(interface.actions),
         period_us=interface.period_us,
         trip_count=len(interface.trips),

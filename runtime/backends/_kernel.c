@@ -93,13 +93,12 @@ static const float *read_vector(Kernel *self, PyObject *object, int size, PyObje
     return values;
 }
 
-static PyObject *start_of_state(const Kernel *self, npy_intp count) {
-    PyObject *vector = PyArray_SimpleNew(1, &count, NPY_FLOAT32);
-    npy_intp i;
-    for (i = 0; vector && i < count; i++) {
-        ((float *)PyArray_DATA((PyArrayObject *)vector))[i] = hde_recall(self->work, (size_t)i);
-    }
-    return vector;
+/* One step of the front end, which gives its features and then the clipped set-points. */
+static void observe(const hde_policy *policy, int16_t *state, const float *readings, uint16_t elapsed, float *out) {
+    size_t i;
+    hde_observe_after(policy, state, readings, elapsed);
+    for (i = 0; i < hde_sensed_count(policy); i++) *out++ = hde_recall(state, i);
+    for (i = 0; i < policy->set_points; i++) *out++ = hde_clipped_set_point(policy, readings, (uint8_t)i);
 }
 
 /* 0 unless the object is a plain int that the kernel can take. */
@@ -138,12 +137,15 @@ static PyObject *kernel_act(Kernel *self, PyObject *const *args, Py_ssize_t coun
 
 static PyObject *kernel_features(Kernel *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     const float *readings;
+    npy_intp size = self->policy.features;
+    PyArrayObject *features;
     uint16_t elapsed;
     if (!self->policy.front_end) return PyErr_Format(PyExc_ValueError, "the policy has no front end");
     if (!(elapsed = read_elapsed(self, args, count, keywords))) return NULL;
     if (!(readings = read_vector(self, args[0], self->policy.observations, self->prepare))) return NULL;
-    hde_observe_after(&self->policy, self->work, readings, elapsed);
-    return start_of_state(self, self->policy.features);
+    if (!(features = (PyArrayObject *)PyArray_SimpleNew(1, &size, NPY_FLOAT32))) return NULL;
+    observe(&self->policy, self->work, readings, elapsed, PyArray_DATA(features));
+    return (PyObject *)features;
 }
 
 /* NULL unless the object is a plain vector of `count` indices, each from `lowest` to `highest`. */
@@ -174,7 +176,7 @@ static PyObject *kernel_observe_copies(Kernel *self, PyObject *args) {
     PyArrayObject *states, *rows, *features;
     PyObject *copy_array, *elapsed_array;
     const npy_intp *copies, *elapsed = NULL;
-    npy_intp row, i, shape[2];
+    npy_intp row, shape[2];
     if (!PyArg_ParseTuple(args, "OOOO", &states, &copy_array, &rows, &elapsed_array)) return NULL;
     if (!(copies = copies_of_rows(self, states, copy_array, rows, self->policy.observations))) Py_RETURN_NONE;
     shape[0] = PyArray_DIM(rows, 0);
@@ -182,10 +184,8 @@ static PyObject *kernel_observe_copies(Kernel *self, PyObject *args) {
     if (elapsed_array != Py_None && !(elapsed = indices_within(elapsed_array, shape[0], 1, UINT16_MAX))) Py_RETURN_NONE;
     if (!(features = (PyArrayObject *)PyArray_SimpleNew(2, shape, NPY_FLOAT32))) return NULL;
     for (row = 0; row < shape[0]; row++) {
-        int16_t *state = PyArray_GETPTR1(states, copies[row]);
-        float *out = PyArray_GETPTR1(features, row);
-        hde_observe_after(&self->policy, state, PyArray_GETPTR1(rows, row), elapsed ? (uint16_t)elapsed[row] : 1);
-        for (i = 0; i < shape[1]; i++) out[i] = hde_recall(state, (size_t)i);
+        observe(&self->policy, PyArray_GETPTR1(states, copies[row]), PyArray_GETPTR1(rows, row),
+                elapsed ? (uint16_t)elapsed[row] : 1, PyArray_GETPTR1(features, row));
     }
     return (PyObject *)features;
 }
@@ -233,8 +233,11 @@ static PyObject *kernel_reset(Kernel *self, PyObject *unused) {
 }
 
 static PyObject *kernel_get_state(Kernel *self, void *unused) {
+    npy_intp i, size = self->policy.state_size;
+    PyArrayObject *state = (PyArrayObject *)PyArray_SimpleNew(1, &size, NPY_FLOAT32);
     (void)unused;
-    return start_of_state(self, self->policy.state_size);
+    for (i = 0; state && i < size; i++) ((float *)PyArray_DATA(state))[i] = hde_recall(self->work, (size_t)i);
+    return (PyObject *)state;
 }
 
 static int kernel_set_state(Kernel *self, PyObject *state, void *unused) {

@@ -14,6 +14,7 @@ from ..interface.contract import Contract
 from ..interface.front_end import FrontEnd, LastAction
 from ..twin import Twin, checksum_of_actions, known_answer_observations
 from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
+from .set_point_section import decode_set_points, encode_set_points
 from .trip_section import encode_trips, with_decoded_trips
 
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ _SECTION = struct.Struct("<4sI")
 _BLOCK = struct.Struct("<HHHBBB3x")
 _KNOWN_ANSWER = struct.Struct("<II")
 _REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
-_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"TRIP", b"meta")
+_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"TRIP", b"SETP", b"meta")
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,8 @@ def encode(model: PolicyModel) -> bytes:
     sections |= _rest_sections(interface)
     if interface.trips:
         sections[b"TRIP"] = encode_trips(interface)
+    if interface.set_points:
+        sections[b"SETP"] = encode_set_points(interface.set_points)
     if model.base:
         sections[b"BASE"] = _encode_block(model.base)
     if model.residual:
@@ -200,16 +203,19 @@ def decode(data: bytes) -> PolicyFile:
     meta = _decode_meta(sections.get(b"meta", b"{}"))
     layouts = Interface.layouts_from_json(meta)
     interface = _with_rests(Interface.from_bytes(sections[b"IFCE"]), sections)
+    if b"BASE" not in sections and b"RESI" not in sections and b"CNTR" not in sections:
+        raise InputError("it has no BASE section")
+    interface = replace(interface, base_action_inputs=b"BASE" not in sections)
+    if b"SETP" in sections:
+        interface = interface.with_set_points(decode_set_points(sections[b"SETP"]))
     if b"TRIP" in sections:
         interface = with_decoded_trips(interface, sections[b"TRIP"])
     residual = None
     front_end = FrontEnd.from_bytes(sections[b"FRNT"], *interface.names) if b"FRNT" in sections else None
     if b"RESI" in sections or b"CNTR" in sections:
         residual = Residual(_decode_block(sections.get(b"RESI", b"")), Contract.from_bytes(sections.get(b"CNTR", b"")))
-    elif b"BASE" not in sections:
-        raise InputError("it has no BASE section")
     model = PolicyModel(
-        interface=replace(interface, **layouts, front_end=front_end, base_action_inputs=b"BASE" not in sections),
+        interface=replace(interface, **layouts, front_end=front_end),
         base=_decode_block(sections[b"BASE"]) if b"BASE" in sections else None,
         ranges=np.frombuffer(sections[b"RNGE"], "<f4").reshape(-1, 2),
         meta={key: value for key, value in meta.items() if key not in layouts},

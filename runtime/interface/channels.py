@@ -217,6 +217,14 @@ class Interface:
         low, high = self._set_point_bounds
         return np.where(values < low, low, np.where(values > high, high, values))
 
+    def join_set_points(self, sensed: np.ndarray | None, observations: np.ndarray) -> np.ndarray:
+        """An actor's inputs, from the front end's features (None if there is none) and the observations behind them."""
+        if sensed is None:
+            if not self.set_points and not self.base_action_inputs:
+                return observations
+            sensed = observations[..., : len(self.sensors)]
+        return np.concatenate([sensed, self.clipped_set_points(observations)], -1) if self.set_points else sensed
+
     def with_set_points(self, set_points: Sequence[SetPoint]) -> Self:
         """This interface with other set-points behind its sensors, or with none, as a robot has it."""
         if tuple(set_points) == self.set_points:
@@ -358,13 +366,14 @@ class Interface:
             )
 
     def to_bytes(self) -> bytes:
-        """The IFCE section of a policy file. It holds only the channels and the period."""
+        """The IFCE section of a policy file. It holds only the period and the channels, less the set-points."""
+        observations = self.with_set_points(()).observations
         records = b""
         for action in self.actions:
             value, mode = (action.safe, "value") if isinstance(action.safe, float) else (0.0, action.safe)
             records += _ACTION.pack(action.low, action.high, value, _SAFE_MODES.index(mode), action.discrete)
-        texts = "".join(f"{channel.name}\0{channel.unit}\0" for channel in self.observations + self.actions)
-        return _HEADER.pack(len(self.observations), len(self.actions), self.period_us) + records + texts.encode()
+        texts = "".join(f"{channel.name}\0{channel.unit}\0" for channel in observations + self.actions)
+        return _HEADER.pack(len(observations), len(self.actions), self.period_us) + records + texts.encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

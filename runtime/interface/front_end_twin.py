@@ -46,6 +46,7 @@ class FrontEndArithmetic:
 
     def __init__(self, interface: Interface) -> None:
         assert interface.front_end
+        self._interface = interface
         self.front_end = interface.front_end
         self._actions = interface.actions
         self._steps_per_second = np.float32(1e6) / np.float32(interface.period_us or 1)
@@ -236,7 +237,7 @@ class FrontEndBatchTwin(FrontEndArithmetic):
         columns: Any = states[copies].T
         after = np.stack(np.broadcast_arrays(*self.observe(columns, list(rows.T), periods)), axis=1)
         states[copies] = after
-        return after[:, : self.front_end.size].copy()
+        return self._interface.join_set_points(after[:, : self.front_end.size].copy(), rows)
 
     def copies_acted(self, states: np.ndarray, copies: np.ndarray, rows: np.ndarray) -> None:
         states[copies] = np.stack(self.remember(list(states[copies].T), list(rows.T)), axis=1)

@@ -32,7 +32,8 @@ class SetPoint:
         is_name = isinstance(self.name, str) and self.name.split() == [self.name] and "=" not in self.name
         self._require(is_name, "the name must be text with no space or '=', since it is typed as NAME=VALUE")
         self._require(isinstance(self.unit, str), "the unit must be text")
-        self._require(self.tracks is None or isinstance(self.tracks, str), "tracks must be a channel's name")
+        is_channel = isinstance(self.tracks, str) and self.tracks != "" and self.tracks.isprintable()
+        self._require(self.tracks is None or is_channel, "tracks must be a channel's name")
         self._require(self.stale in STALE_RULES, "stale must be 'rest' or 'hold'")
         for name in ("low", "high", "rest") if self.rate is None else ("low", "high", "rest", "rate"):
             value = getattr(self, name)

@@ -16,8 +16,9 @@
  *     HDE_FEATURE_KINDS=N  keep only the kinds of feature whose bits are set in N. 0 leaves out the front end
  *     HDE_HISTORY=0        leave out the history; a front end with more than one frame is then HDE_UNSUPPORTED
  *     HDE_RESIDUALS=0      leave out the residual
- *     HDE_TRIPS=0          leave out the trips. This, the last and HDE_FEATURE_KINDS change hde_policy, so define them
- *                          for every file
+ *     HDE_SET_POINTS=0     leave out the set-points
+ *     HDE_TRIPS=0          leave out the trips. This, the last two and HDE_FEATURE_KINDS change hde_policy, so define
+ *                          them for every file
  *     HDE_ONLY_POLICY=CRC  accept only the file with this checksum, from flash, and leave out the checks of its content
  *     HDE_DETECT_VECTORS   ask the processor at run time for AVX2 on x86-64, or for NEON on 32-bit Arm Linux
  *     HDE_PLAIN_C          leave out the tuned paths, which GCC and Clang otherwise choose by the target
@@ -54,6 +55,9 @@
 #ifndef HDE_TRIPS
 #define HDE_TRIPS 1
 #endif
+#ifndef HDE_SET_POINTS
+#define HDE_SET_POINTS 1
+#endif
 #ifndef HDE_RESIDUALS
 #define HDE_RESIDUALS 1
 #endif
@@ -70,6 +74,7 @@ extern "C" {
 #define HDE_MAX_CHOICES 256
 #define HDE_MAX_OUTPUTS 4096
 #define HDE_MAX_DIMENSIONS 8192
+#define HDE_MAX_SET_POINTS 32
 #define HDE_MAX_TRIPS 512
 #define HDE_TRIP_RECORD_BYTES 32
 #define HDE_FULL_SCALE 16384 /* the level of a continuous action at its upper bound */
@@ -98,6 +103,14 @@ typedef struct {
     uint8_t safe_mode; /* hde_safe_mode */
     uint8_t discrete;  /* if set, the action is one of the whole numbers low..high */
 } hde_action_channel;
+
+/* A step clips a set-point to its range. The rest of these rules are for whoever steers. */
+typedef struct {
+    float low, high;
+    float rest;    /* its value until someone steers */
+    float rate;    /* the most that it may change in a second, or 0 for no limit */
+    uint8_t holds; /* if set, it stays where it is once it is stale. Otherwise it returns to `rest` */
+} hde_set_point;
 
 /* One encoder and its readout. The pointers are into the file. */
 typedef struct {
@@ -129,10 +142,12 @@ typedef struct {
     uint32_t checksum;  /* the file's CRC-32, which identifies the policy */
     uint32_t period_us; /* 0 if the task has none */
     uint16_t observations, actions;
-    uint16_t features;  /* what the front end makes of the observations */
+    uint16_t sensors;   /* the first observations. The set-points follow, and then any outside base's action */
+    uint8_t set_points;
+    uint16_t features;  /* what the front end makes of the sensors, and then the set-points */
     uint16_t work_size; /* int16_t elements that `work` must have */
     uint8_t memory;     /* hde_memory */
-    const uint8_t *interface; /* the payload of the IFCE section */
+    const uint8_t *interface; /* the payload of the IFCE section, which leaves out the set-points */
     uint32_t interface_size;
 #if HDE_TRIPS
     hde_trips trips; /* hde_act does not check them: pass them to hde_check_trips */
@@ -145,6 +160,9 @@ typedef struct {
     const uint8_t *rests;     /* NULL if no rest pose is a first last-action */
     uint16_t state_size;      /* the floats at the start of `work` */
     uint8_t measures_time;    /* whether it has a velocity or a tilt */
+#endif
+#if HDE_SET_POINTS
+    const uint8_t *set_point_records;
 #endif
 #if HDE_RESIDUALS
     const uint8_t *contract; /* NULL if there is no residual */
@@ -194,6 +212,11 @@ HDE_API hde_verdict hde_check_trips(const hde_trips *trips, hde_trip_state *stat
 HDE_API hde_status hde_self_test(const hde_policy *policy, int16_t *work, float *observation, float *action);
 
 HDE_API hde_action_channel hde_action_at(const hde_policy *policy, uint16_t index);
+
+#if HDE_SET_POINTS
+/* The rules of observation[policy->sensors + index]. */
+HDE_API hde_set_point hde_set_point_at(const hde_policy *policy, uint8_t index);
+#endif
 
 /* Adds one byte to a CRC-32 as zlib computes it. Start from 0. */
 HDE_API uint32_t hde_crc32(uint32_t crc, uint8_t byte);

@@ -14,20 +14,31 @@
 #define hde_action_count(policy) (policy)->actions
 #endif
 
-/* The features are in `work` if there is a front end, and are else the observations. */
-static void hde_scale(const hde_policy *policy, const hde_block *block, const int16_t *work, const float *observation,
-                      int16_t *x) {
+/* The features are in `work` if there is a front end, and are else the sensors. */
+static inline void hde_scale_sensed(const hde_policy *policy, const hde_block *block, const int16_t *work,
+                                    const float *observation, int16_t *x) {
     const int in_work = hde_state_elements(policy) != 0;
     uint16_t i;
 #ifdef HDE_AVX2_PATH
     if (block->uses_vectors) {
-        hde_scale_avx2(block, policy->features, in_work ? (const void *)work : observation, x);
+        hde_scale_avx2(block, hde_sensed_count(policy), in_work ? (const void *)work : observation, x);
         return;
     }
 #endif
-    for (i = 0; i < policy->features; i++) {
+    for (i = 0; i < hde_sensed_count(policy); i++) {
         x[i] = hde_scale_input(policy->memory, block, i, in_work ? hde_recall(work, i) : observation[i]);
     }
+}
+
+static void hde_scale(const hde_policy *policy, const hde_block *block, const int16_t *work, const float *observation,
+                      int16_t *x) {
+    hde_scale_sensed(policy, block, work, observation, x);
+#if HDE_SET_POINTS
+    for (uint8_t i = 0; i < policy->set_points; i++) {
+        const uint16_t input = (uint16_t)(hde_sensed_count(policy) + i);
+        x[input] = hde_scale_input(policy->memory, block, input, hde_clipped_set_point(policy, observation, i));
+    }
+#endif
 }
 
 HDE_HOT void hde_mixed_levels(const hde_policy *policy, const hde_block *block, const int16_t *x, int16_t *levels) {

@@ -19,6 +19,8 @@ typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && si
 #define HDE_ACTION_RECORD_BYTES 14
 #define HDE_BLOCK_HEADER_BYTES 12
 #define HDE_CONTRACT_RECORD_BYTES 6
+#define HDE_SET_POINT_HEADER_BYTES 2
+#define HDE_SET_POINT_RECORD_BYTES 17
 
 typedef union {
     float value;
@@ -105,6 +107,21 @@ static inline hde_action_channel hde_read_action(const hde_policy *policy, uint1
     channel.discrete = hde_u8(policy->memory, record + 13);
     return channel;
 }
+
+#if HDE_SET_POINTS
+#define hde_set_point_count(policy) ((policy)->set_points)
+
+static inline float hde_clipped_set_point(const hde_policy *policy, const float *observation, uint8_t index) {
+    const uint8_t *record = policy->set_point_records + (size_t)index * HDE_SET_POINT_RECORD_BYTES;
+    const float value = observation[policy->sensors + index];
+    return hde_within(value, hde_f32(policy->memory, record), hde_f32(policy->memory, record + 4));
+}
+#else
+#define hde_set_point_count(policy) 0
+#endif
+
+/* The features before the set-points: the front end's frames, or else the sensors. */
+#define hde_sensed_count(policy) ((uint16_t)((policy)->features - hde_set_point_count(policy)))
 
 /* Finds a block's arrays from its header. Its sizes must have been checked. */
 HDE_SMALL void hde_lay_out(uint8_t memory, const uint8_t *header, hde_block *block) {

@@ -186,8 +186,8 @@ static inline void hde_fill_gap(const hde_place *place, uint16_t kind, int16_t *
 }
 
 HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const float *observation, uint16_t elapsed) {
-    const uint16_t history = HDE_HISTORY ? hde_history(policy) : 1, width = policy->features / history;
-    const uint16_t end = (uint16_t)(2 * policy->features); /* of the frames, in halves */
+    const uint16_t history = HDE_HISTORY ? hde_history(policy) : 1, width = hde_sensed_count(policy) / history;
+    const uint16_t end = (uint16_t)(2 * hde_sensed_count(policy)); /* of the frames, in halves */
     hde_feature feature;
     hde_place place;
     uint16_t i;
@@ -195,7 +195,7 @@ HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const fl
     place.period_us = policy->period_us;
     place.frame = work;
     place.memory = work + end + 2;
-    place.started = hde_bits(hde_recall(work, policy->features)) != 0;
+    place.started = hde_bits(hde_recall(work, hde_sensed_count(policy))) != 0;
     place.elapsed = elapsed && place.started ? elapsed : 1;
     if (place.elapsed < history) {
         const uint16_t shift = (uint16_t)(2 * width * place.elapsed);
@@ -220,7 +220,7 @@ HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const fl
         place.memory += 2 * hde_feature_memory(feature.kind);
     }
     for (i = (uint16_t)(2 * width); i < end && !place.started; i++) work[i] = work[i - 2 * width];
-    hde_keep(work, policy->features, 1);
+    hde_keep(work, hde_sensed_count(policy), 1);
 }
 
 HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *observation) {
@@ -228,7 +228,7 @@ HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *o
 }
 
 HDE_API void hde_acted(const hde_policy *policy, int16_t *work, const float *action) {
-    uint16_t i, at = (uint16_t)(policy->features + 1);
+    uint16_t i, at = (uint16_t)(hde_sensed_count(policy) + 1);
     hde_feature feature;
     if (!HDE_HAS_KIND(HDE_LAST_ACTION) || !policy->front_end) return;
     for (i = 0; i < hde_feature_records(policy); i++, at = (uint16_t)(at + hde_feature_memory(feature.kind))) {

@@ -26,6 +26,9 @@ enum {
 #if HDE_TRIPS
     HDE_TRIP_SECTION,
 #endif
+#if HDE_SET_POINTS
+    HDE_SET_POINT_SECTION,
+#endif
     HDE_SECTION_COUNT
 };
 
@@ -78,6 +81,9 @@ static int hde_section_slot(uint32_t tag) {
 #endif
 #if HDE_TRIPS
     if (tag == HDE_TAG('T', 'R', 'I', 'P')) return HDE_TRIP_SECTION;
+#endif
+#if HDE_SET_POINTS
+    if (tag == HDE_TAG('S', 'E', 'T', 'P')) return HDE_SET_POINT_SECTION;
 #endif
     return -1;
 }
@@ -142,6 +148,56 @@ static uint32_t hde_read_interface(hde_policy *policy, const hde_section *sectio
     }
     return outputs;
 }
+
+/* False for NaN. */
+static inline int hde_is_setting(float value) { return (hde_bits(value) & 0x7FFFFFFFUL) <= HDE_LARGEST_BITS; }
+
+/* Whether a feature or a trip may read the observation: any but a set-point. */
+static inline int hde_is_readable(const hde_policy *policy, uint16_t channel) {
+    return channel < policy->sensors ||
+           (channel >= policy->sensors + policy->set_points && channel < policy->observations);
+}
+
+#if HDE_SET_POINTS
+HDE_API hde_set_point hde_set_point_at(const hde_policy *policy, uint8_t index) {
+    const uint8_t *record = policy->set_point_records + (size_t)index * HDE_SET_POINT_RECORD_BYTES;
+    hde_set_point set_point;
+    set_point.low = hde_f32(policy->memory, record);
+    set_point.high = hde_f32(policy->memory, record + 4);
+    set_point.rest = hde_f32(policy->memory, record + 8);
+    set_point.rate = hde_f32(policy->memory, record + 12);
+    set_point.holds = hde_u8(policy->memory, record + 16);
+    return set_point;
+}
+
+static int hde_set_points_are_valid(const hde_policy *policy) {
+    uint8_t i;
+    for (i = 0; i < policy->set_points; i++) {
+        const hde_set_point each = hde_set_point_at(policy, i);
+        if (!hde_is_setting(each.low) || !hde_is_setting(each.high) || !(each.low < each.high)) return 0;
+        if (!hde_is_setting(each.rest) || each.rest < each.low || each.high < each.rest) return 0;
+        if (!hde_is_setting(each.rate) || each.rate < 0 || (each.rate > 0 && !policy->period_us)) return 0;
+        if (each.holds > 1) return 0;
+    }
+    return 1;
+}
+
+/* Adds them to the observations. */
+static hde_status hde_read_set_points(hde_policy *policy, const hde_section *section) {
+    uint16_t count;
+    if (!section->payload) return HDE_OK;
+    if (HDE_FAULT(section->size < HDE_SET_POINT_HEADER_BYTES)) return HDE_MALFORMED;
+    count = hde_u16(policy->memory, section->payload);
+    if (HDE_FAULT(!count || count > HDE_MAX_SET_POINTS || policy->observations + count > HDE_MAX_OBSERVATIONS ||
+                  section->size - HDE_SET_POINT_HEADER_BYTES < (uint32_t)count * HDE_SET_POINT_RECORD_BYTES)) {
+        return HDE_MALFORMED;
+    }
+    policy->set_point_records = section->payload + HDE_SET_POINT_HEADER_BYTES;
+    policy->set_points = (uint8_t)count;
+    policy->observations = (uint16_t)(policy->observations + count);
+    return HDE_FAULT(!hde_set_points_are_valid(policy)) ? HDE_MALFORMED : HDE_OK;
+}
+#endif
 
 static int hde_all_moderate(uint8_t memory, const uint8_t *floats, size_t count) {
     for (; count; count--, floats += 4) {
@@ -248,17 +304,18 @@ static int hde_feature_is_valid(const hde_policy *policy, const hde_feature *fea
     const float *settings = feature->settings;
     uint8_t i;
     for (i = 0; i < used_settings[feature->kind]; i++) {
-        if ((hde_bits(settings[i]) & 0x7FFFFFFFUL) > HDE_LARGEST_BITS) return 0;
+        if (!hde_is_setting(settings[i])) return 0;
     }
-    if (feature->channels[0] >= (feature->kind == HDE_LAST_ACTION ? policy->actions : policy->observations)) return 0;
+    if (feature->kind == HDE_LAST_ACTION) return feature->channels[0] < policy->actions;
+    if (!hde_is_readable(policy, feature->channels[0])) return 0;
     switch (feature->kind) {
     case HDE_ANGLE:
         return hde_is_turn(settings[0]) && (hde_bits(settings[2]) & 0x7FFFFFFFUL) == 0x3F800000UL /* 1 */;
     case HDE_VELOCITY:
         return policy->period_us && (hde_is_zero(settings[1]) || hde_is_turn(settings[1])) && hde_is_share(settings[2]);
     case HDE_TILT:
-        return policy->period_us && hde_is_share(settings[1]) && feature->channels[1] < policy->observations &&
-               feature->channels[2] < policy->observations;
+        return policy->period_us && hde_is_share(settings[1]) && hde_is_readable(policy, feature->channels[1]) &&
+               hde_is_readable(policy, feature->channels[2]);
     default:
         return 1;
     }
@@ -300,9 +357,9 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
         frame = (uint16_t)(frame + hde_feature_width(feature.kind));
         kept = (uint16_t)(kept + hde_feature_memory(feature.kind));
     }
-    if (HDE_FAULT((uint32_t)frame * history > HDE_MAX_OBSERVATIONS)) return HDE_MALFORMED;
-    policy->features = (uint16_t)(frame * history);
-    policy->state_size = (uint16_t)(policy->features + 1 + kept);
+    if (HDE_FAULT((uint32_t)frame * history + policy->set_points > HDE_MAX_OBSERVATIONS)) return HDE_MALFORMED;
+    policy->features = (uint16_t)(frame * history + hde_set_point_count(policy));
+    policy->state_size = (uint16_t)(frame * history + 1 + kept);
     return HDE_OK;
 }
 #endif
@@ -337,7 +394,7 @@ static hde_status hde_check_trip(const hde_policy *policy, const hde_trip_rule *
     const hde_feature *watched = &trip->watched;
     if (!hde_is_finite(trip->low) || !hde_is_finite(trip->high) || trip->high < trip->low) return HDE_MALFORMED;
     if (watched->kind == HDE_STUCK_MOTOR || watched->kind == HDE_STUCK_SERVO) {
-        if (watched->channels[0] >= policy->observations || watched->channels[1] >= policy->actions) {
+        if (!hde_is_readable(policy, watched->channels[0]) || watched->channels[1] >= policy->actions) {
             return HDE_MALFORMED;
         }
         if (!hde_is_finite(watched->settings[0]) || watched->settings[0] < 0) return HDE_MALFORMED;
@@ -375,20 +432,25 @@ static hde_status hde_read_trips(hde_policy *policy, const hde_section *section)
 
 static uint16_t hde_scratch_size(const hde_block *block) { return (uint16_t)(block->inputs + 2 * block->dimensions); }
 
-/* Reads the front end, the base and the residual, as far as the file has them, and sizes the work area. */
+/* Reads the set-points, front end, base and residual, as far as the file has them, and sizes the work area. */
 static hde_status hde_read_stages(hde_policy *policy, const hde_section *sections, uint32_t outputs) {
     hde_status status;
     uint16_t scratch = 0;
     int has_base = 1;
-    policy->features = policy->observations;
+    policy->sensors = policy->observations;
+    policy->set_points = 0;
 #if HDE_RESIDUALS
     if (!sections[HDE_BASE_SECTION].payload && sections[HDE_RESIDUAL_SECTION].payload) {
         if (HDE_FAULT(policy->observations <= policy->actions)) return HDE_MALFORMED;
-        policy->features = (uint16_t)(policy->observations - policy->actions);
+        policy->sensors = (uint16_t)(policy->observations - policy->actions);
         policy->base.dimensions = 0;
         has_base = 0;
     }
 #endif
+#if HDE_SET_POINTS
+    if ((status = hde_read_set_points(policy, &sections[HDE_SET_POINT_SECTION])) != HDE_OK) return status;
+#endif
+    policy->features = (uint16_t)(policy->sensors + hde_set_point_count(policy));
 #if HDE_FEATURE_KINDS
     policy->rests = sections[HDE_REST_SECTION].payload;
     if (HDE_FAULT(policy->rests && !hde_rests_are_valid(policy, &sections[HDE_REST_SECTION]))) return HDE_MALFORMED;

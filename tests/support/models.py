@@ -14,6 +14,7 @@ from hdedge.runtime import (
     OutOfRange,
     Policy,
     Reading,
+    SetPoint,
     Stuck,
     Tilt,
     Velocity,
@@ -99,6 +100,12 @@ def with_every_feature(interface, history=3):
     return replace(interface, front_end=FrontEnd(features, history))
 
 
+def steered(interface):
+    """The second set-point's range is so narrow that most test observations are clipped."""
+    speed = SetPoint("speed", -2.5, 2, unit="m/s", tracks="velocity.x", rate=4.0)
+    return interface.with_set_points([speed, SetPoint("height", 0.1, 0.6, rest=0.25, stale="hold")])
+
+
 def furuta_interface():
     """Two encoders of 2,400 counts and a motor, at 100 Hz."""
     names, radians = ("arm", "pendulum"), 2 * np.pi / 2400
@@ -156,6 +163,13 @@ FORMS = {
     "outside base": lambda interface, *rest: random_model(interface.with_base_action_inputs(), *rest, residual=5),
     "outside base and front end": lambda interface, *rest: random_model(
         with_every_feature(interface, 1).with_base_action_inputs(), *rest, residual=5
+    ),
+    "steered": lambda interface, *rest: random_model(steered(interface), *rest),
+    "steered with both": lambda interface, *rest: random_model(
+        steered(with_every_feature(interface)), *rest, residual=7
+    ),
+    "steered outside base": lambda interface, *rest: random_model(
+        steered(with_every_feature(interface, 2)).with_base_action_inputs(), *rest, residual=5
     ),
 }
 
