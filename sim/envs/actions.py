@@ -7,7 +7,7 @@ import numpy as np
 
 from ..mjcf.controls import Control, check_control, controls_of
 from ..mjcf.names import mujoco_parts
-from .layers import own_wrappers
+from .layers import is_mujoco_task, own_wrappers
 
 
 def _has_range_of(space: Any, index: int, control: Control) -> bool:
@@ -50,7 +50,9 @@ def rest_of(env: gym.Env, index: int, control: Control) -> float | None:
     """
     space = env.unwrapped.action_space
     rest = control.rest
-    if rest is None or space.shape != env.action_space.shape or not _has_range_of(space, index, control):
+    if rest is None or space.shape != env.action_space.shape:
+        return None
+    if not _has_range_of(space, index, control) and not is_mujoco_task(env):  # whose action_span only narrows it
         return None
     for wrapper in reversed(own_wrappers(env)):
         if isinstance(wrapper, gym.wrappers.RescaleAction):

@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
@@ -11,18 +12,22 @@ import numpy as np
 
 from ...common.failures import ends_at_goal
 from ...common.outside_base import OutsideBase
-from ...runtime.errors import NotFiniteError
+from ...runtime.errors import InputError, NotFiniteError
 from ...runtime.features import FeatureBatch
 from ...runtime.interface.channels import Interface
 from ..mjcf.batch import MujocoBatch, steps_on_batch
 from ..perturbations.perturbation import Perturbation
 from ..perturbations.settings import amounts_for
+from .curriculum import FULL_RANGES, Curriculum
 from .global_random import global_streams_restored, seed_global_streams
 from .gym_loop import GymLoop
+from .layers import declared
 from .make import make_env
+from .reward_terms import RewardTerms, TermSums
 from .simulation import RawStep, Simulation
 from .spaces import interface_of
 from .spec import BASE_CONTROLLER, EnvSpec
+from .steering import SimulatedSteering, TrackingErrors
 from .time_limit import time_limit_of
 
 FALLBACK_TIME_LIMIT = 5000  # steps, for an environment that states no limit
@@ -38,6 +43,8 @@ class Episode:
     unstable: bool
     reached_goal: bool = False  # the task gave no verdict, and its rewards show that ending early was the aim
     score: float = 0.0  # the `episode_score` in its last info, or else the return
+    tracking_error: dict[str, float] = field(default_factory=dict)  # each set-point's mean absolute error
+    reward_terms: dict[str, float] = field(default_factory=dict)  # the sum of each, if the reward names its terms
 
 
 class Step(NamedTuple):
@@ -54,10 +61,10 @@ class Step(NamedTuple):
 
 
 class BatchedEnv:
-    """Copies of the task that `spec` names, with its perturbations, base controller, front end and time limit.
+    """Copies of the task that `spec` names, with its set-points, perturbations, base controller and front end.
 
-    An episode depends on its seed and its actions alone, whichever copy plays it and whatever the others do.
-    `observations`, `features`, `truth` and `elapsed` hold each copy's latest sample.
+    An episode depends on its seed, its actions and the `progress` at its reset alone, whichever copy plays it and
+    whatever the others do. `observations`, `features`, `truth` and `elapsed` hold each copy's latest sample.
     """
 
     def __init__(
@@ -91,23 +98,44 @@ class BatchedEnv:
                     stack.callback(envs[-1].close)
                 self._simulation = GymLoop(envs, own)
             amounts = amounts_for(self.env, own, spec.args)
-            self._perturbation = Perturbation(amounts, own, self._simulation, copies) if amounts else None
+            self._perturbation = Perturbation(amounts, self.env, own, self._simulation, copies) if amounts else None
             base = spec.args.get(BASE_CONTROLLER)
             self._bases = [OutsideBase(base, own) for _ in range(copies)] if base else []
             self.interface = own.with_base_action_inputs() if base else own
             self._front_end = FeatureBatch(features_of or self.interface, copies)
+            truth_names = list(getattr(self.env.unwrapped, "truth_names", ()))
+            self._set_up_steering(truth_names)
             self._closing = stack.pop_all()
 
         self._stated_limit = time_limit_of(self.env)
         self.time_limit = self._stated_limit or FALLBACK_TIME_LIMIT
         self.observations = np.zeros((copies, len(self.interface.observations)), np.float32)
         self.features = np.zeros((copies, self._front_end.interface.feature_count), np.float32)
-        self.truth = np.zeros((copies, len(getattr(self.env.unwrapped, "truth_names", ()))), np.float32)
+        self.truth = np.zeros((copies, len(truth_names)), np.float32)
         self.elapsed = np.ones(copies, int)  # periods since the sample before; above 1 after lost ones
         self._periods = np.zeros(copies, int)
         self._lost = np.zeros(copies, int)
         self._returns = np.zeros(copies)
         self._was_rewarded = np.zeros(copies, bool)
+        self._term_sums = TermSums(copies)
+        self._sensor_count = len(own.sensors)
+        curriculum = declared(self.env, "curriculum")
+        self._curriculum = curriculum if isinstance(curriculum, Curriculum) else FULL_RANGES
+        self.progress = 1.0
+
+    def _set_up_steering(self, truth_names: list[str]) -> None:
+        own = self._own_interface
+        fixed = self.spec.fixed_set_points
+        self._steering = None
+        self._tracking = None
+        if own.set_points:
+            self._steering = SimulatedSteering(self.env, own, self._simulation, self.copies, fixed)
+        elif fixed:
+            raise InputError(f"{self.spec.name} has no set-points. Leave out --set-point.")
+        if any(set_point.tracks for set_point in own.set_points):
+            features = self._front_end.interface.feature_names
+            self._tracking = TrackingErrors(own, [*own.names[0], *truth_names, *features], self.copies)
+            self._exact_readings = np.zeros((self.copies, len(own.observations)), np.float32)
 
     def __enter__(self) -> Self:
         return self
@@ -118,12 +146,36 @@ class BatchedEnv:
     def close(self) -> None:
         self._closing.close()
 
+    def set_progress(self, share: float) -> None:
+        """How much of a training run has gone by, from 0 to 1, for the curriculum of later episodes."""
+        self.progress = share
+
+    def steer(self, values: Mapping[str, float]) -> None:
+        """Holds these set-points in every copy: at once, whatever their rate, and until the next call.
+
+        Those that are not named go on being drawn.
+        """
+        if not self._steering:
+            if values:
+                raise InputError(f"{self.spec.name} has no set-points to steer.")
+            return
+        self._steering.steer(values)
+        set_points = self._steering.values
+        self.observations[:, self._own_interface.set_point_columns] = set_points
+        if self._front_end.interface.set_points:
+            self.features[:, -set_points.shape[1] :] = set_points
+
     def reset(self, copy: int, seed: int | None) -> None:
         """Start an episode on one copy."""
         copies, perturbation = np.array([copy]), self._perturbation
         if seed is not None:
             seed_global_streams(seed)
-        prepare = perturbation.begin_episode(copy, seed) if perturbation else None
+        shares = self._curriculum.at(self.progress)
+        prepare = perturbation.begin_episode(copy, seed, shares.perturbations) if perturbation else None
+        if self._steering:
+            self._steering.begin(copy, seed, time_limit=self.time_limit, share=shares.set_points)
+        if self._tracking:
+            self._tracking.begin(copy)
         if self._bases:
             self._bases[copy].reset()
         readings, self.truth[copy] = self._simulation.reset(copy, seed, prepare)
@@ -132,15 +184,25 @@ class BatchedEnv:
         self._was_rewarded[copy] = False
         self.elapsed[copy] = 1
         self._front_end.reset(copies)
-        self._take_sample(copies, perturbation.sense_first(copy, readings) if perturbation else readings[None])
+        self._term_sums.begin(copy)
+        if perturbation:
+            readings[: self._sensor_count] = perturbation.sense_first(copy, readings[: self._sensor_count])[0]
+        self._take_sample(copies, readings[None])
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Step:
         """Advance `copies`, an ascending array, with a row of flat actions for each."""
         self._front_end.acted(copies, actions)
+        steering = self._steering
+        set_points = steering.tell(copies) if steering else None
         raw = self._advance(copies, actions)
         if self._perturbation and self._perturbation.loses_samples:
             self._hold_through_lost_samples(copies, actions, raw, self._perturbation.count_lost_samples(copies))
+        if steering:
+            steering.advance(copies, self.elapsed[copies])
         observations, features = self._take_sample(copies, raw.readings)
+        if self._tracking and set_points is not None:
+            measured = np.concatenate([self._exact_readings[copies], raw.truth, features], axis=1)
+            self._tracking.add(copies, set_points, measured, raw.unstable)
         self.truth[copies] = raw.truth
         self._returns[copies] += raw.rewards
         ended_rows = (raw.terminated | raw.truncated).nonzero()[0].tolist()
@@ -166,6 +228,8 @@ class BatchedEnv:
         if raw.unstable.any():
             raw.readings[raw.unstable] = self.observations[copies[raw.unstable], : raw.readings.shape[1]]
             raw.truth[raw.unstable] = raw.rewards[raw.unstable] = 0
+            if raw.terms:
+                raw.terms.values[raw.unstable] = 0
             raw.terminated[raw.unstable] = False
             raw.truncated[raw.unstable] = True
         self._own_interface.check_finite(raw.readings)
@@ -176,9 +240,17 @@ class BatchedEnv:
             )
         self._was_rewarded[copies[raw.rewards != 0]] = True
         if penalties is not None:
-            raw.rewards[:] -= np.where(raw.unstable, 0, penalties)
+            penalties[raw.unstable] = 0
+            raw.rewards[:] -= penalties
+        if raw.terms:
+            self._term_sums.add(copies, raw.terms)
+            if penalties is not None:
+                self._term_sums.add(copies, RewardTerms(("jerk_penalty",), -penalties[:, None]))
+        if self._tracking:
+            self._exact_readings[copies] = raw.readings
         if perturbation:
-            raw.readings[:] = perturbation.sense(copies, raw.readings)
+            sensors = raw.readings[:, : self._sensor_count]
+            sensors[:] = perturbation.sense(copies, sensors)
         return raw
 
     def _cut_at_time_limit(self, raw: RawStep, is_over: np.ndarray) -> None:
@@ -200,12 +272,14 @@ class BatchedEnv:
             if len(rows):
                 later = self._advance(copies[rows], actions[rows])
                 later.rewards[:] += raw.rewards[rows]
-                for column, values in zip(raw, later, strict=True):
+                for column, values in zip(raw[:-1], later[:-1], strict=True):  # the terms are summed already
                     column[rows] = values
                 self.elapsed[copies[rows]] += 1
                 self._lost[copies[rows]] += 1
 
     def _take_sample(self, copies: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._steering:
+            self._steering.write(copies, observations)
         if self._bases:
             observations = np.array([self._bases[c].extend(row) for c, row in zip(copies, observations, strict=True)])
         features = self._front_end.step(copies, observations, self.elapsed[copies])
@@ -233,6 +307,8 @@ class BatchedEnv:
             unstable=unstable,
             reached_goal=reached_goal,
             score=score,
+            tracking_error=self._tracking.means(copy, length) if self._tracking else {},
+            reward_terms=self._term_sums.of(copy),
         )
 
 

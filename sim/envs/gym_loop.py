@@ -10,6 +10,7 @@ import numpy as np
 from ...runtime.interface.channels import Interface
 from ..mjcf.names import mujoco_parts
 from ..mjcf.task import MujocoTask
+from .reward_terms import RewardTerms
 from .simulation import INSTABILITIES, Prepare, RawStep
 
 
@@ -22,12 +23,14 @@ class GymLoop:
         self._infos: list[dict[str, Any]] = [{} for _ in envs]
         self._warning_counts = [np.zeros(0, int) for _ in envs]
         self._tasks = [env.unwrapped for env in envs if isinstance(env.unwrapped, MujocoTask)]
+        self._told: list[list[float]] = [[] for _ in envs]  # the set-points that each was last given
 
     def reset(self, copy: int, seed: int | None, prepare: Prepare | None) -> tuple[np.ndarray, np.ndarray]:
         env = self._envs[copy]
         if prepare:
             prepare(*mujoco_parts(env))
         observation, _ = env.reset(seed=seed)
+        self._told[copy] = []  # a reset may have drawn its own
         if data := mujoco_parts(env)[1]:
             self._warning_counts[copy] = data.warning.number[INSTABILITIES]
             self._warning_counts[copy][:] = 0
@@ -48,7 +51,15 @@ class GymLoop:
             terminated=_one_each(terminated, bool),
             truncated=_one_each(truncated, bool),
             unstable=np.array([any(self._warning_counts[copy].tolist()) for copy in indices]),
+            terms=_terms_in(infos) if self._tasks else None,
         )
+
+    def steer(self, copies: np.ndarray, set_points: np.ndarray) -> None:
+        for copy, row in zip(copies.tolist(), set_points.tolist(), strict=True):
+            if row != self._told[copy]:
+                self._told[copy] = row
+                names = (set_point.name for set_point in self._interface.set_points)
+                self._envs[copy].get_wrapper_attr("steer")(dict(zip(names, row, strict=True)))
 
     def final_info(self, copy: int) -> dict[str, Any]:
         if self._tasks:  # a wrapper or a time limit may have ended the episode unknown to the task
@@ -75,6 +86,11 @@ class GymLoop:
         if self._tasks:
             return np.array([self._tasks[copy].truth for copy in indices], np.float32)
         return np.empty((len(indices), 0), np.float32)
+
+
+def _terms_in(infos: Sequence[dict[str, Any]]) -> RewardTerms | None:
+    rows = [info.get("reward_terms", {}) for info in infos]
+    return RewardTerms.of_rows(rows) if any(rows) else None
 
 
 def _one_each(values: Sequence[Any], kind: type) -> np.ndarray:

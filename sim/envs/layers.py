@@ -31,6 +31,11 @@ def is_from_hdedge(layer: gym.Env) -> bool:
     return type(layer).__module__.startswith("hdedge.sim.")
 
 
+def is_mujoco_task(env: gym.Env) -> bool:
+    """Whether there is a MujocoTask inside, with the `step` and so the actions that it came with."""
+    return type(env.unwrapped).step.__module__.startswith("hdedge.sim.mjcf.")
+
+
 def is_real_robot(env: gym.Env) -> bool:
     """Whether it is a SerialRobotEnv, which this folder may not import."""
     return any(base.__module__.startswith("hdedge.firmware_bridge.") for base in type(env.unwrapped).__mro__)

@@ -18,7 +18,7 @@ from ...runtime.errors import InputError, suggest
 from ..mjcf.files import MODEL_SUFFIXES, refuse_cycles
 from ..perturbations.settings import SETTINGS
 from .api import NEEDED, is_old_gym_env, require_gymnasium_api
-from .spec import BASE_CONTROLLER, FEATURE_FUNCTION, EnvSpec
+from .spec import BASE_CONTROLLER, FEATURE_FUNCTION, SET_POINTS, EnvSpec
 from .time_limit import TIME_LIMIT, with_time_limit
 
 
@@ -118,6 +118,8 @@ def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     """The environment with its time limit and feature function, but no perturbations or base controller."""
     quieten_mujoco()
     args = {key: value for key, value in spec.args.items() if key not in (*SETTINGS, BASE_CONTROLLER)}
+    if spec.fixed_set_points is not None:
+        del args[SET_POINTS]
     if render_mode:
         args["render_mode"] = render_mode
     if TIME_LIMIT in args and not (type(args[TIME_LIMIT]) is int and args[TIME_LIMIT] > 0):

@@ -1,7 +1,7 @@
 """Turns an environment's spaces into an Interface.
 
 An environment may describe itself with the attributes `observation_names`, `observation_units`, `action_names`,
-`action_units`, `safe_action`, `dt`, `front_end` and `trips`.
+`action_units`, `safe_action`, `dt`, `front_end`, `trips` and `set_points`.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from ...runtime.errors import InputError
 from ...runtime.interface.channels import MAX_OBSERVATIONS, ActionChannel, Channel, Interface
 from ...runtime.interface.front_end import FrontEnd
 from ...runtime.interface.layout import ArrayLayout, Layout, NestedLayout
+from ...runtime.interface.set_points import SetPoint
 from ...runtime.interface.trips import OutOfRange, Stuck
 from ..mjcf.names import joint_channels
 from .actions import controls_behind, rest_of
@@ -96,25 +97,29 @@ def _action_bounds(leaf: _Leaf) -> tuple[Any, Any]:
     return _inward_float32(leaf.low, 1), _inward_float32(leaf.high, -1)
 
 
-def _for_each_channel(env: gym.Env, attribute: str, count: int) -> list[Any] | None:
-    """An attribute with one entry for each channel, or one for all, from the environment or any of its wrappers."""
+def _for_each_channel(env: gym.Env, attribute: str, count: int, optional: int = 0) -> list[Any] | None:
+    """An attribute with one entry for each channel, or one for all, from the environment or any of its wrappers.
+
+    It may leave out the `optional` last channels.
+    """
     value = declared(env, attribute)
     if value is None:
         return None
-    values = [value] * count if np.ndim(value) == 0 else list(value)
-    if len(values) != count:
+    values = [value] * (count - optional) if np.ndim(value) == 0 else list(value)
+    if len(values) not in (count, count - optional):
         raise InputError(f"The environment's {attribute} has {len(values)} entries for {count} channels.")
     return values
 
 
-def _labelled(env: gym.Env, kind: str, channels: list[Channel]) -> list[Channel]:
+def _labelled(env: gym.Env, kind: str, channels: list[Channel], optional: int = 0) -> list[Channel]:
     for attribute in ("name", "unit"):
-        if texts := _for_each_channel(env, f"{kind}_{attribute}s", len(channels)):
-            channels = [replace(channel, **{attribute: text}) for channel, text in zip(channels, texts, strict=True)]
+        if texts := _for_each_channel(env, f"{kind}_{attribute}s", len(channels), optional):
+            labelled = [replace(channel, **{attribute: text}) for channel, text in zip(channels, texts, strict=False)]
+            channels = labelled + channels[len(labelled) :]
     return channels
 
 
-def _action_channels(env: gym.Env) -> list[ActionChannel]:
+def action_channels(env: gym.Env) -> list[ActionChannel]:
     labels, limits = [], []
     for path, leaf in _leaves(env.action_space, "action"):
         labels += map(Channel, _element_names(path, leaf))
@@ -143,13 +148,34 @@ def _action_channels(env: gym.Env) -> list[ActionChannel]:
     return channels
 
 
-def _named_observations(env: gym.Env) -> list[Channel]:
+def _set_points(env: gym.Env) -> Any:
+    """An attribute `set_points` that holds no SetPoint is the environment's own affair.
+
+    So are those inside a wrapper that makes other numbers of the observation.
+    """
+    set_points = declared(env, "set_points")
+    if isinstance(env, gym.wrappers.TransformObservation) and "set_points" not in vars(env):
+        return ()
+    listed = set_points if isinstance(set_points, list | tuple) else [set_points]
+    if not any(isinstance(each, SetPoint) for each in listed):
+        return ()
+    if not all(isinstance(each, SetPoint) for each in listed):
+        raise InputError(f"The environment's set_points must be a list of SetPoint(...), not {set_points!r}.")
+    return listed
+
+
+def _named_observations(env: gym.Env, set_points: list[SetPoint]) -> list[Channel]:
     channels = _observation_channels(env.observation_space)
     if env.observation_space is env.unwrapped.observation_space:
         channels = joint_channels(env) or channels
+    sensor_count = len(channels) - len(set_points)
+    if set_points and sensor_count < 1:
+        raise InputError("The observation must have at least one sensor, and then a channel for each set-point.")
+    steered = [Channel(each.name, each.unit) for each in set_points]
+    channels = channels[:sensor_count] + steered
     if isinstance(env, gym.wrappers.TransformObservation):  # the names inside are those of other numbers
         return channels
-    return _labelled(env, "observation", channels)
+    return _labelled(env, "observation", channels, optional=len(steered))
 
 
 def _trips(env: gym.Env) -> Any:
@@ -166,8 +192,9 @@ def needs_period(front_end: Any) -> bool:
 
 def interface_of(env: gym.Env) -> Interface:
     """The environment may be stepped to find its period, so reset it afterwards."""
-    observations = _named_observations(env)
-    actions = _action_channels(env)
+    set_points = _set_points(env)
+    observations = _named_observations(env, set_points)
+    actions = action_channels(env)
     observation_layout = _layout(env.observation_space)
     action_layout = _layout(env.action_space)
     is_vector = isinstance(observation_layout, ArrayLayout) and len(observation_layout.shape) == 1
@@ -183,4 +210,5 @@ def interface_of(env: gym.Env) -> Interface:
         action_layout=None if action_layout == ArrayLayout((len(actions),)) else action_layout,
         front_end=front_end,
         trips=_trips(env),
+        set_points=set_points,
     )

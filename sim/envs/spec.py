@@ -16,6 +16,7 @@ from ...runtime.interface.front_end import FrontEnd
 DEFAULT_ENV = "InvertedPendulum-v5"
 FEATURE_FUNCTION = "feature_function"  # the argument that names code to turn an observation into the policy's inputs
 BASE_CONTROLLER = "base_controller"  # the argument that names a controller whose action joins the observation
+SET_POINTS = "set_points"  # the argument that fixes the set-points, by name, in place of drawing them
 _CODE_ARGUMENTS = (FEATURE_FUNCTION, BASE_CONTROLLER)
 
 
@@ -41,6 +42,12 @@ class EnvSpec:
         source, name = split_reference(self.name)
         stem = Path(source).stem if source.endswith(".py") else name
         return "".join(character if character.isalnum() else "-" for character in stem)
+
+    @property
+    def fixed_set_points(self) -> dict[str, Any] | None:
+        """An argument of that name that is no dict is the environment's own."""
+        fixed = self.args.get(SET_POINTS)
+        return fixed if isinstance(fixed, dict) else None
 
     def to_json(self) -> dict[str, Any]:
         """With absolute paths. A file stores what `relative_env` makes of it."""

@@ -1,5 +1,6 @@
 """One copy of a task, for whatever steps it in real time or shows it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -48,6 +49,11 @@ class Task:
 
     def reset(self, seed: int | None = None) -> np.ndarray:
         self.batched.reset(0, seed)
+        return self.batched.observations[0].copy()
+
+    def steer(self, values: Mapping[str, float]) -> np.ndarray:
+        """See BatchedEnv. Returns the latest observation, with these set-points in it."""
+        self.batched.steer(values)
         return self.batched.observations[0].copy()
 
     def step(self, action: np.ndarray) -> Outcome:

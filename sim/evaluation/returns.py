@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from ...common.failures import failure_flags
-from ...common.stats import ci95, describe_returns
+from ...common.stats import ci95, describe_returns, mean_by_name
 from ...common.stored_env import policy_env
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
@@ -29,6 +29,7 @@ class Evaluation:
     lengths: list[int]
     failure_rate: float
     unstable_episodes: int
+    tracking_error: dict[str, float] = field(default_factory=dict)  # each set-point's mean absolute error
 
     @classmethod
     def of(cls, episodes: Sequence[Episode]) -> Self:
@@ -40,6 +41,7 @@ class Evaluation:
             lengths=[episode.length for episode in episodes],
             failure_rate=float(np.mean(failure_flags(episodes))),
             unstable_episodes=sum(episode.unstable for episode in episodes),
+            tracking_error=mean_by_name(episode.tracking_error for episode in episodes),
         )
 
     def __str__(self) -> str:

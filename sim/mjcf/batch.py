@@ -72,14 +72,16 @@ class MujocoBatch:
 
     def __init__(self, task: MujocoTask, copies: int) -> None:
         self._task = task
-        self._observed = len(task.observation_names)
+        self._observed = len(task.readout.observed)
         self._batch = Batch(task.model, copies, nthread=1, persistent=True)  # each worker has a core to itself
         self._controls = self._batch.bind("ctrl")
         self._forces = self._batch.bind("xfrc_applied")
         self._sources = [self._batch.bind(field) for field in task.readout.fields]
         self._warning_counts = self._batch.warning[:, INSTABILITIES, _WARNING_COUNT]
         self._edits = _ModelEdits(task.model)
-        self._values = np.zeros((copies, len(task.functions.channel_names)))
+        self._copies = copies
+        self._judge = task.make_judge(copies)
+        task.steer({each.name: each.rest for each in task.set_points})  # so that its resets draw none
 
     def reset(self, copy: int, seed: int | None, prepare: Prepare | None) -> tuple[np.ndarray, np.ndarray]:
         task, batch = self._task, self._batch
@@ -87,6 +89,7 @@ class MujocoBatch:
         if prepare:
             prepare(task.model, task.data)
         readings, _ = task.reset(seed=seed)
+        self._judge.begin(copy, task.readout_row)
         for name, value in self._edits.values().items():
             batch.expand(name)[copy] = value
         if task.model.stat.meaninertia != inertia:  # it scales the solver's tolerance, and only this call sets it
@@ -101,23 +104,29 @@ class MujocoBatch:
         task = self._task
         self._controls[copies] = actions
         try:
-            self._batch.step(None if len(copies) == len(self._values) else copies, task.substeps, task.readout.stage)
+            self._batch.step(None if len(copies) == self._copies else copies, task.substeps, task.readout.stage)
         except SimulationError as error:
             raise CheckError(f"{error}. Check the model.") from None
         values = task.readout.read_rows([source[copies] for source in self._sources])
-        self._values[copies] = values
-        rewards, terminated = task.functions.evaluate(values, actions.astype(float))
+        rewards, terms, terminated = self._judge.step(copies, values, actions)
+        readings = values[:, : self._observed].astype(np.float32)
+        if task.set_points:
+            readings = np.concatenate([readings, self._judge.set_points[copies]], axis=1)
         return RawStep(
-            readings=values[:, : self._observed].astype(np.float32),
+            readings=readings,
             truth=values[:, self._observed :].astype(np.float32),
             rewards=rewards,
             terminated=terminated,
             truncated=np.zeros(len(copies), bool),  # the batched environment keeps the time limit
             unstable=self._warning_counts[copies].any(axis=1),
+            terms=terms,
         )
 
+    def steer(self, copies: np.ndarray, set_points: np.ndarray) -> None:
+        self._judge.set_points[copies] = set_points
+
     def final_info(self, copy: int) -> dict[str, Any]:
-        return self._task.functions.verdict(self._values[copy : copy + 1])
+        return self._judge.verdict(copy)
 
     def applied_forces(self, copy: int) -> np.ndarray:
         return self._forces[copy]

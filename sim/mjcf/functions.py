@@ -1,18 +1,28 @@
 """The functions that a user gives an MJCF task, called on rows of channel values."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.errors import InputError
+from ..envs.reward_terms import RewardTerms
 
 _BATCHED_ADVICE = (
     "With batched=True each value is an array, with an entry for each copy: use NumPy's functions, np.where for "
     "`if`, & and | for `and` and `or`, and axis=0 in a sum or a mean. Or leave batched out."
 )
+MAX_REWARD_TERMS = 64
+
+
+class Judgement(NamedTuple):
+    """Of one step, with a row for each copy."""
+
+    rewards: np.ndarray
+    terms: RewardTerms | None  # if the reward names them
+    terminated: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +34,7 @@ class TaskFunctions:
     batched: bool
     channel_names: Sequence[str]
     action_names: Sequence[str]
+    _constant_terms: dict[str, float] = field(default_factory=dict)  # those that are known to be no sum over copies
 
     @property
     def can_serve_many_copies(self) -> bool:
@@ -31,12 +42,15 @@ class TaskFunctions:
         functions = [each for each in (self.reward, self.terminated, self.succeeded, self.start) if each]
         return self.batched or all(map(_holds_nothing, functions))
 
-    def evaluate(self, values: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's reward, and whether its episode has terminated."""
+    def evaluate(self, values: np.ndarray, actions: np.ndarray) -> Judgement:
         rewards = self._call("reward", self.reward, float, values, actions)
+        terms = None
+        if isinstance(rewards, RewardTerms):
+            terms = rewards
+            rewards = terms.values.sum(axis=1)
         if self.terminated is None:
-            return rewards, np.zeros(len(values), bool)
-        return rewards, self._call("terminated", self.terminated, bool, values)
+            return Judgement(rewards, terms, np.zeros(len(values), bool))
+        return Judgement(rewards, terms, self._call("terminated", self.terminated, bool, values))
 
     def verdict(self, row: np.ndarray) -> dict[str, Any]:
         """The `info` of an episode that ends on this one row."""
@@ -44,39 +58,74 @@ class TaskFunctions:
             return {}
         return {"is_success": self._call("succeeded", self.succeeded, bool, row).item()}
 
-    def _call(self, role: str, function: Callable[..., Any], kind: type, *tables: np.ndarray) -> np.ndarray:
-        """`tables` are the values, and for a reward the actions."""
+    def _call(self, role: str, function: Callable[..., Any], kind: type, *tables: np.ndarray) -> Any:
+        """An array, or RewardTerms. `tables` are the values, and for a reward the actions."""
         try:
             if self.batched:
                 return self._call_on_arrays(role, function, kind, tables)
             rows = zip(*(table.tolist() for table in tables), strict=True)
-            return np.array([function(*self._by_name(row)) for row in rows], kind).reshape(len(tables[0]))
+            answers = [function(*self._by_name(row)) for row in rows]
         except KeyError as error:
             raise InputError(
                 f"The task asks for {error}. Its channels are {self.channel_names} and {self.action_names}."
             ) from None
+        if role == "reward" and dict in map(type, answers):
+            return _terms_of_floats(answers)
+        return np.array(answers, kind).reshape(len(answers))
 
     def _by_name(self, groups: Sequence[Any]) -> list[dict[str, Any]]:
         names = (self.channel_names, self.action_names)
         return [dict(zip(own, group, strict=True)) for own, group in zip(names, groups, strict=False)]
 
-    def _call_on_arrays(
-        self, role: str, function: Callable[..., Any], kind: type, tables: Sequence[np.ndarray]
-    ) -> np.ndarray:
-        def call(rows: slice) -> np.ndarray:
+    def _call_on_arrays(self, role: str, function: Callable[..., Any], kind: type, tables: Sequence[np.ndarray]) -> Any:
+        def call(rows: slice) -> Any:
             try:
-                return np.array(function(*self._by_name([table[rows].T.copy() for table in tables])), kind)
+                answer = function(*self._by_name([table[rows].T.copy() for table in tables]))
+                if role == "reward" and isinstance(answer, Mapping):
+                    return {name: np.asarray(term, float) for name, term in answer.items()}
+                return np.array(answer, kind)
             except (TypeError, ValueError) as error:
                 raise InputError(f"The task's {role} failed: {error}\n{_BATCHED_ADVICE}") from None
 
         count = len(tables[0])
         result = call(slice(None))
-        if result.shape == (count,):
-            return result
-        # One number for all is a constant, or else a sum over the copies that would spoil training unseen.
-        if result.ndim or (count > 1 and not np.array_equal(call(slice(1)).item(), result, equal_nan=True)):
-            raise InputError(f"The task's {role} does not give each copy its own value. {_BATCHED_ADVICE}")
-        return np.full(count, result)
+        if not isinstance(result, dict):
+            if result.shape == (count,):
+                return result
+            _require_constant(role, result, count, lambda: call(slice(1)))
+            return np.full(count, result)
+        values = np.empty((count, len(result)))
+        for column, (name, term) in enumerate(result.items()):
+            if term.shape != (count,) and (term.ndim or self._constant_terms.get(name) != term.item()):
+                _require_constant(f"reward term '{name}'", term, count, lambda name=name: call(slice(1))[name])
+                if count > 1:
+                    self._constant_terms[name] = term.item()
+            values[:, column] = term
+        return RewardTerms(_checked_names(tuple(result)), values)
+
+
+def _require_constant(role: str, result: np.ndarray, count: int, for_first_copy: Callable[[], np.ndarray]) -> None:
+    """One number for all is a constant, or else a sum over the copies that would spoil training unseen."""
+    if result.ndim or (count > 1 and not np.array_equal(for_first_copy().item(), result, equal_nan=True)):
+        raise InputError(f"The task's {role} does not give each copy its own value. {_BATCHED_ADVICE}")
+
+
+def _checked_names(names: tuple[Any, ...]) -> tuple[str, ...]:
+    if len(names) > MAX_REWARD_TERMS or not all(type(name) is str and name.isprintable() for name in names):
+        raise InputError(f"A reward has up to {MAX_REWARD_TERMS} terms, each named by one line of text, not {names}.")
+    return names
+
+
+def _terms_of_floats(answers: Sequence[Any]) -> RewardTerms:
+    """A step that gives a plain number, such as a penalty for a fall, has it as the term "other"."""
+    try:
+        terms = RewardTerms.of_rows([each if isinstance(each, dict) else {"other": each} for each in answers])
+    except (TypeError, ValueError):
+        terms = None
+    if terms is None or terms.values.ndim != 2:
+        raise InputError(f"Each term of the task's reward must be one number, not as in {answers[0]!r}.")
+    _checked_names(terms.names)
+    return terms
 
 
 def _holds_nothing(function: Callable[..., Any]) -> bool:

@@ -1,6 +1,8 @@
 """Channel names and units from a MuJoCo model."""
 
+import re
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +27,14 @@ def made_unique(names: list[str]) -> list[str]:
     """The names, with its index added to each that is repeated."""
     counts = Counter(names)
     return [f"{name}#{index}" if counts[name] > 1 else name for index, name in enumerate(names)]
+
+
+def channels_under(name: str, channels: Collection[str]) -> list[str]:
+    """The channel of that name, or else the axes of the sensor of that name."""
+    if name in channels:
+        return [name]
+    axis = re.compile(re.escape(str(name)) + r"(\.[wxyz]|\[\d+\])")
+    return [channel for channel in channels if axis.fullmatch(channel)]
 
 
 def name_of(model: Any, kind: Any, index: int) -> str:

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.heads import Heads
 from ..envs.simulation import Prepare, Simulation
+from ..mjcf.readings import as_counts
 from .amounts import Amount
+from .imu import counted_columns, gyro_scales
 from .physics import ModelScaler, Pushes
 from .settings import DELAYS, SETTINGS
 from .signals import DelayLine, Draws
@@ -34,9 +37,9 @@ class Perturbation:
     """Every range is drawn afresh from each episode's seed. Arrays have a row for each copy."""
 
     def __init__(
-        self, amounts: Mapping[str, Amount], interface: Interface, simulation: Simulation, copies: int
+        self, amounts: Mapping[str, Amount], env: gym.Env, interface: Interface, simulation: Simulation, copies: int
     ) -> None:
-        sensors, actions = len(interface.observations), len(interface.actions)
+        sensors, actions = len(interface.sensors), len(interface.actions)
         self.loses_samples = "lost_samples" in amounts
         self._amounts = amounts
         self._drawn = {name: np.zeros((copies, len(each.low))) for name, each in amounts.items() if name not in DELAYS}
@@ -49,6 +52,9 @@ class Perturbation:
         self._sensor_line = self._delay_line("sensor_delay", copies, sensors)
         self._sensor_delays = np.zeros(copies, int)
         self._noise = Draws(copies, sensors) if "sensor_noise" in amounts else None
+        self._gyro_scales = gyro_scales(env, interface)
+        self._gyro_biases = np.zeros((copies, sensors))
+        self._counted_columns = counted_columns(env, interface)
         self._losses = Draws(copies, 1)
         self._pushes = (
             Pushes(simulation.applied_forces, copies, interface.period_us / 1e6) if "push" in amounts else None
@@ -58,24 +64,27 @@ class Perturbation:
     def _delay_line(self, name: str, copies: int, channels: int) -> DelayLine | None:
         return DelayLine(copies, channels, int(self._amounts[name].high[0])) if name in self._amounts else None
 
-    def _draw_delay(self, name: str, rng: np.random.Generator) -> int:
+    def _draw_delay(self, name: str, rng: np.random.Generator, share: float) -> int:
         amount = self._amounts.get(name)
-        return int(rng.integers(amount.low[0], amount.high[0] + 1)) if amount else 0
+        return round(share * int(rng.integers(amount.low[0], amount.high[0] + 1))) if amount else 0
 
-    def begin_episode(self, copy: int, seed: int | None) -> Prepare | None:
-        """Returns what the simulation must do to its model before the episode starts."""
+    def begin_episode(self, copy: int, seed: int | None, share: float) -> Prepare | None:
+        """Returns what the simulation must do to its model first. A `share` below 1 makes each perturbation smaller."""
         rng = _stream(seed, _MAIN_STREAM)
         for name, drawn in self._drawn.items():
-            drawn[copy] = self._amounts[name].draw(rng)
+            drawn[copy] = self._amounts[name].draw(rng, share)
+        if "gyro_bias" in self._drawn:
+            largest = self._drawn["gyro_bias"][copy] * self._gyro_scales
+            self._gyro_biases[copy] = rng.uniform(-largest, largest)
         if self._action_line:
-            self._action_line.fill(copy, self._draw_delay("action_delay", rng), self._neutral)
-        self._sensor_delays[copy] = self._draw_delay("sensor_delay", rng)
+            self._action_line.fill(copy, self._draw_delay("action_delay", rng, share), self._neutral)
+        self._sensor_delays[copy] = self._draw_delay("sensor_delay", rng, share)
         self._last_actions[copy] = self._neutral
         if self._noise:
             self._noise.begin(copy, rng.standard_normal)
         if self.loses_samples:
-            share = self._drawn["lost_samples"][copy, 0]
-            self._losses.begin(copy, partial(_lost_runs, _stream(seed, _LOSS_STREAM), share))
+            lost_share = self._drawn["lost_samples"][copy, 0]
+            self._losses.begin(copy, partial(_lost_runs, _stream(seed, _LOSS_STREAM), lost_share))
         return partial(self._change_model, copy, seed) if self._changes_model else None
 
     def _change_model(self, copy: int, seed: int | None, model: Any, data: Any) -> None:
@@ -136,9 +145,13 @@ class Perturbation:
         drawn = self._drawn
         if "sensor_offset" in drawn:
             readings = readings + drawn["sensor_offset"][copies]
+        if "gyro_bias" in drawn:
+            readings = readings + self._gyro_biases[copies]
         if self._noise:
             readings = readings + drawn["sensor_noise"][copies] * self._noise.next(copies)
         if "sensor_resolution" in drawn:
             steps = drawn["sensor_resolution"][copies]
             readings = np.where(steps > 0, np.rint(readings / np.where(steps > 0, steps, 1)) * steps, readings)
+        if len(self._counted_columns):
+            readings[:, self._counted_columns] = as_counts(readings[:, self._counted_columns])
         return readings.astype(np.float32, copy=False)

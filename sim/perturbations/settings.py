@@ -10,6 +10,7 @@ from ...runtime.errors import InputError, suggest
 from ...runtime.interface.channels import Interface
 from ..mjcf.names import mujoco_parts
 from .amounts import Amount
+from .imu import gyro_scales
 from .physics import has_friction
 
 MAX_DELAY_STEPS = 1000
@@ -38,6 +39,7 @@ SETTINGS = {
     "friction_scale": Setting("task", neutral=1.0, highest=100, needs_mujoco=True),
     "push": Setting("task", highest=100, needs_mujoco=True),  # as a share of the pushed body's weight
     "lost_samples": Setting("task", highest=0.5),  # the share that never reach the policy
+    "gyro_bias": Setting("task", highest=100),  # rad/s; each axis of each gyro draws its own, within ± this
 }
 DELAYS = ("action_delay", "sensor_delay")
 
@@ -55,7 +57,7 @@ def amounts_for(env: gym.Env, interface: Interface, args: Mapping[str, Any]) -> 
     model, _ = mujoco_parts(env)
     parts = {
         "task": ["all"],
-        "sensors": [channel.name for channel in interface.observations],
+        "sensors": [channel.name for channel in interface.sensors],
         "motors": [channel.name for channel in interface.actions if not channel.discrete],
         "bodies": [model.body(body).name for body in range(1, model.nbody)] if model else [],
     }
@@ -70,6 +72,8 @@ def amounts_for(env: gym.Env, interface: Interface, args: Mapping[str, Any]) -> 
             raise InputError(f"{name} counts whole control steps, so it cannot be {value}.")
         if not amount.is_neutral:
             amounts[name] = amount
+    if "gyro_bias" in amounts and not gyro_scales(env, interface).any():
+        raise InputError("gyro_bias needs an observed <gyro>, or a Tilt or a Gravity in the front end. Leave it out.")
     if "friction_scale" in amounts and not has_friction(model):
         warnings.warn(
             "friction_scale changes nothing in this model, which has no contacts, damping or frictionloss. "

@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from hdedge.runtime import FrontEnd, LastAction, Reading, Velocity
+from hdedge.runtime import FrontEnd, LastAction, Reading, SetPoint, Velocity, rewards
 
 MODEL = """<mujoco><option timestep="{timestep}"/><worldbody><geom name="floor" type="plane" size="2 2 .1"/>
 <body name="sled" pos="0 0 .049"><joint name="x" type="slide" axis="1 0 0"/><joint name="z" type="slide" axis="0 0 1"/>
@@ -90,3 +90,63 @@ def miswritten(mistake):
 
 def with_delayed_sensor():
     return sled(sensor='delay="0.05" nsample="10"', start=redraw_the_world)
+
+
+SET_POINTS = [
+    SetPoint("speed", -0.2, 0.4, unit="m/s", tracks="x.vel"),
+    SetPoint("spot", -0.1, 0.1, unit="m", rest=0.05, tracks="place", stale="hold", rate=0.2),
+]
+
+
+def steered_reward(observation, action):
+    return {
+        "speed": rewards.closeness(observation["speed"] - observation["x.vel"], width=0.2),
+        "asked": observation["speed"],
+        "feature": observation["place.velocity"],
+        "alive": 0.5,
+    }
+
+
+def steered(reward=steered_reward, **arguments):
+    usual = {"set_points": SET_POINTS, "set_point_seconds": 0.2, "truth": [], "gear": 1}
+    return sled(reward, **usual | arguments)
+
+
+def steered_on_floats():
+    return steered(batched=False)
+
+
+def steered_with_curriculum():
+    from hdedge.sim import Curriculum
+
+    return steered(curriculum=Curriculum(set_points=0.25, perturbations=0.0, until=0.5))
+
+
+def wrapped_and_steered():
+    return gym.Wrapper(steered())
+
+
+class Follower(gym.Env):
+    """A plain environment that draws its own set-point, and whose speed is its action."""
+
+    dt = 0.05
+    max_episode_steps = 30
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float32)
+    action_space = gym.spaces.Box(-1, 1, (1,), np.float32)
+    observation_names = ("velocity",)
+    set_points = (SetPoint("speed", -1, 1, unit="m/s", tracks="velocity"),)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.wanted = self.np_random.uniform(-1, 1)
+        return np.array([0, self.wanted], np.float32), {}
+
+    def step(self, action):
+        return np.array([action[0], self.wanted], np.float32), 1 - abs(action[0] - self.wanted), False, False, {}
+
+
+class ToldFollower(Follower):
+    set_point_seconds = 0.3
+
+    def steer(self, values):
+        self.wanted = values["speed"]

@@ -1,0 +1,39 @@
+"""The settings that a task gives its position servos."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ...runtime.errors import InputError, suggest
+from .controls import Control
+
+
+def for_each_servo(setting: str, value: Any, controls: Sequence[Control]) -> list[float | None]:
+    """For each control, its part of `value`: one number for all position servos, or a dict by their names."""
+    if value is None:
+        return [None] * len(controls)
+    servos = [control.name for control in controls if control.rest is not None]
+    if not servos:
+        raise InputError(f"{setting} is for position servos, and the model has none. Use <position>, or leave it out.")
+    by_name = value if isinstance(value, Mapping) else dict.fromkeys(servos, value)
+    for name, size in by_name.items():
+        if name not in servos:
+            raise InputError(f"{setting} names '{name}', which is no position servo. {suggest(name, servos)}")
+        if isinstance(size, bool) or not (isinstance(size, numbers.Real) and 0 < float(size) < math.inf):
+            raise InputError(f"{setting} must be a number above 0, or a dict of them by servo, not {size!r}.")
+    return [float(by_name[control.name]) if control.name in by_name else None for control in controls]
+
+
+def action_space_of(controls: Sequence[Control], action_span: Any) -> gym.spaces.Box:
+    """The controls' ranges, with those of position servos narrowed to their rest ± the span."""
+    bounds = []
+    for control, span in zip(controls, for_each_servo("action_span", action_span, controls), strict=True):
+        if span is None or control.rest is None:
+            bounds.append((control.low, control.high))
+        else:
+            bounds.append((max(control.low, control.rest - span), min(control.high, control.rest + span)))
+    return gym.spaces.Box(*np.array(bounds, np.float32).T)
