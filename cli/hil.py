@@ -19,6 +19,7 @@ from .common import Result
 @common.env_args_option
 @click.option("--episodes", type=common.Count(), default=1, show_default=True)
 @common.seed_option
+@common.set_points_option
 @click.option(
     "--min-return", type=common.Number(), help="The least mean return. [default: the one that the gate needed]"
 )

@@ -21,6 +21,7 @@ _CHANCE = common.Number(0, 1)
 )
 @common.env_args_option
 @click.option("--link", type=common.PATH, required=True, help="Where its serial port appears.")
+@click.option("--policy", type=common.PATH, help="Run this policy on its board, in real time. It arms itself once.")
 @click.option("--real-time", is_flag=True, help="Keep the control period. [default: one step for each command]")
 @click.option("--timeout-ms", type=common.Number(1), help="The silence that trips it. [default: 100; 500 in lockstep]")
 @click.option("--delay-ms", type=common.Number(0), default=0.0, help="Delay each frame, in each direction.")

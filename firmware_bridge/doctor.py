@@ -20,6 +20,7 @@ from .codegen.toolchain import missing_compiler
 from .emulator import missing_emulator
 from .host.checks import Check
 from .host.gate_check import failed_gate
+from .host.upload import set_point_problem
 from .link import Link
 from .wire.protocol import Message, State, baud_problem, describe_trip, line_us
 
@@ -116,9 +117,13 @@ def _check_board(link: Link, policy: Policy | None) -> Iterator[Check]:
     remedy = f"none for {', '.join(undeclared)}, so the board does not arm. Declare it in robot_motors"
     yield Check("safe action", not undeclared, remedy if undeclared else "declared for each motor")
     if policy:
-        differences = "; ".join(policy.interface.differences(interface))
+        differences = "; ".join(policy.interface.with_set_points(()).differences(interface))
         remedy = f"{differences}. Flash the project that was exported with this policy"
         yield Check("interface", not differences, remedy if differences else "the board matches the policy")
+    if greeting.runs_policy and (link.set_points or (policy and policy.interface.set_points)):
+        problem = set_point_problem(link, policy) if policy else None
+        names = ", ".join(each.name for each in link.set_points)
+        yield Check("set-points", not problem, problem or f"it takes {names} from the link")
     if greeting.runs_policy:
         return  # the line is then no part of the control loop
     if greeting.baud:

@@ -13,10 +13,11 @@ from ..common.quantities import counted
 from ..common.stats import ci95
 from ..common.stored_env import policy_env
 from ..runtime.control.latency import Latency, LatencyHistogram
+from ..runtime.control.steering import check_fixed_set_points
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, load_policy
-from ..sim.envs.spec import resolve_env
+from ..sim.envs.spec import SET_POINTS, resolve_env
 from ..sim.envs.task import Task
 from ..sim.evaluation.returns import task_for
 from ..sim.evaluation.robot import with_every_sample
@@ -25,7 +26,7 @@ from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .emulator import emulate
 from .host.checks import Check
 from .host.gate_check import check_gate
-from .host.upload import require_own_policy, upload_over
+from .host.upload import require_running, upload_over
 from .link import ANSWER_TIMEOUT_S, Link
 from .wire.protocol import NUMBER, LinkError, Message, State, Trip
 
@@ -149,17 +150,6 @@ def _gate_in(policy: Policy, env: str | None, env_args: Mapping[str, Any] | None
     return gate
 
 
-def _prepare(link: Link, policy: Policy, upload: bool) -> None:
-    require_own_policy(link)
-    if upload:
-        upload_over(link, policy)
-    elif link.greeting.policy_checksum != policy.checksum:
-        raise InputError(
-            f"The board on {link.port} has the policy {link.greeting.policy_checksum:08x}, not {policy.checksum:08x}. "
-            "Flash this one, or pass --upload."
-        )
-
-
 def run_hil(
     policy: Policy | StrPath,
     *,
@@ -174,23 +164,30 @@ def run_hil(
     upload: bool = False,
     baud: int | None = None,
     force: bool = False,
+    set_points: Mapping[str, float] | None = None,
 ) -> HilReport:
     """Test `policy` on the board at `port`, or else on an emulated `board` (by default, native). No motor moves.
 
     The return must reach `min_return`, or else what the gate needed. With neither to go by, as in another task than
     the gate's, it is only reported. The p99 compute time must be within `max_latency_ms`, or else the control period.
+    Set-points change as the task draws them, unless `set_points` fixes them.
     """
     if board is not None and port is not None:
         raise InputError("Name a board to emulate or a port, not both.")
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force or port is None)
     seeds = eval_seeds(seed, episodes)
+    if set_points:
+        check_fixed_set_points(set_points, policy.interface.set_points)
+        env_args = {**(env_args or {}), SET_POINTS: dict(set_points)}
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, with_every_sample(env_args)))
         if port is None:
             port = stack.enter_context(emulate(policy, "native" if board is None else board)).port
         link = stack.enter_context(Link(port, policy.interface, baud=baud))
-        _prepare(link, policy, upload)
+        if upload:
+            upload_over(link, policy)
+        require_running(link, policy, "pass --upload")
         controller = BoardController(link, policy)
         controller.reset()  # a board that is running its robot refuses here, and is left running
         stack.callback(link.disarm_if_possible)

@@ -5,14 +5,16 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..runtime.errors import CheckError, InputError
+from ..runtime.format.set_point_section import decode_set_points
 from ..runtime.interface.channels import ActionChannel, Interface
+from ..runtime.interface.set_points import SetPoint
 from .wire import protocol
 from .wire.frames import MAX_CHANNELS, FrameReader, encode_frame
 from .wire.line import Line
@@ -78,6 +80,7 @@ class Link:
     greeting: Greeting
     interface: Interface  # the board's, with its own safe actions
     motors: list[BoardMotor]
+    set_points: list[SetPoint]  # of the policy on the board
     status: Status  # from the latest reply
 
     def __init__(
@@ -102,17 +105,20 @@ class Link:
         self._newest: Sample | None = None
         self._observations = 0
         self._sample_bytes = 0
+        self._watched_bytes = 0  # of a sample with the set-points that were asked for
         self._line = Line(port, rates[0])
         try:
             self._greet(rates, timeout_s)
             self.interface = self._read_interface()
+            self.set_points = self._read_set_points() if self.greeting.takes_set_points else []
             if expected:
-                expected.require_match(self.interface, f"The board on {port}")
+                expected.with_set_points(()).require_match(self.interface, f"The board on {port}")
         except BaseException:
             self.close()
             raise
         self._observations = len(self.interface.observations)
         self._sample_bytes = BODY_AT + 4 * (self._observations + len(self.interface.actions))
+        self._watched_bytes = self._sample_bytes
         self._reader.damaged = 0  # boot text is no fault of the line
         self.stale = 0
 
@@ -158,9 +164,15 @@ class Link:
         """Ask for the status without waiting for it. A board that has rebooted says so."""
         self._line.write(self._new_request(Message.PING))
 
-    def watch(self, on: bool = True) -> None:
+    def steer(self, set_points: Sequence[float] | np.ndarray) -> None:
+        """Refresh the set-points of the board's policy, without waiting for its reply. NaN makes one stale."""
+        self._line.write(self._new_request(Message.STEER, np.asarray(set_points, _FLOAT32).tobytes()))
+
+    def watch(self, on: bool = True, *, with_set_points: bool = False) -> None:
         """Have the board send samples in every state. What is queued is dropped."""
-        self.request(Message.WATCH, bytes([on]))
+        set_points = len(self.set_points) if with_set_points else 0
+        self.request(Message.WATCH, bytes([protocol.WATCH_SET_POINTS if set_points else on]))
+        self._watched_bytes = self._sample_bytes + 4 * set_points
         self.samples.clear()
         self._newest = None
 
@@ -177,7 +189,7 @@ class Link:
             status = Status._make(STATUS.unpack_from(content, HEADER.size))
             if connection != self._connection:
                 self.stale += 1
-            elif kind == _SAMPLE and len(content) == self._sample_bytes:
+            elif kind == _SAMPLE and len(content) == self._watched_bytes:
                 self._queue_sample(number, status, content)
             elif kind == Message.REPLY and number == self._request_number and self._reply_body is None:
                 self.status = status
@@ -192,19 +204,22 @@ class Link:
         """So many samples waited that the port's buffer may have been full, and have lost the newest."""
         return (len(self.samples) - 1) * self._sample_bytes >= _SMALLEST_PORT_BUFFER
 
-    def wait_for_sample(self) -> None:
-        """Return when `samples` has one."""
+    def wait_for_sample(self, meanwhile: Callable[[], None] | None = None) -> None:
+        """Return when `samples` has one. `meanwhile` is called often while there is none."""
+        patience = _FIRST_RETRY_S if meanwhile else _LONGEST_RETRY_S
         period_s = self.interface.period_us / 1e6
         began = time.monotonic()
         pinged = began
-        self.receive(0 if self.samples else _LONGEST_RETRY_S)
+        self.receive(0 if self.samples else patience)
         while not self.samples:
             if time.monotonic() - began > ANSWER_TIMEOUT_S + 2 * period_s:
                 raise self.silence_error()
             if time.monotonic() - pinged > _LONGEST_RETRY_S:
                 self.ping()
                 pinged = time.monotonic()
-            self.receive(_LONGEST_RETRY_S)
+            if meanwhile:
+                meanwhile()
+            self.receive(patience)
 
     def silence_error(self) -> LinkError:
         return LinkError(f"The board on {self.port} has stopped answering. Check its cable and its power.")
@@ -225,7 +240,11 @@ class Link:
             self.stale += 1
             return
         values = np.frombuffer(content[BODY_AT:], _FLOAT32)
-        self._newest = Sample(number, status, values[: self._observations], values[self._observations :])
+        observation = values[: self._observations]
+        set_points_at = (self._sample_bytes - BODY_AT) // 4
+        if len(values) > set_points_at:
+            observation = np.concatenate([observation, values[set_points_at:]])
+        self._newest = Sample(number, status, observation, values[self._observations : set_points_at])
         self.samples.append(self._newest)
 
     def _new_request(self, kind: Message, payload: bytes = b"") -> bytes:
@@ -275,6 +294,21 @@ class Link:
             data += chunk
         return data[:size]
 
+    def _read_set_points(self) -> list[SetPoint]:
+        data = b""
+        try:
+            while len(data) <= protocol.MAX_SET_POINT_LIST_BYTES:
+                chunk = self.request(Message.LIST_SET_POINTS, protocol.NUMBER.pack(len(data)))
+                data += chunk
+                if len(chunk) < protocol.CHUNK_BYTES:
+                    return decode_set_points(data)
+            raise InputError(f"its set-points take over {protocol.MAX_SET_POINT_LIST_BYTES:,} bytes")
+        except InputError as error:
+            raise self._unusable_error(error) from None
+
+    def _unusable_error(self, cause: InputError) -> InputError:
+        return InputError(f"Cannot use the board on {self.port}: {str(cause).rstrip('.')}. Flash its firmware again.")
+
     def _read_interface(self) -> Interface:
         size = self.greeting.interface_size
         try:
@@ -285,6 +319,6 @@ class Link:
                 raise InputError(f"it has over {MAX_CHANNELS} channels")
             records = self._describe(size, len(interface.actions) * protocol.MOTOR.size)
         except InputError as error:
-            raise InputError(f"Cannot use the board on {self.port}: {error}. Flash its firmware again.") from None
+            raise self._unusable_error(error) from None
         self.motors = [BoardMotor(*record) for record in protocol.MOTOR.iter_unpack(records)]
         return replace(interface, actions=tuple(map(_with_safe_action, interface.actions, self.motors)))

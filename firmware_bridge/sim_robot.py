@@ -14,18 +14,21 @@ from ..runtime.control.limit import is_position_servo, joint_reading
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
 from ..runtime.interface.channels import Interface
+from ..runtime.policy import Policy, load_policy
+from ..sim.envs.fit import interface_for
 from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
 from ..sim.envs.task import Task
 from ..sim.evaluation.robot import with_every_sample
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .codegen.project_sources import default_timeout_us
-from .virtual.board import VirtualBoard
+from .virtual.board import ARM_INPUT, VirtualBoard
 from .virtual.faults import Faults
 from .virtual.port import VirtualPort
 from .virtual.terminal import pseudo_terminal
 from .wire.protocol import MAX_PERIOD_US, State, Status, Trip, describe_trip, periods_between
 
 _LOCKSTEP_TIMEOUT_US = 500_000
+_ARM_INPUT_ON_US = 100_000  # a board takes no notice of an arm input that was on when it booted
 _MAX_CATCH_UP_STEPS = 100  # or a simulation that is slower than real time would fall ever further behind
 
 
@@ -53,7 +56,7 @@ class _Body:
         self._task = task
         self._seed = seed
         self._joint_readings = {
-            motor: joint_reading(task.interface, motor)
+            motor: joint_reading(task.interface.with_set_points(()), motor)
             for motor, channel in enumerate(task.interface.actions)
             if is_position_servo(channel) and channel.safe in ("hold", "off")
         }
@@ -80,7 +83,7 @@ class _Body:
                 self._restart()
             self._place_servos(board)
         self._armed = status if status.state == State.ARMED else None
-        board.readings[:] = self._observation
+        board.readings[:] = np.delete(self._observation, self._task.interface.set_point_columns)
 
     def _place_servos(self, board: VirtualBoard) -> None:
         """A servo that was put back at a start must not jump to the place that it was last sent to."""
@@ -162,21 +165,28 @@ def serve_robot(
     faults: Faults | None = None,
     seed: int = DEFAULT_EVAL_SEED,
     on_event: Callable[[str], None] = lambda text: None,
+    policy: Policy | StrPath | None = None,
 ) -> RobotReport:
     """Be a robot on a serial port that is linked at `link`, until `should_stop`.
 
     In lockstep, the default, each command advances the simulation by one step. A motor for which the environment
-    declares no safe action takes the neutral one.
+    declares no safe action takes the neutral one. With a `policy`, the board runs that in real time, and its arm input
+    comes on once, at the start.
     """
     if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
         raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
     faults = faults or Faults()
+    on_board = policy if policy is None or isinstance(policy, Policy) else load_policy(policy)
+    real_time = real_time or on_board is not None
     path = Path(link)
     _clear_stale_link(path)
     spec = EnvSpec.named_by_user(env, with_every_sample(env_args))
     with Task(spec) as task, pseudo_terminal() as (descriptor, port_name):
-        actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in task.interface.actions]
-        interface = replace(task.interface, actions=tuple(actions))
+        if on_board:
+            interface_for(on_board.interface, task.env, task.interface, spec.name)
+        declared = on_board.interface if on_board else task.interface
+        actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in declared.actions]
+        interface = replace(declared, actions=tuple(actions))
         if real_time and not interface.period_us:
             raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")
         usual_timeout_us = max(default_timeout_us(interface), 0 if real_time else _LOCKSTEP_TIMEOUT_US)
@@ -187,6 +197,8 @@ def serve_robot(
             timeout_us=round(1e3 * timeout_ms) if timeout_ms else usual_timeout_us,
             baud=faults.baud,
             lockstep=not real_time,
+            policy=on_board.data if on_board else None,
+            policy_ram_bytes=2 * on_board.model.work_size if on_board else 0,
             on_sample=lambda: body.sample(board),
         )
         port = VirtualPort(board, descriptor, faults, interface.period_us, seed)
@@ -196,6 +208,8 @@ def serve_robot(
         def go_on() -> bool:
             nonlocal was_tripped
             status = board.status
+            if on_board and board.time_us.value >= _ARM_INPUT_ON_US:
+                board.inputs.value = ARM_INPUT
             if status.state == State.TRIPPED and not was_tripped:
                 trips[Trip(status.trip).name.lower()] += 1
                 on_event(f"Tripped: {describe_trip(status, interface)}.")

@@ -6,6 +6,7 @@ from string import Template
 
 from ...runtime.format.policy_file import locate_sections
 from ...runtime.interface.channels import ActionChannel, Channel, Interface
+from ...runtime.interface.set_points import SetPoint
 from ...runtime.policy import Policy
 from ..wire.protocol import SAFE_MODES, choose_baud
 from .boards import Board
@@ -58,9 +59,9 @@ def policy_ram_bytes(policy: Policy, board: Board) -> int:
     return max(2 * policy.model.work_size, board.upload_bytes)
 
 
-def _label(channel: Channel) -> str:
+def _label(channel: Channel | SetPoint) -> str:
     unit = f" in {comment_text(channel.unit)}" if channel.unit else ""
-    bounds = f", {channel.low:g} to {channel.high:g}" if isinstance(channel, ActionChannel) else ""
+    bounds = f", {channel.low:g} to {channel.high:g}" if isinstance(channel, ActionChannel | SetPoint) else ""
     return comment_text(channel.name) + unit + bounds
 
 
@@ -82,9 +83,11 @@ def _policy_ram_settings(policy: Policy, board: Board) -> str:
 
 
 def config_header(policy: Policy, board: Board) -> str:
-    interface = policy.interface
+    set_points = policy.interface.set_points
+    interface = policy.interface.with_set_points(())
     channels = [f" *   observation {index}: {_label(each)}" for index, each in enumerate(interface.observations)]
     channels += [f" *   motor {index}: {_label(each)}" for index, each in enumerate(interface.actions)]
+    channels += [f" *   set-point {index}: {_label(each)}" for index, each in enumerate(set_points)]
     listing = "\n".join(channels)
     return f"""/* Written by hdedge export for the policy {policy.checksum:08x}.
 {listing}
@@ -95,6 +98,7 @@ def config_header(policy: Policy, board: Board) -> str:
 #define HDE_INTERFACE_ID {interface_id(interface)}
 #define HDE_OBSERVATIONS {len(interface.observations)}
 #define HDE_ACTIONS {len(interface.actions)}
+#define HDE_SET_POINT_COUNT {len(set_points)}
 #define HDE_PERIOD_US {interface.period_us}UL
 
 #ifndef HDE_BAUD
@@ -125,12 +129,23 @@ def data_header(policy: Policy) -> str:
         lines.append(f"#define HDE_TRIPS_AT {spans[b'TRIP'].start}")
         lines.append(f"#define HDE_TRIP_COUNT {len(interface.trips)}")
         arrays.append(_array("hde_trip_section", policy.data[spans[b"TRIP"]]))
+    if interface.set_points:
+        section = spans[b"SETP"]
+        lines.append(f"#define HDE_SET_POINT_SECTION_AT {section.start}")
+        lines.append(f"#define HDE_SET_POINT_SECTION_BYTES {section.stop - section.start}")
     return "\n".join([*lines, "", *arrays])
+
+
+def _steering_function(interface: Interface) -> str:
+    if not interface.set_points:
+        return ""
+    lines = [f"    /* set_points[{index}] is {_label(each)} */" for index, each in enumerate(interface.set_points)]
+    return Template((FIRMWARE / "project" / "steer.c.in").read_text()).substitute(set_points="\n".join(lines))
 
 
 def robot_file(interface: Interface, board: Board) -> str:
     templates = FIRMWARE / "project"
-    observations = [f"/* {_label(channel)} */" for channel in interface.observations]
+    observations = [f"/* {_label(channel)} */" for channel in interface.with_set_points(()).observations]
     return Template((templates / "robot.c.in").read_text()).substitute(
         includes="#include <Arduino.h>\n\n" if board.is_arduino else "",
         interface_id=interface_id(interface),
@@ -140,6 +155,7 @@ def robot_file(interface: Interface, board: Board) -> str:
             f"    {{{_SAFE_MODE_NAMES[safe_mode(each)]}, {float(each.safe_value)!r}f, 0}}, /* {_label(each)} */"
             for each in interface.actions
         ),
+        steering=_steering_function(interface),
         inputs=(templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text(),
         readings="\n".join(f"    observation[{index}] = 0; {label}" for index, label in enumerate(observations)),
     )

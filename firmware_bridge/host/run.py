@@ -13,6 +13,7 @@ from ...runtime.control.log import LogWriter, check_new_log
 from ...runtime.control.loop import ControlLoop, LoopReport, Tick
 from ...runtime.control.policies import FlatPolicy
 from ...runtime.control.safety import DryRobot
+from ...runtime.control.steering import SetPointSource, Steering, steered
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
@@ -20,8 +21,10 @@ from ...runtime.policy import Policy, load_policy
 from ..link import Link
 from ..wire.protocol import State
 from .gate_check import check_gate
+from .remote import steer_board
 from .robot import LinkRobot
-from .serial_robot import SerialRobot
+from .serial_robot import LinkedRobot, SerialRobot
+from .upload import require_running
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class RobotRun:
     age_us: Latency  # from sample to actuation, on the board's clock
     damaged_frames: int
     stale_frames: int
+    on_board: bool = False  # the board ran the policy, so all the times are its own
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,16 @@ def _expected_interface(policy: Policy, hz: float | None, force: bool) -> Interf
     return replace(interface, period_us=period_us)
 
 
+def _require_can_steer(link: Link, policy: Policy, expected: Interface, limit: float) -> None:
+    expected.with_set_points(()).require_match(link.interface, f"The board on {link.port}")
+    require_running(link, policy, "put it there with hdedge upload")
+    if limit_to_apply(limit, stored_limit(policy)) < 1:
+        raise InputError(
+            f"The board on {link.port} runs the policy itself, so the host cannot limit its motors. Cap them in "
+            "robot_drive and pass --limit 1, or flash the policy_on_host firmware."
+        )
+
+
 def run_on_robot(
     policy: Policy | StrPath,
     port: str,
@@ -66,25 +80,44 @@ def run_on_robot(
     baud: int | None = None,
     force: bool = False,
     log: StrPath | None = None,
+    set_points: SetPointSource | None = None,
 ) -> RobotRun:
     """Drive the robot on `port` for `steps` ticks, or else until Ctrl-C. However it ends, the robot is disarmed.
 
     `arm` is your consent, or a function that asks for it once the robot is known to match. `force` accepts a policy
     that failed its gate, and a robot whose rate is `hz` where the policy's is another. With no `limit`, a policy
-    that was adapted under one keeps it.
+    that was adapted under one keeps it. `set_points` has fixed values by name, or is a function that gives the fresh
+    ones in each tick.
+
+    A board that runs this policy itself is only steered. Its arm input arms it, so `arm` is not asked, and it goes on
+    running afterwards.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
     expected = _expected_interface(policy, hz, force)
-    limit = limit_to_apply(limit, stored_limit(policy))
+    steering = Steering(policy.interface, set_points)
     if log is not None:
         check_new_log(log)
     with ExitStack() as stack:
-        robot = stack.enter_context(SerialRobot(port, expected if hz is None else None, baud=baud, limit=limit))
+        link = stack.enter_context(Link(port, expected if hz is None else None, baud=baud))
+        if link.greeting.runs_policy and policy.interface.set_points:
+            _require_can_steer(link, policy, expected, limit)
+            report = steer_board(link, steering, steps=steps, log=log)
+            return RobotRun(
+                loop=report,
+                hz=expected.hz,
+                age_us=report.latency_us,
+                damaged_frames=link.damaged,
+                stale_frames=link.stale,
+                on_board=True,
+            )
+        robot = stack.enter_context(LinkedRobot(link, limit_to_apply(limit, stored_limit(policy))))
         # The board owns the clock, except for a simulation in lockstep, which the host may pace.
         is_live = robot.guarded.is_live
         host_hz = 0.0 if is_live else hz or 0.0
-        (expected if is_live else policy.interface).require_match(robot.interface, f"The board on {port}")
+        (expected if is_live else policy.interface).with_set_points(()).require_match(
+            robot.interface, f"The board on {port}"
+        )
         robot.guarded.declare(policy.interface)
 
         def consent() -> bool:
@@ -92,7 +125,7 @@ def run_on_robot(
                 raise InputError("The robot was not armed. Answer yes, or pass --arm; --dry-run leaves the motors off.")
             return True
 
-        runner = EpisodeRunner(robot.guarded, consent=consent)
+        runner = EpisodeRunner(steered(robot.guarded, policy.interface, steering), consent=consent)
         runner.require_consent()  # a refusal leaves no log behind
         writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
         stack.callback(robot.close)  # before the log is closed, which may wait for the disk
@@ -116,6 +149,7 @@ def dry_run(
     force: bool = False,
     log: StrPath | None = None,
     show: Callable[[Tick, np.ndarray], None] | None = None,
+    set_points: SetPointSource | None = None,
 ) -> DryRun:
     """Compute actions from the robot's readings without arming it.
 
@@ -123,6 +157,7 @@ def dry_run(
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
+    steering = Steering(policy.interface, set_points)
     with ExitStack() as stack:
         link = stack.enter_context(Link(port, _expected_interface(policy, hz, force), baud=baud))
         if link.status.state == State.ARMED:
@@ -139,7 +174,7 @@ def dry_run(
                 action = policy.interface.build_action(tick.action)
                 show(tick._replace(observation=flat.as_observation(tick.observation), action=action), outside)
 
-        runner = EpisodeRunner(DryRobot(LinkRobot(link)), consent=lambda: True)
+        runner = EpisodeRunner(steered(DryRobot(LinkRobot(link)), policy.interface, steering), consent=lambda: True)
         report = ControlLoop(flat, runner, log=writer, on_tick=on_tick).run(steps)
     counts = zip(policy.interface.observations, ticks_outside.tolist(), strict=True)
     return DryRun(report, {channel.name: count for channel, count in counts if count})

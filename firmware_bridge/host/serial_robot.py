@@ -41,13 +41,16 @@ class SerialRobot:
 
     Use it as a context manager: leaving disarms the robot and closes the port. `limit` caps the motors at that
     fraction of their travel from the neutral action, or for a position servo from where it is first armed. The trips
-    of `expected` are watched. Observations and actions are flat float32 vectors.
+    of `expected` are watched. Observations and actions are flat float32 vectors, with no set-points.
     """
 
     def __init__(
         self, port: str, expected: Interface | None = None, *, baud: int | None = None, limit: float = 1.0
     ) -> None:
-        self.link = Link(port, expected, baud=baud)
+        self._attach(Link(port, expected, baud=baud), expected, limit)
+
+    def _attach(self, link: Link, expected: Interface | None, limit: float) -> None:
+        self.link = link
         self.interface = self.link.interface
         self._board = LinkRobot(self.link)
         self._is_open = True
@@ -121,3 +124,10 @@ class SerialRobot:
     def act(self, action: Any) -> None:
         """Answer the latest observation. The board ignores an answer that comes after the period's end."""
         self.guarded.act(flat_action(action, self.interface))
+
+
+class LinkedRobot(SerialRobot):
+    """A SerialRobot on a link that is open already, since opening a port again would reset an Arduino."""
+
+    def __init__(self, link: Link, limit: float) -> None:
+        self._attach(link, None, limit)

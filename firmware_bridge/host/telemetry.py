@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...runtime.control.latency import Latency, LatencyHistogram
 from ...runtime.control.log import LogRow, LogWriter, check_new_log
 from ...runtime.files import StrPath
-from ...runtime.interface.channels import Interface
+from ...runtime.interface.channels import Channel, Interface
 from ..link import Link
 from ..wire.protocol import Sample, State, describe_trip
 
@@ -26,21 +26,24 @@ class Telemetry:
     trip: str | None
 
 
-def monitor(
-    port: str,
+def _watched_interface(link: Link) -> Interface:
+    added = tuple(Channel(each.name, each.unit) for each in link.set_points)
+    return replace(link.interface, observations=link.interface.observations + added)
+
+
+def watch_board(
+    link: Link,
     *,
-    steps: int | None = None,
-    baud: int | None = None,
-    log: StrPath | None = None,
-    show: Callable[[Interface, Sample], None] | None = None,
+    steps: int | None,
+    log: StrPath | None,
+    show: Callable[[Interface, Sample], None] | None,
+    meanwhile: Callable[[], None] | None = None,
 ) -> Telemetry:
-    """Receive `steps` samples from the board on `port`, or else until Ctrl-C. `log` is a new CSV file."""
-    if log is not None:
-        check_new_log(log)
+    """`monitor` on an open link. `meanwhile` is called often while no sample comes."""
+    interface = _watched_interface(link)
     with ExitStack() as stack:
-        link = stack.enter_context(Link(port, baud=baud))
-        writer = None if log is None else stack.enter_context(LogWriter(log, link.interface, _LOG_COLUMNS))
-        link.watch()
+        writer = None if log is None else stack.enter_context(LogWriter(log, interface, _LOG_COLUMNS))
+        link.watch(with_set_points=True)
         latency = LatencyHistogram()
         status = link.status
         previous = None
@@ -51,7 +54,7 @@ def monitor(
         missed = 0
         with suppress(KeyboardInterrupt):  # the usual way to end
             while steps is None or count < steps:
-                link.wait_for_sample()
+                link.wait_for_sample(meanwhile)
                 sample = link.samples.popleft()
                 missed += (sample.status.missed - status.missed) & 0xFFFF
                 status = sample.status
@@ -68,7 +71,7 @@ def monitor(
                     writer.add(LogRow(step, 1000 * time_us, episode, details, sample.observation, sample.action))
                     writer.complete(sample.action)  # a board that runs alone acts before it reports
                 if show:
-                    show(link.interface, sample)
+                    show(interface, sample)
     return Telemetry(
         steps=count,
         lost=max(step + 1 - count, 0) if count else 0,
@@ -77,3 +80,21 @@ def monitor(
         state=status.state_name,
         trip=describe_trip(status, link.interface) if status.state == State.TRIPPED else None,
     )
+
+
+def monitor(
+    port: str,
+    *,
+    steps: int | None = None,
+    baud: int | None = None,
+    log: StrPath | None = None,
+    show: Callable[[Interface, Sample], None] | None = None,
+) -> Telemetry:
+    """Receive `steps` samples from the board on `port`, or else until Ctrl-C. `log` is a new CSV file.
+
+    The set-points of a policy on the board follow its readings.
+    """
+    if log is not None:
+        check_new_log(log)
+    with Link(port, baud=baud) as link:
+        return watch_board(link, steps=steps, log=log, show=show)

@@ -15,6 +15,31 @@ def require_own_policy(link: Link) -> None:
         raise InputError(f"The board on {link.port} has no policy. Flash the policy_on_board firmware.")
 
 
+def set_point_problem(link: Link, policy: Policy) -> str | None:
+    """Why the firmware of a board with a policy cannot steer this one, if it cannot."""
+    if tuple(link.set_points) == policy.interface.set_points:
+        return None
+    names = ", ".join(each.name for each in link.set_points)
+    found = f"is built for other set-points ({names})" if names else "takes no set-points"
+    return f"its firmware {found}. Flash the project that was exported with this policy"
+
+
+def require_same_set_points(link: Link, policy: Policy) -> None:
+    if problem := set_point_problem(link, policy):
+        raise InputError(f"The board on {link.port} cannot run this policy: {problem}.")
+
+
+def require_running(link: Link, policy: Policy, remedy: str) -> None:
+    """Refuses a board that does not run this very policy."""
+    require_own_policy(link)
+    require_same_set_points(link, policy)
+    if link.greeting.policy_checksum != policy.checksum:
+        raise InputError(
+            f"The board on {link.port} has the policy {link.greeting.policy_checksum:08x}, not {policy.checksum:08x}. "
+            f"Flash this one, or {remedy}."
+        )
+
+
 def send_policy(link: Link, data: bytes) -> None:
     """The board checks the file and runs its known-answer test. If either fails, it uses its flashed policy."""
     size = max(min(link.greeting.largest_payload - NUMBER.size, _MAX_PIECE_BYTES), 1)
@@ -26,6 +51,7 @@ def send_policy(link: Link, data: bytes) -> None:
 
 def upload_over(link: Link, policy: Policy) -> None:
     require_own_policy(link)
+    require_same_set_points(link, policy)
     needed = len(policy.data) + 2 * policy.model.work_size
     available = link.greeting.policy_ram_bytes
     if needed > available:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.format.set_point_section import encode_set_points
 from ...runtime.format.trip_section import encode_trips
 from ...runtime.interface.channels import Interface
 from ..codegen.c_source import KERNEL_FOLDER
@@ -70,7 +71,7 @@ class VirtualBoard:
     """A board in this process. Set `time_us`, `inputs` and `readings`, call `poll`, and read `motors` and `status`.
 
     `on_sample` runs just before the board takes the readings. With a `policy`, the board runs it. Its safe actions,
-    servos and trips are those of `interface`.
+    servos, trips and set-points are those of `interface`. `steering` is what a robot file would give for the last.
     """
 
     def __init__(
@@ -88,6 +89,8 @@ class VirtualBoard:
         on_sample: Callable[[], None] = lambda: None,
     ) -> None:
         check_fits_link(interface)
+        set_points = interface.set_points
+        interface = interface.with_set_points(())
         observations = len(interface.observations)
         actions = len(interface.actions)
         library = _load_fresh_copy()
@@ -95,6 +98,8 @@ class VirtualBoard:
         self.readings = np.ctypeslib.as_array((ctypes.c_float * observations).in_dll(library, "virtual_readings"))
         self.motors = np.ctypeslib.as_array((ctypes.c_float * actions).in_dll(library, "virtual_motors"))
         self.powered = np.ctypeslib.as_array((ctypes.c_bool * actions).in_dll(library, "virtual_powered"))
+        self.steering = np.ctypeslib.as_array((ctypes.c_float * len(set_points)).in_dll(library, "virtual_steering"))
+        self.steering[:] = np.nan
         self.time_us = ctypes.c_uint32.in_dll(library, "virtual_time_us")
         self.inputs = ctypes.c_uint8.in_dll(library, "virtual_inputs")
         self.drive_calls = ctypes.c_uint32.in_dll(library, "virtual_drive_calls")
@@ -113,6 +118,10 @@ class VirtualBoard:
         ctypes.c_void_p.in_dll(library, "virtual_servos").value = self._servos.ctypes.data
         ctypes.c_char_p.in_dll(library, "virtual_trips").value = self._trips
         ctypes.c_uint16.in_dll(library, "virtual_trip_count").value = len(interface.trips)
+        self._set_points = encode_set_points(set_points)
+        ctypes.c_char_p.in_dll(library, "virtual_set_point_section").value = self._set_points
+        ctypes.c_size_t.in_dll(library, "virtual_set_point_section_size").value = len(self._set_points)
+        ctypes.c_uint8.in_dll(library, "virtual_set_point_count").value = len(set_points)
         section = interface.to_bytes()
         self._boot_arguments = (
             section,

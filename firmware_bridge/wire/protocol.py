@@ -15,6 +15,7 @@ PROTOCOL_VERSION = 1
 BAUD_RATES = (115_200, 250_000, 500_000, 1_000_000)
 MAX_PERIOD_US = 60_000_000
 MAX_INTERFACE_BYTES = 8 + MAX_CHANNELS * (14 + 2 * 64)
+MAX_SET_POINT_LIST_BYTES = 2**14
 
 HEADER = struct.Struct("<BHI")  # type, number, connection
 STATUS = struct.Struct("<IIHHHHBBBB")
@@ -24,6 +25,8 @@ NUMBER = struct.Struct("<I")
 BODY_AT = HEADER.size + STATUS.size
 SAFE_MODES = (None, "value", "hold", "off")
 POLICY_REFUSED = 0x40
+CHUNK_BYTES = 32  # of a description, in one reply
+WATCH_SET_POINTS = 2
 
 _BITS_PER_BYTE = 10  # with the start and stop bits
 
@@ -44,6 +47,8 @@ class Message(IntEnum):
     UPLOAD = 11
     ACTIVATE = 12
     COMMAND = 13
+    STEER = 14
+    LIST_SET_POINTS = 15
     REPLY = 0x80
     SAMPLE = 0x81
     STRANGER = 0x82
@@ -126,13 +131,17 @@ class Greeting(NamedTuple):
     def lockstep(self) -> bool:
         return bool(self.flags & 2)
 
+    @property
+    def takes_set_points(self) -> bool:
+        return bool(self.flags & 4)
+
 
 class Sample(NamedTuple):
     """One period's readings from a board."""
 
     number: int
     status: Status
-    observation: np.ndarray
+    observation: np.ndarray  # the readings, and then any set-points that were asked for
     action: np.ndarray  # what the motors were last given, after the board's bounds and slew limit
 
 
@@ -189,7 +198,7 @@ def describe_refusal(result: int, state_name: str) -> str:
         RequestResult.STOP_IS_ON: "its stop input is on. Release it",
         RequestResult.NO_PERIOD: "its policy has no control period. Give the environment a `dt`, and export again",
         RequestResult.DOES_NOT_FIT: "the policy does not fit in its RAM. Flash it, or export it with a smaller --D",
-        RequestResult.OTHER_INTERFACE: "the policy has another interface, safe action or trips. Flash it",
+        RequestResult.OTHER_INTERFACE: "the policy has another interface, safe action, trips or set-points. Flash it",
     }
     return causes.get(result, "it does not understand the request. Export and flash its firmware again")
 
@@ -209,8 +218,9 @@ def line_us(size: int, baud: int) -> float:
 
 def exchange_us(interface: Interface, baud: int) -> float:
     """How long a sample and its command take on a line of this speed."""
+    readings = 4 * (len(interface.observations) - len(interface.set_points))
     actions = 4 * len(interface.actions)
-    size = frame_size(BODY_AT + 4 * len(interface.observations) + actions) + frame_size(HEADER.size + actions)
+    size = frame_size(BODY_AT + readings + actions) + frame_size(HEADER.size + actions)
     return line_us(size, baud)
 
 

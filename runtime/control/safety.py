@@ -29,6 +29,7 @@ class SafeRobot:
 
     def declare(self, interface: Interface) -> None:
         """Take a matching policy's rest poses and trips, which a robot's own description lacks. Call it disarmed."""
+        interface = interface.with_set_points(())
         self._declared = interface
         self._checker = TripChecker(interface) if interface.trips else None
         pairs = zip(self.interface.actions, interface.actions, strict=True)

@@ -9,6 +9,8 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from hdedge.firmware_bridge.codegen import project_sources
 from hdedge.firmware_bridge.codegen.boards import board_named
 from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER
@@ -24,6 +26,7 @@ from hdedge.runtime import (
     LastAction,
     OutOfRange,
     Reading,
+    SetPoint,
     Stuck,
     Tilt,
     Velocity,
@@ -69,8 +72,9 @@ def test_the_policy_loader(tmp_path):
     assert fuzz("fuzz_policy.c", tmp_path, seeds) > 300
 
 
-def test_the_frame_parser_and_the_link(tmp_path):
-    policy = random_policy(robot_interface(2, 2), dimensions=2)
+@pytest.mark.parametrize("set_points", [[], [SetPoint("a", -1, 1), SetPoint("b", -1, 1, stale="hold", rate=9)]])
+def test_the_frame_parser_and_the_link(tmp_path, set_points):
+    policy = random_policy(robot_interface(2, 2).with_set_points(set_points), dimensions=2)
     (tmp_path / "hde_config.h").write_text(project_sources.config_header(policy, board_named("native")))
     (tmp_path / "hde_policy_data.h").write_text(project_sources.data_header(policy))
 
@@ -87,9 +91,23 @@ def test_the_frame_parser_and_the_link(tmp_path):
         b"\2" + requests(hello, (Message.ARM, b"")) + command + tick,
         b"\0" + requests(hello, (Message.DESCRIBE, bytes(4)), (Message.WATCH, b"\1"), (Message.ARM, b"")) + tick,
         b"\0" + record(0, encode_frame(HEADER.pack(Message.HELLO, 1, 7)) + b"\xff" * 100) + record(4, floats(2, 0)),
-        b"\1" + requests(hello, (Message.BEGIN_HIL, bytes(4)), (Message.STEP, floats(0, 1))) + tick,
+        b"\1"
+        + requests(hello, (Message.BEGIN_HIL, bytes(4)), (Message.STEP, floats(0, 1, *[2] * len(set_points))))
+        + tick,
         b"\1" + requests(hello, *pieces, (Message.ACTIVATE, NUMBER.pack(len(policy.data)))),
         b"\1" + record(2, b"\xff") + record(3, b"\1") + tick + record(3, b"\3"),
     ]
+    steering = requests(
+        hello, (Message.LIST_SET_POINTS, bytes(4)), (Message.WATCH, b"\2"), (Message.STEER, floats(3, 1))
+    )
+    seeds.append(
+        b"\1"
+        + record(2, b"\xff")
+        + record(3, b"\1")
+        + steering
+        + tick
+        + record(5, floats(-2, 0))
+        + 3 * record(2, b"\xff")
+    )
     includes = [f"-I{folder}" for folder in (tmp_path, FIRMWARE / "link", FIRMWARE / "hosts")]
     assert fuzz("fuzz_link.c", tmp_path, seeds, *includes, *(FIRMWARE / "link").glob("*.c")) > 300

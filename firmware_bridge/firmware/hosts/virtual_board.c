@@ -21,6 +21,14 @@ const uint16_t *virtual_servos;
 const uint8_t *virtual_trips;
 uint16_t virtual_trip_count;
 
+/* Likewise, for a board with a policy. */
+const uint8_t *virtual_set_point_section;
+size_t virtual_set_point_section_size;
+uint8_t virtual_set_point_count;
+
+/* What the robot file would give for each set-point. */
+float virtual_steering[HDE_MAX_SET_POINTS];
+
 /* What the board last gave each motor. The address changes with each boot. */
 float *virtual_applied(void) { return link.applied; }
 
@@ -47,6 +55,8 @@ static void sense(float *observation) {
     memcpy(observation, virtual_readings, link.observations * sizeof(float));
 }
 
+static void steer(float *set_points) { memcpy(set_points, virtual_steering, virtual_set_point_count * sizeof(float)); }
+
 static void drive(uint16_t motor, float value, uint8_t powered) {
     virtual_motors[motor] = value;
     virtual_powered[motor] = powered;
@@ -60,28 +70,36 @@ const hde_link_status *virtual_boot(const uint8_t *interface, size_t interface_s
                                     size_t policy_ram_bytes, uint32_t timeout_us, uint32_t baud, uint8_t lockstep,
                                     void (*on_sample)(void)) {
     const size_t observations = interface[0] | interface[1] << 8, actions = interface[2] | interface[3] << 8;
+    const uint8_t set_points = policy ? virtual_set_point_count : 0;
     hde_board *board = &link.board;
     free(board->observation);
     free(board->received);
     free(board->sending);
     free(board->policy_ram);
     free(board->trip_states);
+    free(board->set_point_states);
+    free(board->steered_observation);
     memset(&link, 0, sizeof link);
     *board = (hde_board){
         .micros = micros, .read = read_byte, .write = write_bytes, .inputs = inputs, .sense = sense, .drive = drive,
         .observation = calloc(observations + 2 * actions, sizeof(float)),
-        .received = malloc(HDE_RECEIVED_BYTES(observations, actions)),
-        .sending = malloc(HDE_SENDING_BYTES(observations, actions)),
+        .received = malloc(HDE_RECEIVED_BYTES(observations + set_points, actions)),
+        .sending = malloc(HDE_SENDING_BYTES(observations + set_points, actions)),
         .motors = motors, .limits = limits, .interface = interface, .interface_size = interface_size,
         .policy = policy, .policy_size = policy_size,
         .policy_ram = malloc(policy_ram_bytes ? policy_ram_bytes : 1), .policy_ram_bytes = policy_ram_bytes,
         .timeout_us = timeout_us, .baud = baud, .lockstep = lockstep,
         .servos = virtual_servos, .trips = virtual_trips, .trip_count = virtual_trip_count,
         .trip_states = malloc(virtual_trip_count ? virtual_trip_count * sizeof(hde_trip_state) : 1),
+        .set_point_count = set_points, .steer = steer,
+        .set_point_states = calloc(set_points ? set_points : 1, sizeof(hde_set_point_state)),
+        .steered_observation = calloc(observations + set_points, sizeof(float)),
+        .set_point_section = virtual_set_point_section, .set_point_section_size = virtual_set_point_section_size,
     };
     if (!board->observation || !board->received || !board->sending || !board->policy_ram || !board->trip_states) {
         return NULL;
     }
+    if (!board->set_point_states || !board->steered_observation) return NULL;
     before_sensing = on_sample;
     hde_link_start(&link);
     return &link.status;

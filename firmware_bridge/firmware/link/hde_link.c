@@ -14,10 +14,12 @@ void hde_link_start(hde_link *link) {
     link->applied = board->observation + link->observations;
     link->action = link->applied + link->actions;
     link->reader.buffer = board->received;
-    link->reader.capacity = (uint16_t)HDE_RECEIVED_BYTES(link->observations, link->actions);
+    link->reader.capacity =
+        (uint16_t)HDE_RECEIVED_BYTES(link->observations + hde_board_set_points(link), link->actions);
     link->writer.buffer = board->sending;
     hde_start_safe(link);
     if (board->policy) hde_use_flashed_policy(link);
+    if (link->has_policy) hde_rest_set_points(link);
     link->due = link->arm_input_on_at = board->micros();
 }
 
@@ -42,6 +44,7 @@ static void hde_tick(hde_link *link) {
     if (link->status.state != HDE_ARMED) hde_apply_safe_action(link);
     hde_find_servos(link);
     hde_check_readings(link, elapsed);
+    hde_steer(link, elapsed);
     if (link->status.state == HDE_ARMED) {
         if (link->has_policy) {
             hde_run_policy(link, elapsed);

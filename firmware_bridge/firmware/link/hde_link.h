@@ -30,7 +30,7 @@ extern "C" {
 #define HDE_STATUS_BYTES 20
 #define HDE_CHUNK_BYTES 32
 
-/* The sizes of hde_board's `received` and `sending`. */
+/* The sizes of hde_board's `received` and `sending`. Count the set-points of its policy among the observations. */
 #define HDE_LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define HDE_BODY_BYTES(numbers) HDE_LARGER(4 * (numbers), 4 + HDE_CHUNK_BYTES)
 #define HDE_RECEIVED_BYTES(observations, actions) \
@@ -71,6 +71,13 @@ typedef struct {
 #define HDE_NOT_A_SERVO 0xFFFFu
 #define HDE_BLIND_SERVO 0xFFFEu
 
+/* What the board keeps of one set-point. It is private. */
+typedef struct {
+    float value, wanted;
+    uint32_t refreshed_at;
+    uint8_t source;
+} hde_set_point_state;
+
 /* No callback may wait. */
 typedef struct {
     uint32_t (*micros)(void);                                /* may wrap */
@@ -100,6 +107,15 @@ typedef struct {
     const uint8_t *trips;        /* HDE_FLASH, a policy file's TRIP section, or NULL. A policy may have no others */
     hde_trip_state *trip_states; /* one for each trip */
     uint16_t trip_count;
+
+#if HDE_SET_POINTS /* for a board with a policy that has set-points. Any other leaves these zero */
+    uint8_t set_point_count;
+    hde_set_point_state *set_point_states; /* one for each set-point, zeroed */
+    float *steered_observation;            /* observations + set_point_count floats */
+    void (*steer)(float *set_points);      /* refreshes those that it sets. May be NULL */
+    const uint8_t *set_point_section;      /* HDE_FLASH, the SETP section of `policy`. An upload may have no other */
+    size_t set_point_section_size;
+#endif
 } hde_board;
 
 /* Sent as it lies in memory. */

@@ -31,6 +31,8 @@ enum {
     HDE_UPLOAD,
     HDE_ACTIVATE,
     HDE_COMMAND,
+    HDE_STEER,
+    HDE_LIST_SET_POINTS,
     HDE_REPLY = 0x80,
     HDE_SAMPLE,
     HDE_STRANGER
@@ -66,6 +68,22 @@ void hde_use_flashed_policy(hde_link *link);
 void hde_run_policy(hde_link *link, uint16_t elapsed);
 uint8_t hde_policy_measures_time(const hde_link *link);
 uint8_t hde_serve_policy_request(hde_link *link, const uint8_t *payload, uint16_t size);
+
+/* hde_steering.c: its set-points. */
+#if HDE_SET_POINTS
+#define hde_board_set_points(link) ((link)->board.set_point_count)
+#define hde_policy_input(link) \
+    (hde_board_set_points(link) ? (link)->board.steered_observation : (link)->board.observation)
+void hde_rest_set_points(hde_link *link);
+uint8_t hde_take_set_points(hde_link *link, const uint8_t *payload, uint16_t size);
+void hde_steer(hde_link *link, uint16_t elapsed); /* fills hde_policy_input from the latest readings */
+#else
+#define hde_board_set_points(link) 0
+#define hde_policy_input(link) ((link)->board.observation)
+#define hde_rest_set_points(link) ((void)0)
+#define hde_take_set_points(link, payload, size) HDE_BAD_REQUEST
+#define hde_steer(link, elapsed) ((void)0)
+#endif
 
 /* hde_messages.c */
 void hde_receive(hde_link *link, uint16_t size);

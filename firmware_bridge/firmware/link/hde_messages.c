@@ -1,7 +1,8 @@
 /* What the board does with each frame from the host, and what it sends back. */
 #include "hde_link_parts.h"
 
-enum { HDE_RUNS_POLICY = 1, HDE_IN_LOCKSTEP = 2 };
+enum { HDE_RUNS_POLICY = 1, HDE_IN_LOCKSTEP = 2, HDE_TAKES_SET_POINTS = 4 };
+enum { HDE_WATCH_SET_POINTS = 2 }; /* earlier hosts take only samples without them */
 
 /* Frames are read and written from `unused + 1`, which leaves the numbers aligned. */
 typedef struct {
@@ -30,6 +31,7 @@ static void hde_add_greeting(hde_link *link) {
     greeting.version = HDE_PROTOCOL_VERSION;
     greeting.flags = link->board.policy ? HDE_RUNS_POLICY : 0;
     if (link->board.lockstep) greeting.flags |= HDE_IN_LOCKSTEP;
+    if (hde_board_set_points(link)) greeting.flags |= HDE_TAKES_SET_POINTS;
     greeting.largest_payload = (uint16_t)(link->reader.capacity - HDE_READER_BYTES(HDE_HEADER_BYTES));
     greeting.interface_size = (uint32_t)link->board.interface_size;
     greeting.policy_checksum = link->policy.checksum;
@@ -39,20 +41,37 @@ static void hde_add_greeting(hde_link *link) {
     hde_frame_add(&link->writer, &greeting, sizeof greeting);
 }
 
+static void hde_add_chunk(hde_link *link, const uint8_t *part, size_t at, size_t size) {
+    uint8_t count;
+    for (count = 0; count < HDE_CHUNK_BYTES && at < size; count++, at++) {
+        const uint8_t byte = hde_u8(HDE_IN_FLASH, part + at);
+        hde_frame_add(&link->writer, &byte, 1);
+    }
+}
+
 /* The description is the interface, followed by the motors. */
 static void hde_add_description(hde_link *link) {
     const uint8_t *part = link->board.interface;
     size_t at = link->describe_at, size = link->board.interface_size;
-    uint8_t count;
     if (at >= size) {
         at -= size;
         part = (const uint8_t *)link->board.motors;
         size = link->actions * sizeof(hde_motor);
     }
-    for (count = 0; count < HDE_CHUNK_BYTES && at < size; count++, at++) {
-        const uint8_t byte = hde_u8(HDE_IN_FLASH, part + at);
-        hde_frame_add(&link->writer, &byte, 1);
+    hde_add_chunk(link, part, at, size);
+}
+
+static void hde_add_sample(hde_link *link) {
+    /* `applied` follows the observation. */
+    hde_frame_add(&link->writer, link->board.observation, (uint16_t)(4 * (link->observations + link->actions)));
+#if HDE_SET_POINTS
+    if (link->watched == HDE_WATCH_SET_POINTS) {
+        uint8_t i;
+        for (i = 0; i < link->board.set_point_count; i++) {
+            hde_frame_add(&link->writer, &link->board.set_point_states[i].value, sizeof(float));
+        }
     }
+#endif
 }
 
 /* Frames are made only when the line is free, so a slow line drops samples and never holds up the loop. */
@@ -63,11 +82,15 @@ void hde_compose(hde_link *link) {
         if (link->request == HDE_HELLO) hde_add_greeting(link);
         if (link->request == HDE_DESCRIBE) hde_add_description(link);
         if (link->request == HDE_STEP) hde_frame_add(&link->writer, link->action, (uint16_t)(4 * link->actions));
+#if HDE_SET_POINTS
+        if (link->request == HDE_LIST_SET_POINTS) {
+            hde_add_chunk(link, link->board.set_point_section, link->describe_at, link->board.set_point_section_size);
+        }
+#endif
     } else if (link->owes_sample) {
         link->owes_sample = 0;
         hde_begin_message(link, HDE_SAMPLE, link->sample_number, &link->connection);
-        /* `applied` follows the observation. */
-        hde_frame_add(&link->writer, link->board.observation, (uint16_t)(4 * (link->observations + link->actions)));
+        hde_add_sample(link);
     } else {
         return;
     }
@@ -87,7 +110,8 @@ static uint8_t hde_serve(hde_link *link, const uint8_t *payload, uint16_t size) 
     const uint8_t request = link->request, state = link->status.state;
     if (request == HDE_HELLO) return HDE_DONE;
     if (request >= HDE_BEGIN_HIL && request <= HDE_ACTIVATE) return hde_serve_policy_request(link, payload, size);
-    if (request == HDE_DESCRIBE && size == 4) {
+    if (request == HDE_STEER) return hde_take_set_points(link, payload, size);
+    if ((request == HDE_DESCRIBE || (request == HDE_LIST_SET_POINTS && hde_board_set_points(link))) && size == 4) {
         uint32_t offset;
         memcpy(&offset, payload, sizeof offset);
         link->describe_at = (size_t)offset;

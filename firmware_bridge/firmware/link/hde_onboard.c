@@ -15,6 +15,22 @@ static uint8_t hde_has_other_trips(const hde_link *link) {
     return 0;
 }
 
+/* The board's buffers are sized for its own set-points, and the robot file counts on their order and units. */
+static uint8_t hde_has_other_set_points(const hde_link *link) {
+#if HDE_SET_POINTS
+    const hde_policy *policy = &link->policy;
+    const size_t size = link->board.set_point_section_size;
+    if (policy->set_points != link->board.set_point_count) return 1;
+    if (HDE_TAKES_ANY_POLICY && policy->set_points && policy->memory == HDE_IN_RAM) {
+        const uint8_t *section = policy->set_point_records - HDE_SET_POINT_HEADER_BYTES;
+        if (size > (size_t)(policy->file + policy->size - section)) return 1;
+        return hde_compare_with_flash(section, link->board.set_point_section, size) != 0;
+    }
+#endif
+    (void)link;
+    return 0;
+}
+
 /* An uploaded file takes the first `file_bytes` of the policy's RAM, and the work area follows it. */
 static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, size_t file_bytes) {
     hde_policy *policy = &link->policy;
@@ -24,10 +40,10 @@ static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, 
                        hde_compare_with_flash(policy->interface, link->board.interface, link->board.interface_size))) {
         return HDE_OTHER_INTERFACE;
     }
-    if (hde_has_other_trips(link)) return HDE_OTHER_INTERFACE;
+    if (hde_has_other_trips(link) || hde_has_other_set_points(link)) return HDE_OTHER_INTERFACE;
     if (policy->work_size > (link->board.policy_ram_bytes - file_bytes) / 2) return HDE_DOES_NOT_FIT;
     link->work = link->board.policy_ram + file_bytes / 2;
-    status = hde_self_test(policy, link->work, link->board.observation, link->action);
+    status = hde_self_test(policy, link->work, hde_policy_input(link), link->action);
     return status == HDE_OK ? HDE_DONE : (uint8_t)(HDE_POLICY_REFUSED + status);
 }
 
@@ -37,7 +53,7 @@ void hde_use_flashed_policy(hde_link *link) {
 }
 
 void hde_run_policy(hde_link *link, uint16_t elapsed) {
-    if (hde_act_after(&link->policy, link->work, link->board.observation, link->action, elapsed) != HDE_OK) {
+    if (hde_act_after(&link->policy, link->work, hde_policy_input(link), link->action, elapsed) != HDE_OK) {
         hde_trip(link, HDE_TRIP_READING_NOT_FINITE, 0);
         return;
     }
@@ -58,11 +74,11 @@ uint8_t hde_policy_measures_time(const hde_link *link) {
 
 static uint8_t hde_step(hde_link *link, const uint8_t *payload, uint16_t size) {
     uint32_t began;
-    if (size != 4 * link->observations) return HDE_BAD_REQUEST;
+    if (size != 4 * (link->observations + hde_board_set_points(link))) return HDE_BAD_REQUEST;
     if (!link->in_hil || link->status.state != HDE_ARMED) return HDE_WRONG_STATE;
-    memcpy(link->board.observation, payload, size);
+    memcpy(hde_policy_input(link), payload, size);
     began = link->board.micros();
-    if (hde_act(&link->policy, link->work, link->board.observation, link->action) != HDE_OK) {
+    if (hde_act(&link->policy, link->work, hde_policy_input(link), link->action) != HDE_OK) {
         hde_trip(link, HDE_TRIP_READING_NOT_FINITE, 0);
         return HDE_WRONG_STATE;
     }

@@ -91,7 +91,10 @@ void hde_begin_episode(hde_link *link, uint32_t timeout_us) {
     link->owes_sample = 0;
     link->step_is_due = 1;
     link->approach_left_us = link->has_policy ? HDE_APPROACH_US : 0; /* a host makes its own approach */
-    if (link->has_policy) hde_reset(&link->policy, link->work);
+    if (link->has_policy) {
+        hde_reset(&link->policy, link->work);
+        hde_rest_set_points(link);
+    }
 #if HDE_TRIPS
     {
         const hde_trips trips = hde_board_trips(link);

@@ -6,12 +6,21 @@
 #error "This policy has trips, so its firmware cannot be built with HDE_TRIPS=0."
 #endif
 
+#if HDE_SET_POINT_COUNT && !HDE_SET_POINTS
+#error "This policy has set-points, so its firmware cannot be built with HDE_SET_POINTS=0."
+#endif
+
 static hde_link link;
+
+#if HDE_SET_POINT_COUNT
+/* The robot file's own takes its place. */
+__attribute__((weak)) void robot_steer(float *set_points) { (void)set_points; }
+#endif
 
 static hde_link *hde_start(const uint8_t *interface) {
     static float numbers[HDE_OBSERVATIONS + 2 * HDE_ACTIONS];
-    static uint8_t received[HDE_RECEIVED_BYTES(HDE_OBSERVATIONS, HDE_ACTIONS)];
-    static uint8_t sending[HDE_SENDING_BYTES(HDE_OBSERVATIONS, HDE_ACTIONS)];
+    static uint8_t received[HDE_RECEIVED_BYTES(HDE_OBSERVATIONS + HDE_SET_POINT_COUNT, HDE_ACTIONS)];
+    static uint8_t sending[HDE_SENDING_BYTES(HDE_OBSERVATIONS + HDE_SET_POINT_COUNT, HDE_ACTIONS)];
     hde_board *board = &link.board;
     board->micros = hde_port_micros;
     board->read = hde_port_read;
@@ -54,6 +63,18 @@ hde_link *hde_start_policy_on_board(void) {
     link.board.policy_ram_bytes = sizeof policy_ram;
 #ifdef HDE_TRIP_COUNT
     link.board.trips = hde_policy_file + HDE_TRIPS_AT;
+#endif
+#if HDE_SET_POINT_COUNT
+    {
+        static hde_set_point_state set_point_states[HDE_SET_POINT_COUNT];
+        static float steered_observation[HDE_OBSERVATIONS + HDE_SET_POINT_COUNT];
+        link.board.set_point_count = HDE_SET_POINT_COUNT;
+        link.board.set_point_states = set_point_states;
+        link.board.steered_observation = steered_observation;
+        link.board.steer = robot_steer;
+        link.board.set_point_section = hde_policy_file + HDE_SET_POINT_SECTION_AT;
+        link.board.set_point_section_size = HDE_SET_POINT_SECTION_BYTES;
+    }
 #endif
     return hde_start(hde_policy_file + HDE_INTERFACE_AT);
 }

@@ -26,6 +26,10 @@ uint8_t robot_inputs(void);
 /* Called once in each control period. Set every channel; NaN reports a failed sensor. */
 void robot_sense(float *observation);
 
+/* Optional, for a policy on the board that has set-points. Called once in each control period, after robot_sense. Set
+ * those that you have a fresh value for: one that goes half a second without is stale. The link's values come first. */
+void robot_steer(float *set_points);
+
 /* `value` is within the action's bounds. If `powered` is 0, cut the motor's power and ignore it. */
 void robot_drive(uint16_t motor, float value, uint8_t powered);
 
