@@ -1,4 +1,4 @@
-"""The Arm paths on emulated processors: the twin's bits, and the counts that docs/inference.md states."""
+"""The Arm paths on emulated processors: the twin's bits, and the counts that docs/benchmarks.md states."""
 
 import subprocess
 from dataclasses import replace
