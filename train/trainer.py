@@ -1,6 +1,5 @@
 """The loop that all algorithms share: collect, learn, evaluate, log, save."""
 
-import json
 import math
 import time
 import warnings
@@ -14,7 +13,6 @@ import torch
 from ..common.folders import create_run_folder, locked
 from ..common.interrupts import deferred_interrupt
 from ..common.newest import LAST_CHECKPOINT
-from ..runtime.files import write_atomically
 from ..sim.workers import Workers
 from .algorithms.off_policy import OffPolicy
 from .algorithms.registry import make_learner
@@ -22,8 +20,9 @@ from .collection.collector import Collector
 from .collection.evaluation import evaluate_actor
 from .models.networks import to_numpy
 from .runs.checkpoint import Checkpoint
+from .runs.config_file import CONFIG_FILE, ConfigFile
 from .runs.curves import Curves
-from .runs.folder import BEST_CHECKPOINT, CONFIG_FILE, own_best_checkpoint
+from .runs.folder import BEST_CHECKPOINT, own_best_checkpoint
 from .runs.plan import Plan
 from .runs.process import check_device, resident_megabytes, torch_settings
 from .runs.progress_bar import progress_bar
@@ -184,8 +183,9 @@ def run_training(plan: Plan, workers: Workers, progress: bool) -> TrainResult:
             trainer.restore(folder / LAST_CHECKPOINT)
         else:
             trainer.save(folder / LAST_CHECKPOINT, None)
-        environment = {"env": plan.spec.name, "env_args": plan.spec.args, "written_in": str(folder.resolve())}
-        write_atomically(folder / CONFIG_FILE, json.dumps(environment | settings_of(config), indent=2) + "\n")
+        ConfigFile(
+            env=plan.spec.name, env_args=plan.spec.args, written_in=str(folder.resolve()), settings=settings_of(config)
+        ).save(folder / CONFIG_FILE)
         steps = trainer.done.steps
         curves = stack.enter_context(closing(Curves(folder, _SHARED_CURVES + trainer.learner.curves, steps)))
         show = stack.enter_context(progress_bar(folder.name, steps, config.steps, progress))

@@ -1,7 +1,6 @@
 """Train, then prune by weight norm and go on training, stage by stage."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from dataclasses import replace as replace_fields
 from pathlib import Path
 from typing import Any
@@ -15,21 +14,11 @@ from ..sim.workers import Workers
 from ..train.collection.evaluation import evaluate_actor
 from ..train.entry import run_plan
 from ..train.models.snapshots import AdaptiveBlock, hd_block_of
+from ..train.runs.chain_file import Stage, write_stages
 from ..train.runs.checkpoint import Checkpoint
-from ..train.runs.folder import CHAIN_RESULTS, own_best_checkpoint, stage_folder
+from ..train.runs.folder import own_best_checkpoint, stage_folder
 from ..train.runs.plan import Plan, plan_run
 from ..train.runs.result import TrainResult
-
-
-@dataclass(frozen=True)
-class Stage:
-    stage: str
-    D: int
-    steps: int
-    pruned_return: float | None  # straight after pruning
-    final_return: float | None
-    best_return: float | None
-    seconds: float
 
 
 @dataclass(frozen=True)
@@ -90,7 +79,6 @@ def train_chain(env: str | None = None, *, progress: bool = False, **arguments: 
         result = run_plan(plan, progress)
         chain = ChainResult(result, chain.run, [*chain.stages, _stage("fine-tune", dimensions, pruned_return, result)])
         if not result.interrupted:
-            stages = {"stages": [asdict(stage) for stage in chain.stages]}
-            write_atomically(chain.run / CHAIN_RESULTS, json.dumps(stages, indent=2) + "\n")
+            write_stages(chain.run, chain.stages)
             write_atomically(chain.run / "results.md", chain.table() + "\n")
     return chain

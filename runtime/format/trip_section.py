@@ -14,7 +14,6 @@ STUCK_MOTOR = 256  # in the place of a feature's kind
 STUCK_SERVO = 257
 
 _RECORD = struct.Struct(f"<{FEATURE_RECORD.size}sffI")  # what it watches, low, high, periods
-TRIP_RECORD_BYTES = _RECORD.size
 
 
 def _encode_trip(trip: TripRule, interface: Interface) -> bytes:

@@ -166,7 +166,7 @@ def test_a_part_with_no_data_names_the_command_that_makes_it(run, tmp_path):
 def test_curves_need_no_checkpoint_and_survive_gaps(tmp_path):
     rows = ["steps,return,eval_return,base_return,residual_size", "10,1,,2,0.1", "20,nan,inf,2,x", "30,3,4,2,0.2", "4"]
     (tmp_path / "curves.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
-    (tmp_path / "last.safetensors").write_text("something else")
+    (tmp_path / "last.safetensors").write_bytes(b"\0something else")
     with pytest.warns(UserWarning, match="last.safetensors is damaged"):
         page = Page(report(tmp_path).report)
     assert "base policy" in page.charts["Learning"][0] and "size of the residual" in page.charts["Learning"][1]

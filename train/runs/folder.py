@@ -1,17 +1,13 @@
 """The folder of a training run."""
 
-import json
 from pathlib import Path
 
 from ...common.newest import LAST_CHECKPOINT
 from ...runtime.errors import InputError
 from ...runtime.file_kinds import CHECKPOINT, refuse_other_kinds
-from ...runtime.files import read_limited
-from .tree_file import reading
+from .chain_file import read_stages
 
 BEST_CHECKPOINT = "best.safetensors"
-CONFIG_FILE = "config.json"
-CHAIN_RESULTS = "results.json"
 
 
 def last_checkpoint(folder: Path) -> Path:
@@ -33,8 +29,6 @@ def best_checkpoint(source: Path) -> Path:
     if not source.is_dir():
         return source
     refuse_other_kinds(source, CHECKPOINT)
-    if (results := source / CHAIN_RESULTS).is_file():
-        with reading(results):
-            later_stages = json.loads(read_limited(results, 2**20))["stages"][1:]
-            source = stage_folder(source, int(later_stages[-1]["D"])) if later_stages else source
+    if later_stages := read_stages(source)[1:]:
+        source = stage_folder(source, later_stages[-1].D)
     return own_best_checkpoint(source)

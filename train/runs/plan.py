@@ -10,7 +10,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...common.float_block import FloatBlock
-from ...common.stored_env import moved_env
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.format.model import MAX_OUTPUTS
@@ -24,8 +23,9 @@ from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
 from ..settings.auto import obstacle_to_c_update, settle
 from ..settings.config import Config, OffPolicyConfig, PPOConfig
-from ..settings.parsing import make_config, read_settings_file, settings_of
+from ..settings.parsing import make_config, settings_of
 from .checkpoint import Checkpoint
+from .config_file import task_and_settings
 from .folder import best_checkpoint, last_checkpoint
 from .tree_file import reading
 
@@ -157,10 +157,7 @@ def plan_run(
     **settings: Any,
 ) -> Plan:
     """The arguments are those of `train`."""
-    from_file = read_settings_file(Path(config)) if config else {}
-    stored_env = {"name": from_file.pop("env", None), "args": from_file.pop("env_args", {})}
-    if config:
-        stored_env = moved_env(stored_env, from_file.pop("written_in", None), Path(config).parent)
+    stored_env, from_file = task_and_settings(config)
     settings = from_file | settings
     if resume:
         if init or (out and Path(out).resolve() != Path(resume).resolve()):

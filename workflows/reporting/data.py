@@ -1,6 +1,5 @@
 """What a report shows, from each file's own reader. Nothing here imports code that a file names."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,15 +15,13 @@ from ...runtime.control.latency import LatencyHistogram
 from ...runtime.control.log import channel_columns, read_log
 from ...runtime.csv_columns import read_columns
 from ...runtime.errors import InputError
-from ...runtime.files import read_limited
 from ...runtime.interface.channels import Interface
 from ...runtime.policy import Policy
 from ...train.runs.checkpoint import Checkpoint
+from ...train.runs.config_file import CONFIG_FILE, ConfigFile
 from ...train.runs.curves import CURVES_FILE, MAX_CURVES_BYTES
-from ...train.runs.folder import CONFIG_FILE
 from .subject import stage_folders
 
-MAX_CONFIG_BYTES = 2**24
 _SHOWN_OF_AN_ADAPTATION = ("env", "base", "on_robot", "limit", "settings", "learner")
 
 
@@ -95,13 +92,7 @@ def read_run_settings(run: Path) -> dict[str, Any]:
         setup = Setup.load(run).to_json()
         return {key: setup[key] for key in _SHOWN_OF_AN_ADAPTATION}
     path = run / CONFIG_FILE
-    if not path.exists():
-        return {}
-    content = read_limited(path, MAX_CONFIG_BYTES)
-    try:
-        return dict(json.loads(content))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from None
+    return ConfigFile.load(path).to_json() if path.exists() else {}
 
 
 def read_run_interface(run: Path) -> Interface | None:

@@ -1,18 +1,16 @@
 """A trial on a node of a cluster: it lays out the files that were carried, and sends back those that it made."""
 
-import json
 import os
 import tempfile
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from ...runtime.files import write_atomically
-from ...train.runs.folder import CONFIG_FILE
+from ...train.runs.config_file import CONFIG_FILE, ConfigFile
 from ...train.runs.tree_file import load_tree, save_tree
 from .files import MAX_CARRIED_BYTES, TaskFiles, at_home, on_node, pack, under, unpack
 from .plan import SweepPlan, SweepTrial
@@ -46,8 +44,7 @@ def _name_users_paths(run: Path, root: Path, stored_env: StoredEnv) -> None:
         tree = load_tree(path)
         save_tree(path, tree | {"env": stored_env(tree["env"]), "config": at_home(tree["config"], root)})
     for path in list(run.rglob(CONFIG_FILE)):
-        config = at_home(json.loads(path.read_bytes()), root)
-        write_atomically(path, json.dumps(config, indent=2) + "\n")
+        ConfigFile(**at_home(asdict(ConfigFile.load(path)), root)).save(path)
 
 
 def run_on_node(plan: SweepPlan, trial: SweepTrial, carried: TaskFiles, working_folder: Path, draft: Path) -> Delivery:

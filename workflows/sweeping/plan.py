@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from ...common.stored_env import absolute_env, moved_env, relative_env
+from ...common.stored_env import absolute_env, relative_env
 from ...common.user_code import split_reference
 from ...export.options import Options
 from ...firmware_bridge.codegen.boards import board_named
@@ -21,8 +21,9 @@ from ...runtime.errors import InputError
 from ...runtime.files import StrPath, read_limited, write_atomically
 from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
+from ...train.runs.config_file import task_and_settings
 from ...train.runs.plan import plan_run
-from ...train.settings.parsing import convert_settings, read_settings_file
+from ...train.settings.parsing import convert_settings
 
 PLAN_FILE = "sweep.json"
 FORMAT_VERSION = 1
@@ -143,13 +144,9 @@ def new_plan(
     carry: Sequence[StrPath] = (),
 ) -> SweepPlan:
     """The plan for the arguments of `sweep`."""
-    from_file = read_settings_file(Path(config)) if config else {}
-    stored = {
-        "name": from_file.pop("env", None) or (None if env else DEFAULT_ENV),
-        "args": from_file.pop("env_args", {}),
-    }
-    if config:  # a run's config.json, which may have been copied with its project
-        stored = moved_env(stored, from_file.pop("written_in", None), Path(config).parent)
+    stored, from_file = task_and_settings(config)
+    if not (env or stored["name"]):
+        stored["name"] = DEFAULT_ENV
     from_file.pop("seed", None)
     if len(seeds) > MAX_TRIALS:
         raise InputError(f"A sweep takes up to {MAX_TRIALS:,} seeds. Use fewer.")
