@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.control.limit import is_position_servo, joint_reading
+from ..runtime.control.limit import is_position_servo
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
-from ..runtime.interface.channels import Interface
+from ..runtime.interface.channels import ActionChannel, Interface
+from ..sim.envs.actions import servo_places
 from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
 from ..sim.envs.task import Task
 from ..sim.evaluation.robot import with_every_sample
@@ -40,6 +41,12 @@ class RobotReport:
     line: dict[str, int]  # the frames carried, and the faults injected
 
 
+def _with_safe_action(channel: ActionChannel) -> ActionChannel:
+    if channel.safe is not None:
+        return channel
+    return replace(channel, safe=channel.neutral if channel.rest is None else "hold")
+
+
 class _Body:
     """The simulation behind the board. It moves only while armed, and is put back at a start after each stop.
 
@@ -52,16 +59,12 @@ class _Body:
         self.returns: list[float] = []
         self._task = task
         self._seed = seed
-        self._joint_readings = {
-            motor: joint_reading(task.interface, motor)
-            for motor, channel in enumerate(task.interface.actions)
-            if is_position_servo(channel) and channel.safe in ("hold", "off")
-        }
         self._armed: Status | None = None  # the last sample's, if the board was armed then
         self._restart()
 
     def _restart(self) -> None:
         self._observation = self._task.reset(self._seed)
+        self._places = self._servo_places()
         self._seed += 1
         self._return = 0.0
         self._has_moved = False
@@ -82,12 +85,24 @@ class _Body:
         self._armed = status if status.state == State.ARMED else None
         board.readings[:] = self._observation
 
+    def _servo_places(self) -> dict[int, float]:
+        """For each servo that stays where it is put, the action that keeps it there."""
+        interface = self._task.interface
+        in_model = servo_places(self._task.env) or [None] * len(interface.actions)
+        places = {}
+        for motor, channel in enumerate(map(_with_safe_action, interface.actions)):
+            if is_position_servo(channel) and channel.safe in ("hold", "off"):
+                place = in_model[motor]
+                if place is None:
+                    reading = interface.joint_reading(channel)
+                    place = channel.neutral if reading is None else float(self._observation[reading])
+                places[motor] = min(max(place, channel.low), channel.high)
+        return places
+
     def _place_servos(self, board: VirtualBoard) -> None:
         """A servo that was put back at a start must not jump to the place that it was last sent to."""
-        for motor, reading in self._joint_readings.items():
-            channel = self._task.interface.actions[motor]
-            place = channel.neutral if reading is None else self._observation[reading]
-            board.applied[motor] = np.clip(place, channel.low, channel.high)
+        for motor, place in self._places.items():
+            board.applied[motor] = place
 
     def _step(self, action: np.ndarray) -> bool:
         """Returns whether the simulation is still sound."""
@@ -166,7 +181,7 @@ def serve_robot(
     """Be a robot on a serial port that is linked at `link`, until `should_stop`.
 
     In lockstep, the default, each command advances the simulation by one step. A motor for which the environment
-    declares no safe action takes the neutral one.
+    declares no safe action takes the neutral one, or holds if it is a position servo.
     """
     if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
         raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
@@ -175,7 +190,7 @@ def serve_robot(
     _clear_stale_link(path)
     spec = EnvSpec.named_by_user(env, with_every_sample(env_args))
     with Task(spec) as task, pseudo_terminal() as (descriptor, port_name):
-        actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in task.interface.actions]
+        actions = map(_with_safe_action, task.interface.actions)
         interface = replace(task.interface, actions=tuple(actions))
         if real_time and not interface.period_us:
             raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")

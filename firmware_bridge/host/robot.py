@@ -5,9 +5,9 @@ import time
 import numpy as np
 
 from ...runtime.control.latency import LatencyHistogram
-from ...runtime.control.limit import joint_reading
 from ...runtime.control.robot import Measurement
 from ...runtime.errors import CheckError, InputError
+from ...runtime.interface.channels import ActionChannel, Interface
 from ...runtime.interface.trip_checker import Violation
 from ...runtime.interface.trips import Stuck
 from ..link import ANSWER_TIMEOUT_S, Link
@@ -67,8 +67,8 @@ class LinkRobot:
         self.link.watch(False)
         return readings
 
-    def pose(self, servos: np.ndarray) -> np.ndarray:
-        return np.array([self._place_of(motor) for motor in servos.tolist()])
+    def pose(self, servos: np.ndarray, declared: Interface) -> np.ndarray:
+        return np.array([self._place_of(motor, declared.actions[motor]) for motor in servos.tolist()])
 
     def trip_error(self, violation: Violation) -> TripError:
         reason = Trip.READING_STUCK if isinstance(violation.trip, Stuck) else Trip.FEATURE_OUT_OF_RANGE
@@ -118,7 +118,7 @@ class LinkRobot:
                 self.elapsed = periods_between(self.sample.status, status, self._period_us)
         self._stamp_us = status.time_us
 
-    def _place_of(self, motor: int) -> float:
+    def _place_of(self, motor: int, servo: ActionChannel) -> float:
         """The value that the board last applied, unless that is only the one it starts with and a sensor knows better.
 
         Early firmware reports that value for a servo that it does not drive, wherever the joint is.
@@ -129,10 +129,10 @@ class LinkRobot:
         applied = float(self.sample.action[motor])
         if channel.safe not in ("hold", "off") or applied != declared.safe_value:
             return applied
-        sensor = joint_reading(self.interface, motor)
+        sensor = self.interface.joint_reading(servo)
         if sensor is None:
             return applied
-        reading = float(self.sample.observation[sensor])
+        reading = servo.gear * float(self.sample.observation[sensor])
         near = _NEAR * (channel.high - channel.low)
         if not channel.low - near <= reading <= channel.high + near:
             return applied  # the action is not this joint's place

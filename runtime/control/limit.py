@@ -1,7 +1,6 @@
 """How far and how fast the host lets a robot's motors go: `--limit`, and a servo's slow approach after arming."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ..policy import Policy
 
 APPROACH_S = 2.0  # for a servo's whole travel, and the longest that an approach lasts
 _AT_START = 0.05  # of a servo's travel: this near its rest pose, it is where the policy was trained to begin
+_IN_WINDOW = 0.005  # of a servo's travel: this far outside its limit may be a sensor's noise
 
 Window = tuple[np.ndarray, np.ndarray]  # the lowest and the highest action of each motor
 
@@ -48,13 +48,6 @@ def is_position_servo(channel: ActionChannel) -> bool:
     return channel.rest is not None or (channel.safe == "hold" and not channel.discrete)
 
 
-def joint_reading(interface: Interface, motor: int) -> int | None:
-    """The index of the reading that tells where this motor is, if it is a position servo."""
-    channel = interface.actions[motor]
-    as_servo = Interface(interface.observations, (replace(channel, rest=channel.neutral),))
-    return as_servo.position_channels[0]
-
-
 def limit_window(channels: Sequence[ActionChannel], pose: np.ndarray, is_servo: np.ndarray, limit: float) -> Window:
     """That share of each motor's travel from its neutral action, or for a servo from its place in `pose`."""
     low = np.array([channel.low for channel in channels])
@@ -68,14 +61,24 @@ def limit_window(channels: Sequence[ActionChannel], pose: np.ndarray, is_servo: 
 
 
 class Approach:
-    """Slows the servos that have a rest pose, if they are armed away from it, until they catch up with the policy."""
+    """Slows the servos that are armed away from their rest pose, or outside `window`, until they catch up."""
 
-    def __init__(self, channels: Sequence[ActionChannel], pose: np.ndarray, period_us: int) -> None:
+    def __init__(
+        self,
+        channels: Sequence[ActionChannel],
+        pose: np.ndarray,
+        *,
+        is_servo: np.ndarray,
+        window: Window | None,
+        period_us: int,
+    ) -> None:
         has_rest = np.array([channel.rest is not None for channel in channels])
         travel = np.array([channel.high - channel.low for channel in channels])
-        is_away = np.abs(pose - [channel.neutral for channel in channels]) > _AT_START * travel
-        self.steps_left = round(APPROACH_S * 1e6 / period_us) if period_us and (has_rest & is_away).any() else 0
-        self._stride = np.where(has_rest, travel / max(self.steps_left, 1), np.inf)
+        is_away = has_rest & (np.abs(pose - [channel.neutral for channel in channels]) > _AT_START * travel)
+        if window:  # a joint may be moved by hand between two episodes
+            is_away |= is_servo & (np.abs(pose - pose.clip(*window)) > _IN_WINDOW * travel)
+        self.steps_left = round(APPROACH_S * 1e6 / period_us) if period_us and is_away.any() else 0
+        self._stride = np.where(has_rest | is_away, travel / max(self.steps_left, 1), np.inf)
         self._last = pose
 
     def slowed(self, action: np.ndarray) -> np.ndarray:

@@ -73,8 +73,11 @@ class PhysicalRobot(Robot, Protocol):
         """Fresh readings while it is not armed."""
         ...
 
-    def pose(self, servos: np.ndarray) -> np.ndarray:
-        """At an episode's first sample: for the motors with these indices, the action that keeps each where it is."""
+    def pose(self, servos: np.ndarray, declared: Interface) -> np.ndarray:
+        """At an episode's first sample: for the motors with these indices, the action that keeps each where it is.
+
+        `declared` is the policy's interface, which says how each servo's place is read.
+        """
         ...
 
     def trip_error(self, violation: Violation) -> CheckError:

@@ -62,7 +62,7 @@ class SafeRobot:
         self._raise_trip()
         measurement = self._robot.observe()
         if self._approach is None:
-            self._start_from_pose()
+            self._start_from_pose(measurement.applied)
         if self._checker and measurement.applied is not None:
             violation = self._checker.check(measurement.readings, measurement.applied, measurement.elapsed)
             if violation:
@@ -93,15 +93,27 @@ class SafeRobot:
         if self._trip:
             raise self._trip
 
-    def _start_from_pose(self) -> None:
+    def _start_from_pose(self, applied: np.ndarray | None) -> None:
         pose = np.array([channel.neutral for channel in self.interface.actions])
-        needs_window = self.limit < 1 and self._window is None
-        if needs_window or self.approaches_slowly:
+        if self.limit < 1 or self.approaches_slowly:
             servos = np.flatnonzero(self._is_servo)
-            pose[servos] = self._robot.pose(servos)
-        if needs_window:
-            self._window = limit_window(self.interface.actions, pose, self._is_servo, self.limit)
-        self._approach = Approach(self._declared.actions, pose, self.interface.period_us)
+            pose[servos] = self._robot.pose(servos, self._declared)
+        is_servo = self._is_servo
+        if applied is not None:
+            # No policy may have said that a limp motor is a servo. Its board then shows it, by reporting its place.
+            is_limp = np.array([channel.safe == "off" and not channel.discrete for channel in self.interface.actions])
+            is_placed = is_limp & ~is_servo & (applied != pose.astype(np.float32))
+            pose[is_placed] = applied[is_placed]
+            is_servo = is_servo | is_placed
+        if self.limit < 1 and self._window is None:
+            self._window = limit_window(self.interface.actions, pose, is_servo, self.limit)
+        self._approach = Approach(
+            self._declared.actions,
+            pose,
+            is_servo=is_servo,
+            window=self._window,
+            period_us=self.interface.period_us,
+        )
 
 
 class DryRobot:

@@ -26,8 +26,11 @@ _HEADER = struct.Struct("<4sII")
 _SECTION = struct.Struct("<4sI")
 _BLOCK = struct.Struct("<HHHBBB3x")
 _KNOWN_ANSWER = struct.Struct("<II")
+_GEAR = struct.Struct("<Hf")  # a servo's reading, and its action for each unit of that
+_BY_NAME = 0xFFFF
+_NO_READING = 0xFFFE
 _REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
-_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"TRIP", b"meta")
+_KNOWN_TAGS = (*_REQUIRED_TAGS, b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"gear", b"TRIP", b"meta")
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,27 @@ def _with_rests(interface: Interface, sections: dict[bytes, bytes]) -> Interface
     return replace(interface, actions=tuple(actions))
 
 
+def _gear_sections(interface: Interface) -> dict[bytes, bytes]:
+    """How each servo's place is read, unless all are read as NAME.pos. No action depends on it."""
+    if all(action.reading is None and action.gear == 1 for action in interface.actions):
+        return {}
+    indices = {name: index for index, name in enumerate(interface.names[0])} | {None: _BY_NAME, "": _NO_READING}
+    records = [_GEAR.pack(indices.get(action.reading, _NO_READING), action.gear) for action in interface.actions]
+    return {b"gear": b"".join(records)}
+
+
+def _with_gears(interface: Interface, payload: bytes) -> Interface:
+    names = dict(enumerate(interface.names[0])) | {_BY_NAME: None, _NO_READING: ""}
+    is_whole = len(payload) == _GEAR.size * len(interface.actions)
+    if not is_whole or any(index not in names for index, _ in _GEAR.iter_unpack(payload)):
+        raise InputError("its servos' readings are malformed")
+    actions = [
+        replace(action, reading=names[index], gear=gear)
+        for action, (index, gear) in zip(interface.actions, _GEAR.iter_unpack(payload), strict=True)
+    ]
+    return replace(interface, actions=tuple(actions))
+
+
 def encode(model: PolicyModel) -> bytes:
     answer = checksum_of_actions(Twin(model).act_batch(known_answer_observations(model, KNOWN_ANSWER_SEED)))
     meta = json.dumps(model.meta | model.interface.layouts_to_json(), separators=(",", ":"), allow_nan=False).encode()
@@ -179,7 +203,7 @@ def encode(model: PolicyModel) -> bytes:
     sections = {b"IFCE": interface.to_bytes(), b"RNGE": model.ranges.astype("<f4").tobytes()}
     if interface.front_end:
         sections[b"FRNT"] = interface.front_end.to_bytes(*interface.names)
-    sections |= _rest_sections(interface)
+    sections |= _rest_sections(interface) | _gear_sections(interface)
     if interface.trips:
         sections[b"TRIP"] = encode_trips(interface)
     if model.base:
@@ -200,6 +224,8 @@ def decode(data: bytes) -> PolicyFile:
     meta = _decode_meta(sections.get(b"meta", b"{}"))
     layouts = Interface.layouts_from_json(meta)
     interface = _with_rests(Interface.from_bytes(sections[b"IFCE"]), sections)
+    if b"gear" in sections:
+        interface = _with_gears(interface, sections[b"gear"])
     if b"TRIP" in sections:
         interface = with_decoded_trips(interface, sections[b"TRIP"])
     residual = None

@@ -47,6 +47,8 @@ class ActionChannel(Channel):
     discrete: bool = False  # if set, it takes the whole numbers from `low` to `high`
     safe: float | Literal["hold", "off"] | None = None  # what the motor gets while the robot is not armed
     rest: float | None = None  # a position servo's rest pose. None for any other motor
+    reading: str | None = None  # the observation that says where a servo's joint is. None: NAME.pos; "": there is none
+    gear: float = 1.0  # a servo's action for each unit of that reading
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,6 +73,10 @@ class ActionChannel(Channel):
             if not (is_moderate and self.low <= np.float32(self.rest) <= self.high):
                 raise InputError(f"{about}. Its rest pose must be a number within them, not {self.rest!r}.")
             object.__setattr__(self, "rest", float(np.float32(self.rest)))
+        is_gear = isinstance(self.gear, numbers.Real) and 1e-30 < abs(float(self.gear)) < MAX_MAGNITUDE
+        if not (is_gear and isinstance(self.reading, str | None)):
+            raise InputError(f"Action '{self.name}' needs a name as its reading, and a finite gear other than 0.")
+        object.__setattr__(self, "gear", float(np.float32(self.gear)))
 
     @property
     def outputs(self) -> int:
@@ -95,8 +101,9 @@ class ActionChannel(Channel):
 
     def to_json(self) -> dict[str, Any]:
         data = asdict(self)
-        if self.rest is None:
-            del data["rest"]  # earlier versions do not know the key
+        for key, default in (("rest", None), ("reading", None), ("gear", 1.0)):
+            if data[key] == default:
+                del data[key]  # earlier versions do not know it
         return data
 
 
@@ -161,16 +168,20 @@ class Interface:
 
     @property
     def position_channels(self) -> list[int | None]:
-        """For each position servo NAME, the index of a reading `NAME.pos` in its unit. None for any other action."""
-        return [self._position_channel(action) for action in self.actions]
+        """For each position servo, the index of a reading that is its place in its own unit. None for any other."""
+        return [
+            self.joint_reading(action) if action.rest is not None and action.gear == 1 else None
+            for action in self.actions
+        ]
 
-    def _position_channel(self, action: ActionChannel) -> int | None:
-        if action.rest is None:
-            return None
+    def joint_reading(self, action: ActionChannel) -> int | None:
+        """For a motor that is a position servo, the index of the reading which, times its gear, is its place."""
         units = (action.unit,) if action.unit else ("", "rad", "m")  # a model's controls have no unit of their own
-        name = action.name.removesuffix(".pos") + ".pos"  # a servo with several inputs has an action NAME.pos
+        name = action.reading
+        if name is None:
+            name = action.name.removesuffix(".pos") + ".pos"  # a servo with several inputs has an action NAME.pos
         for index, channel in enumerate(self.observations):
-            if channel.name == name and channel.unit in units:
+            if name and channel.name == name and channel.unit in units:
                 return index
         return None
 

@@ -1,11 +1,17 @@
 """What a MuJoCo model tells of an environment's actions: their names, and where its position servos rest."""
 
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
+import mujoco
 import numpy as np
 
-from ..mjcf.controls import Control, check_control, controls_of
+from ...runtime.interface.channels import ActionChannel, Channel
+from ..mjcf.controls import Control, check_control, controls_of, joint_gear, joint_of
+from ..mjcf.model import position_channels_of
 from ..mjcf.names import mujoco_parts
 from .layers import own_wrappers
 
@@ -58,3 +64,30 @@ def rest_of(env: gym.Env, index: int, control: Control) -> float | None:
         elif changes_actions(wrapper):
             return None
     return rest
+
+
+def with_joint_reading(
+    env: gym.Env, servo: ActionChannel, control: Control, observations: Sequence[Channel]
+) -> ActionChannel:
+    """The servo with the observation and the gear that tell its place, where NAME.pos would not or would mislead."""
+    model, _ = mujoco_parts(env)
+    joint = joint_of(model, control.actuator)
+    gear = joint_gear(model, control)
+    usual = servo.name.removesuffix(".pos") + ".pos"
+    has_usual = any(channel.name == usual for channel in observations)
+    if joint is None or not gear or any(map(changes_actions, own_wrappers(env))):
+        return replace(servo, reading="") if has_usual else servo
+    measuring = [channel.name for channel in position_channels_of(model, joint) if channel in observations]
+    if measuring and usual not in measuring:
+        return replace(servo, reading=measuring[0], gear=gear)
+    return replace(servo, gear=gear)
+
+
+def servo_places(env: gym.Env) -> list[float | None] | None:
+    """For each position servo, the action that keeps it where it is now. None if no model tells."""
+    model, data = mujoco_parts(env)
+    if model is None or not _is_box_of(env.action_space, model.nu):
+        return None
+    now = copy(data)
+    mujoco.mj_fwdPosition(model, now)
+    return [rest_of(env, index, control) for index, control in enumerate(controls_of(model, now))]

@@ -18,7 +18,7 @@ from ...runtime.interface.front_end import FrontEnd
 from ...runtime.interface.layout import ArrayLayout, Layout, NestedLayout
 from ...runtime.interface.trips import OutOfRange, Stuck
 from ..mjcf.names import joint_channels
-from .actions import controls_behind, rest_of
+from .actions import controls_behind, rest_of, with_joint_reading
 from .layers import declared
 from .period import period_of, stated_period_us
 
@@ -114,7 +114,7 @@ def _labelled(env: gym.Env, kind: str, channels: list[Channel]) -> list[Channel]
     return channels
 
 
-def _action_channels(env: gym.Env) -> list[ActionChannel]:
+def _action_channels(env: gym.Env, observations: list[Channel]) -> list[ActionChannel]:
     labels, limits = [], []
     for path, leaf in _leaves(env.action_space, "action"):
         labels += map(Channel, _element_names(path, leaf))
@@ -140,6 +140,8 @@ def _action_channels(env: gym.Env) -> list[ActionChannel]:
                 rest=None if rest is None else min(max(rest, low), high),
             )
         )
+        if controls and rest is not None:
+            channels[-1] = with_joint_reading(env, channels[-1], controls[index], observations)
     return channels
 
 
@@ -167,7 +169,7 @@ def needs_period(front_end: Any) -> bool:
 def interface_of(env: gym.Env) -> Interface:
     """The environment may be stepped to find its period, so reset it afterwards."""
     observations = _named_observations(env)
-    actions = _action_channels(env)
+    actions = _action_channels(env, observations)
     observation_layout = _layout(env.observation_space)
     action_layout = _layout(env.action_space)
     is_vector = isinstance(observation_layout, ArrayLayout) and len(observation_layout.shape) == 1

@@ -7,10 +7,12 @@ import mujoco
 import numpy as np
 
 from ...runtime.errors import InputError
-from .names import joint_name, made_unique, name_of
+from .names import JOINT_UNITS, joint_name, made_unique, name_of
 
 # The dynamics that only smooth a control. An integrator, in contrast, makes it a speed.
 _SMOOTHING = (mujoco.mjtDyn.mjDYN_NONE, mujoco.mjtDyn.mjDYN_FILTER, mujoco.mjtDyn.mjDYN_FILTEREXACT)
+_KEEPING_A_TARGET = (mujoco.mjtDyn.mjDYN_INTEGRATOR, mujoco.mjtDyn.mjDYN_FILTER, mujoco.mjtDyn.mjDYN_FILTEREXACT)
+_SLEW_SETTING = {mujoco.mjtDyn.mjDYN_PID: 1, mujoco.mjtDyn.mjDYN_DCMOTOR: 7}  # the place of slewmax in dynprm
 _CONTROLLERS = (mujoco.mjtGain.mjGAIN_PID, mujoco.mjtGain.mjGAIN_DCMOTOR)
 _ON_JOINT = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
 _ONLY_PID_PLUGIN = """<mujoco><extension><plugin plugin="mujoco.pid"/></extension>
@@ -64,16 +66,28 @@ def _orientation(rotation_vector: np.ndarray, count: int) -> list[float | None]:
     return quaternion.tolist()
 
 
-def _is_spring(model: Any, actuator: int) -> bool:
-    """Whether the force pulls toward a place that the control moves, as a <position>'s does."""
+def _pulls_to_a_place(model: Any, actuator: int) -> bool:
     return bool(
         model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
         and model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_AFFINE
-        and mujoco.mjtDyn(model.actuator_dyntype[actuator]) in _SMOOTHING
         and model.actuator_gainprm[actuator, 0] != 0
         and model.actuator_biasprm[actuator, 1] < 0
+    )
+
+
+def _is_spring(model: Any, actuator: int) -> bool:
+    """Whether the force pulls toward a place that the control sets, as a <position>'s does."""
+    return (
+        _pulls_to_a_place(model, actuator)
+        and mujoco.mjtDyn(model.actuator_dyntype[actuator]) in _SMOOTHING
         and _inputs(model, actuator) in ([""], ["pos"])
     )
+
+
+def _spring_target(model: Any, actuator: int, length: float) -> float:
+    """The target at which it has no force at this length."""
+    offset, stiffness = model.actuator_biasprm[actuator, :2]
+    return float(-(offset + stiffness * length) / model.actuator_gainprm[actuator, 0])
 
 
 def _is_pid_plugin(model: Any, actuator: int) -> bool:
@@ -97,14 +111,40 @@ def _rests(model: Any, start: Any, actuator: int) -> list[float | None]:
     if _is_pid_plugin(model, actuator):
         return [length]
     if _is_spring(model, actuator):
-        offset, stiffness = model.actuator_biasprm[actuator, :2]
-        return [float(-(offset + stiffness * length) / model.actuator_gainprm[actuator, 0])]
+        return [_spring_target(model, actuator, length)]
     return [None] * len(inputs)
 
 
-def controls_of(model: Any) -> list[Control]:
-    """In the order of MjData.ctrl. Each has its actuator's name, and then its input's where there are several."""
-    start = start_state(model)
+def remembered_target(model: Any, data: Any, actuator: int) -> float | None:
+    """For a servo whose first activation is its target, as behind a filter or a slew limit: the one that holds it."""
+    dynamics = mujoco.mjtDyn(model.actuator_dyntype[actuator])
+    length = float(data.actuator_length[model.actuator_outadr[actuator]])
+    if dynamics in _SLEW_SETTING:
+        has_slew = model.actuator_dynprm[actuator, _SLEW_SETTING[dynamics]] > 0
+        return length if has_slew and "pos" in _inputs(model, actuator) else None
+    if dynamics in _KEEPING_A_TARGET and _pulls_to_a_place(model, actuator):
+        return _spring_target(model, actuator, length)
+    return None
+
+
+def joint_gear(model: Any, control: Control) -> float | None:
+    """A position servo's control for each radian or metre of its own joint. None if they are not in proportion."""
+    actuator = control.actuator
+    joint = joint_of(model, actuator)
+    if control.rest is None or joint is None or int(model.jnt_type[joint]) not in JOINT_UNITS:
+        return None
+    gear = float(model.actuator_gear[model.actuator_outadr[actuator], 0])
+    if not _is_spring(model, actuator):
+        return gear
+    return None if model.actuator_biasprm[actuator, 0] else _spring_target(model, actuator, gear)
+
+
+def controls_of(model: Any, start: Any = None) -> list[Control]:
+    """In the order of MjData.ctrl. Each has its actuator's name, and then its input's where there are several.
+
+    With `start`, an MjData whose positions have been computed, the rests are the servos' places in that.
+    """
+    start = start or start_state(model)
     controls = []
     for actuator in range(model.nactuator):
         name = actuator_name(model, actuator)

@@ -89,6 +89,15 @@ def all_sources(model: Any) -> list[Source]:
     return sensor_sources(model) + joint_sources(model)
 
 
+def position_channels_of(model: Any, joint: int) -> list[Channel]:
+    """Those that measure where a hinge or a slide is: its own, and then its sensors'."""
+    is_its_sensor = (model.sensor_type == int(mujoco.mjtSensor.mjSENS_JOINTPOS)) & (model.sensor_objid == joint)
+    places = {("sensordata", address) for address in model.sensor_adr[is_its_sensor].tolist()}
+    places.add(("qpos", int(model.jnt_qposadr[joint])))
+    sources = joint_sources(model) + sensor_sources(model)
+    return [source.channel for source in sources if (source.array, source.address) in places]
+
+
 def action_names(model: Any) -> list[str]:
     """One for each entry of MjData.ctrl."""
     return [control.name for control in controls_of(model)]

@@ -5,6 +5,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from .controls import remembered_target
+
 _START_NOISE = 0.01
 
 
@@ -12,6 +14,16 @@ def nudge(model: Any, data: Any, rng: np.random.Generator) -> None:
     """The default `start`."""
     mujoco.mj_integratePos(model, data.qpos, rng.uniform(-_START_NOISE, _START_NOISE, model.nv), 1.0)
     data.qvel += rng.uniform(-_START_NOISE, _START_NOISE, model.nv)
+
+
+def fill_targets(model: Any, data: Any) -> None:
+    """MuJoCo starts a servo's remembered target at zero, which swings its joint there. Make it the joint's place."""
+    mujoco.mj_fwdPosition(model, data)
+    for actuator in np.flatnonzero(model.actuator_actnum).tolist():
+        address = model.actuator_actadr[actuator]
+        is_unset = data.act[address] == 0  # by the keyframe, or by `start`
+        if is_unset and (target := remembered_target(model, data, actuator)) is not None:
+            data.act[address] = target
 
 
 def fill_histories(model: Any, data: Any, rests: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from .controls import controls_of
 from .functions import TaskFunctions
 from .model import load_model, substeps_for
 from .readings import Readout
-from .start import fill_histories, nudge
+from .start import fill_histories, fill_targets, nudge
 
 Named = dict[str, Any]  # by channel name: floats, or with `batched` arrays that have an entry for each copy
 _PICTURE = (360, 480)
@@ -104,6 +104,8 @@ class MujocoTask(gym.Env):
         super().reset(seed=seed)
         mujoco.mj_resetDataKeyframe(self.model, self.data, 0 if self.model.nkey else -1)
         self.functions.start(self.model, self.data, self.np_random)
+        if self.model.na:
+            fill_targets(self.model, self.data)
         if self.model.nhistory:
             fill_histories(self.model, self.data, self._rests)
         self._steps = 0

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from hdedge.runtime import InputError, Stuck
+from hdedge.runtime import InputError, Interface, Stuck
 from hdedge.sim import MujocoTask
 from hdedge.sim.envs.fit import interface_for
 from hdedge.sim.envs.make import make_env
@@ -17,6 +17,7 @@ from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.mjcf.files import model_files
 from hdedge.sim.mjcf.model import all_sources, load_model
 from support.commands import hdedge
+from support.models import random_policy
 
 ARM = """<mujoco><option gravity="0 0 0" integrator="implicitfast"/>
 <extension><plugin plugin="mujoco.pid"/></extension>
@@ -183,3 +184,39 @@ def test_a_part_that_is_used_twice_is_no_cycle(arm, tmp_path):
     model.write_text(f'<mujoco><include file="arm.xml"/>{parts}</mujoco>')
     assert isinstance(load_model(model), mujoco.MjModel)
     assert model_files(model) == ({model, tmp_path / "arm.xml", tmp_path / "wheel.xml"}, True)
+
+
+@pytest.mark.parametrize(
+    "actuator",
+    [
+        '<position joint="hip" kp="5" timeconst="0.1"/>',
+        '<intvelocity joint="hip" kp="5" gear="2" actrange="-2 2"/>',
+        '<pid joint="hip" kp="5" ki="1" input="pos" slewmax="1"/>',
+        f'<dcmotor joint="rail" {DC} input="pos" controller="3 1 1 1"/>',
+        '<position joint="hip" kp="5" delay="0.05" nsample="10"/>',
+    ],
+)
+def test_a_servo_that_remembers_its_target_does_not_start_with_a_swing(arm, actuator):
+    env = arm(actuator, start=lambda model, data, rng: None)
+    idle = np.array([channel.neutral for channel in interface_of(env).actions])
+    env.reset(seed=0)
+    for _ in range(25):
+        env.step(idle)
+        assert env.data.qpos == pytest.approx(env.model.key_qpos[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("actuator", "sensors", "reading", "gear", "on_board"),
+    [
+        (SERVO, "", None, 1, 0),
+        ('<position name="motor" joint="rail"/>', "", "rail.pos", 1, 1),
+        (SERVO, '<jointvel name="speed" joint="hip"/><jointpos name="angle" joint="hip"/>', "angle", 1, 1),
+        ('<position name="hip" joint="hip" gear="3"/>', "", None, 3, None),
+        ('<position name="hip" tendon="both"/>', "", "", 1, None),
+    ],
+)
+def test_a_servo_knows_how_its_place_is_read_and_a_policy_keeps_that(arm, actuator, sensors, reading, gear, on_board):
+    interface = interface_of(arm(actuator, sensors=sensors))
+    assert (interface.actions[0].reading, interface.actions[0].gear) == (reading, gear)
+    assert interface.position_channels == [on_board]
+    assert random_policy(interface).interface == Interface.from_json(interface.to_json()) == interface
