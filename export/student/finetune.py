@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from ...common.float_block import FloatBlock
 from ...runtime.errors import InputError
+from ...sim.envs.independence import copies_are_independent
 from ...train.entry import run_plan
 from ...train.models.snapshots import hd_block_of
 from ...train.runs.checkpoint import Checkpoint
 from ...train.runs.folder import own_best_checkpoint
-from ...train.runs.plan import Plan, settle
+from ...train.runs.plan import Plan
+from ...train.settings.auto import settle
 from ...train.settings.config import Config, PPOConfig
 from ...train.settings.parsing import make_config
 from ..options import Options
@@ -39,6 +41,7 @@ def finetune_config(teacher: Teacher, options: Options, dimensions: int) -> Conf
         seed=options.seed,
         workers=options.workers,
         device="cpu",
+        update="torch" if config.update == "torch" else "auto",  # this machine may lack the C extension
         actor="hd",
         encoder="learned",
         eval_every=0,
@@ -50,7 +53,12 @@ def finetune_config(teacher: Teacher, options: Options, dimensions: int) -> Conf
 
 
 def finetune(student: FloatBlock, teacher: Teacher, options: Options) -> FloatBlock:
-    config = settle(finetune_config(teacher, options, student.dimensions))
+    config = settle(
+        finetune_config(teacher, options, student.dimensions),
+        teacher.interface,
+        is_mjcf_batch=False,  # it would only choose the number of copies, which the teacher's run has done
+        allows_many_copies=copies_are_independent(teacher.spec),
+    )
     with tempfile.TemporaryDirectory() as folder:
         plan = Plan(config, teacher.spec, teacher.interface, Path(folder), init=teacher.checkpoint, init_actor=student)
         if run_plan(plan, progress=False).interrupted:

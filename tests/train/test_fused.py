@@ -132,9 +132,9 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
     assert 0.2 < np.mean(np.abs(expected[0] - 1) > config.clip) < 0.8
     torch.testing.assert_close(in_c, expected, atol=1e-4, rtol=1e-3)
     torch.testing.assert_close(*(learner.networks.state_dict() for learner in learners), atol=2e-6, rtol=1e-5)
-    torch.testing.assert_close(
-        *([list(each.gradients.values()) for each in learner.optimizers] for learner in learners), atol=1e-5, rtol=1e-3
-    )
+    for name in ("actor_optimizer", "critic_optimizer"):
+        gradients = [list(getattr(learner, name).gradients.values()) for learner in learners]
+        torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it preloads GCC's sanitizer")
