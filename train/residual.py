@@ -17,11 +17,14 @@ from .settings.config import ResidualConfig
 def episode_rollout(inputs: np.ndarray, actions: np.ndarray, rewards: np.ndarray, gaps: np.ndarray) -> Rollout:
     """One episode's steps, less those in `gaps`. No return reaches across a gap."""
     kept = ~gaps
+    no_truth = np.zeros((kept.sum(), 0), np.float32)
     return Rollout(
         observations=inputs[:-1][kept],
         actions=actions[kept],
         rewards=rewards[kept],
         next_observations=inputs[1:][kept],
+        truth=no_truth,
+        next_truth=no_truth,
         terminated=np.zeros(kept.sum(), bool),
         run_ends=np.append(gaps[1:], True)[kept],
         episodes=[],
@@ -52,10 +55,10 @@ class ResidualTD3(TD3[ResidualConfig]):
     def warm_up(self, rollout: Rollout) -> None:
         """The statistics take these episodes alone, and are frozen afterwards."""
         if len(rollout):
-            super().add_statistics(rollout.observations, rollout.rewards)
+            super().add_statistics(rollout.states, rollout.rewards)
         self.remember(rollout)
 
-    def add_statistics(self, observations: np.ndarray, rewards: np.ndarray) -> None:
+    def add_statistics(self, states: np.ndarray, rewards: np.ndarray) -> None:
         """They are frozen."""
 
     def smooth(self, next_actions: Tensor) -> Tensor:

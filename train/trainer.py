@@ -59,7 +59,7 @@ class Trainer:
         self.config = plan.config
         self.workers = workers
         learner_seed, collector_seed = np.random.SeedSequence(self.config.seed).spawn(2)
-        self.learner = make_learner(self.config, plan.interface, learner_seed)
+        self.learner = make_learner(self.config, plan.interface, learner_seed, len(plan.truth))
         if plan.init:
             self.learner.start_from(plan.init.learner, plan.init_actor)
         if plan.replay and isinstance(self.learner, OffPolicy):
@@ -74,6 +74,7 @@ class Trainer:
             env=self.plan.spec.to_json(),
             config=settings_of(self.config),
             interface=self.plan.interface,
+            truth=self.plan.truth,
             steps=self.done.steps,
             score=score,
             actor=self.learner.snapshot(),

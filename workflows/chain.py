@@ -52,6 +52,7 @@ def _pruned_stage(first: Plan, previous_run: Path, folder: Path, dimensions: int
         spec=first.spec,
         interface=first.interface,
         folder=folder,
+        truth=first.truth,
         resume=(folder / LAST_CHECKPOINT).exists(),
         init=best,
         init_actor=block,

@@ -60,7 +60,15 @@ def finetune(student: FloatBlock, teacher: Teacher, options: Options) -> FloatBl
         allows_many_copies=copies_are_independent(teacher.spec),
     )
     with tempfile.TemporaryDirectory() as folder:
-        plan = Plan(config, teacher.spec, teacher.interface, Path(folder), init=teacher.checkpoint, init_actor=student)
+        plan = Plan(
+            config=config,
+            spec=teacher.spec,
+            interface=teacher.interface,
+            folder=Path(folder),
+            truth=teacher.checkpoint.truth,
+            init=teacher.checkpoint,
+            init_actor=student,
+        )
         if run_plan(plan, progress=False).interrupted:
             raise KeyboardInterrupt
         return hd_block_of(Checkpoint.load(own_best_checkpoint(Path(folder))).actor) or student

@@ -15,6 +15,7 @@ from ...runtime.errors import NotFiniteError
 from ...runtime.features import FeatureBatch
 from ...runtime.interface.channels import Interface
 from ..mjcf.batch import MujocoBatch, steps_on_batch
+from ..mjcf.task import MujocoTask
 from ..perturbations.perturbation import Perturbation
 from ..perturbations.settings import amounts_for
 from .global_random import global_streams_restored, seed_global_streams
@@ -98,11 +99,13 @@ class BatchedEnv:
             self._front_end = FeatureBatch(features_of or self.interface, copies)
             self._closing = stack.pop_all()
 
+        task = self.env.unwrapped
         self._stated_limit = time_limit_of(self.env)
         self.time_limit = self._stated_limit or FALLBACK_TIME_LIMIT
         self.observations = np.zeros((copies, len(self.interface.observations)), np.float32)
         self.features = np.zeros((copies, self._front_end.interface.feature_count), np.float32)
-        self.truth = np.zeros((copies, len(getattr(self.env.unwrapped, "truth_names", ()))), np.float32)
+        self.truth_names: tuple[str, ...] = tuple(task.truth_names) if isinstance(task, MujocoTask) else ()
+        self.truth = np.zeros((copies, len(self.truth_names)), np.float32)
         self.elapsed = np.ones(copies, int)  # periods since the sample before; above 1 after lost ones
         self._periods = np.zeros(copies, int)
         self._lost = np.zeros(copies, int)

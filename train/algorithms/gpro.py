@@ -14,10 +14,14 @@ class GPRO(PPO[GPROConfig]):
     """With an MLP actor, the critic's layers sit on the actor's trunk."""
 
     def critic_inputs(self) -> int:
-        return self.config.actor_hidden[-1] if isinstance(self.actor, MLPActor) else self.inputs
+        if isinstance(self.actor, MLPActor):
+            return self.config.actor_hidden[-1] + self.state_size - self.inputs
+        return self.state_size
 
     def predict_values(self, x: Tensor) -> Tensor:
-        return self.critic(self.actor.trunk(x) if isinstance(self.actor, MLPActor) else x)[0]
+        if isinstance(self.actor, MLPActor):
+            return self.critic(self.actor.trunk(x[:, : self.inputs]), x[:, self.inputs :])[0]
+        return self.critic(x)[0]
 
     def collect(self, collector: Collector, steps: int) -> Rollout:
         return collector.episodes(self.behaviour(), self.config.group_episodes)

@@ -34,10 +34,12 @@ class Learner(Generic[C]):
     squash = False
     curves: tuple[str, ...] = ()  # the names that `learn` may report
 
-    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
+    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence, truth_count: int = 0) -> None:
+        """A *state* is the interface's features and then `truth_count` true channels, which the actor never reads."""
         self.config = config
         self.heads = Heads(interface.actions)
         self.inputs = interface.feature_count
+        self.state_size = self.inputs + truth_count
         self.device = torch.device(config.device)
         self.rng = np.random.default_rng(seed)
         torch.manual_seed(int(self.rng.integers(2**63)))  # for initial weights alone; all later draws are from `rng`
@@ -45,6 +47,9 @@ class Learner(Generic[C]):
         self.observations = Moments(self.inputs)
         self.networks = nn.ModuleDict({"actor": self.actor})
         self.statistics: dict[str, Stateful] = {"observations": self.observations}  # these go with the weights
+        self.truth = Moments(truth_count)
+        if truth_count:
+            self.statistics["truth"] = self.truth
         self.parts: dict[str, Stateful] = {}
 
     def make_actor(self) -> Actor:
@@ -68,9 +73,16 @@ class Learner(Generic[C]):
     def scaler(self) -> InputScaler:
         return self.observations.scaler(self.config.obs_clip)
 
-    def observe(self, observations: np.ndarray) -> None:
+    def state_scaler(self) -> InputScaler:
+        features, truth = self.scaler(), self.truth.scaler(self.config.obs_clip)
+        center = np.concatenate([features.center, truth.center])
+        return InputScaler(center, np.concatenate([features.inv_scale, truth.inv_scale]), features.clip)
+
+    def observe(self, states: np.ndarray) -> None:
         if self.config.scaling == "statistics":
-            self.observations.add(observations)
+            self.observations.add(states[:, : self.inputs])
+        if self.state_size > self.inputs:
+            self.truth.add(states[:, self.inputs :])
 
     def snapshot(self) -> Snapshot:
         return self.actor.snapshot(self.scaler())
@@ -113,7 +125,8 @@ class Learner(Generic[C]):
             if network == "actor" or all(name in fitting for name in names):
                 self.networks.load_state_dict({name: fitting[name] for name in names if name in fitting}, strict=False)
         for name in self.statistics.keys() & state["statistics"].keys():
-            self.statistics[name].restore(state["statistics"][name])
+            if name != "truth" or len(state["statistics"][name]["mean"]) == len(self.truth.mean):
+                self.statistics[name].restore(state["statistics"][name])
         if actor is not None:
             self.actor.load(actor)
 

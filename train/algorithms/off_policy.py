@@ -27,7 +27,7 @@ _REWARD_SIZE = 0.1  # of a typical scaled reward, which puts values near 10
 
 
 class Minibatch(NamedTuple):
-    x: Tensor  # scaled observations
+    x: Tensor  # scaled states
     actions: Tensor  # as replayed
 
 
@@ -51,9 +51,10 @@ class OffPolicy(Learner[C]):
     trains_actor = True
     curves = ("critic_loss", "actor_loss", "q", "updates")
 
-    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
-        super().__init__(config, interface, seed)
-        critics = Critics(self.critic_count, self.inputs + self.heads.channels, config.critic_hidden, config.activation)
+    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence, truth_count: int = 0) -> None:
+        super().__init__(config, interface, seed, truth_count)
+        critic_inputs = self.state_size + self.heads.channels
+        critics = Critics(self.critic_count, critic_inputs, config.critic_hidden, config.activation)
         self.critics: Critics = self.add_network("critics", critics)
         self.target_actor = self.add_network("target_actor", copy.deepcopy(self.actor))
         self.target_critics: Critics = self.add_network("target_critics", copy.deepcopy(self.critics))
@@ -67,7 +68,7 @@ class OffPolicy(Learner[C]):
             (flatten_parameters(list(self.target_critics.parameters())), self.critic_optimizer.weights),
         ]
         self.rewards = self.statistics["rewards"] = Moments(1)
-        self.replay = self.parts["replay"] = Replay(config, self.inputs, self.heads.channels)
+        self.replay = self.parts["replay"] = Replay(config, self.state_size, self.heads.channels)
         self.updates = self.parts["updates"] = UpdateCount()
         self.parts |= {"actor_optimizer": self.actor_optimizer, "critic_optimizer": self.critic_optimizer}
 
@@ -96,10 +97,10 @@ class OffPolicy(Learner[C]):
     def seed_replay(self, state: dict[str, Any]) -> None:
         transitions = self.replay.split(np.roll(state["rows"], -state["next"], 0))
         self.replay.add(transitions)
-        self.add_statistics(transitions.observations, transitions.returns / self.config.n_step)
+        self.add_statistics(transitions.states, transitions.returns / self.config.n_step)
 
-    def add_statistics(self, observations: np.ndarray, rewards: np.ndarray) -> None:
-        self.observe(observations)
+    def add_statistics(self, states: np.ndarray, rewards: np.ndarray) -> None:
+        self.observe(states)
         if self.config.scale_rewards:
             self.rewards.add(rewards[:, None])
 
@@ -111,9 +112,9 @@ class OffPolicy(Learner[C]):
 
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
         self.remember(rollout)
-        self.add_statistics(rollout.observations, rollout.rewards)
+        self.add_statistics(rollout.states, rollout.rewards)
         blocks, self.updates.owed = divmod(self.updates.owed, self.config.target_every)
-        scaler = self.scaler()
+        scaler = self.state_scaler()
         report: dict[str, float] = {}
         for _ in range(int(blocks)):
             report |= self._update_block(scaler, steps)
@@ -121,8 +122,8 @@ class OffPolicy(Learner[C]):
 
     @torch.no_grad()
     def _targets(self, drawn: Transitions, scaler: InputScaler) -> np.ndarray:
-        next_x = self.tensor(scaler(drawn.next_observations))
-        actions = self.applied(next_x, self.smooth(self.target_actor(next_x).tanh_()))
+        next_x = self.tensor(scaler(drawn.next_states))
+        actions = self.applied(next_x, self.smooth(self.target_actor(next_x[:, : self.inputs]).tanh_()))
         reward_size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
         returns = drawn.returns * (_REWARD_SIZE / reward_size) if reward_size else drawn.returns
         return returns + drawn.discounts * to_numpy(self.target_critics(next_x, actions).amin(0))
@@ -132,7 +133,7 @@ class OffPolicy(Learner[C]):
         config, size, rate_factor = self.config, self.config.minibatch, self.rate_factor(steps)
         drawn, places, weights = self.replay.draw(config.target_every * size, steps, self.rng)
         targets, shares = self._targets(drawn, scaler), weights / size
-        inputs = self.tensor(np.concatenate([scaler(drawn.observations), drawn.actions], 1))
+        inputs = self.tensor(np.concatenate([scaler(drawn.states), drawn.actions], 1))
         gradient = self.critic_optimizer.gradients[self.critics.weights]
         errors, report, target_moves = [], {}, 0
         for rows in (slice(start, start + size) for start in range(0, len(places), size)):
@@ -142,7 +143,7 @@ class OffPolicy(Learner[C]):
             if self.updates.done % self.policy_delay == 0:
                 target_moves += 1
                 if self.trains_actor:
-                    batch = Minibatch(inputs[rows, : self.inputs], inputs[rows, self.inputs :])
+                    batch = Minibatch(inputs[rows, : self.state_size], inputs[rows, self.state_size :])
                     report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
         for target, online in self._followers:
             target.lerp_(online, 1 - (1 - config.tau) ** target_moves)
@@ -152,7 +153,7 @@ class OffPolicy(Learner[C]):
         return report | {"critic_loss": float(np.square(error_sizes).mean()), "q": float(targets.mean())}
 
     def _update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> float:
-        outputs = self.actor(batch.x)
+        outputs = self.actor(batch.x[:, : self.inputs])
         loss = self.actor_loss(batch, outputs.tanh(), steps)
         loss = loss + self.config.bound_weight * nn.functional.softshrink(outputs, _TANH_LINEAR_ENOUGH).square().mean()
         self.actor_optimizer.minimise(loss, rate_factor)

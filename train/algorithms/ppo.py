@@ -50,8 +50,8 @@ class PPO(Learner[C]):
 
     curves = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance", "std")
 
-    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence) -> None:
-        super().__init__(config, interface, seed)
+    def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence, truth_count: int = 0) -> None:
+        super().__init__(config, interface, seed, truth_count)
         distribution = ActionDistribution(self.heads, config.log_std, self.actor.scale)
         self.distribution: ActionDistribution = self.add_network("distribution", distribution)
         critic = Critics(
@@ -79,7 +79,7 @@ class PPO(Learner[C]):
         )
 
     def critic_inputs(self) -> int:
-        return self.inputs
+        return self.state_size
 
     def predict_values(self, x: Tensor) -> Tensor:
         return self.critic(x)[0]
@@ -123,9 +123,6 @@ class PPO(Learner[C]):
             report["std"] = float(self.distribution.unit_std().mean())
         return report
 
-    def _scaled(self, observations: np.ndarray) -> Tensor:
-        return self.tensor(self.scaler()(observations))
-
     def _values(self, x: Tensor) -> np.ndarray:
         """In the units of a return."""
         return to_numpy(self.predict_values(x)) * self.returns.spread + self.returns.mean
@@ -136,19 +133,21 @@ class PPO(Learner[C]):
         config = self.config
         actions = self.tensor(rollout.actions)
         # The log-probabilities are the behaviour's own, so they come before the statistics move.
-        outputs = self.actor(self.actor_inputs(self._scaled(rollout.observations), rollout))
+        outputs = self.actor(self.actor_inputs(self.tensor(self.scaler()(rollout.observations)), rollout))
         log_probabilities, _ = self.distribution(outputs, actions)
-        self.observe(rollout.observations)
-        x = self._scaled(rollout.observations)
+        states = rollout.states
+        self.observe(states)
+        scaler = self.state_scaler()
+        x = self.tensor(scaler(states))
         values = self._values(x)
         next_values = np.roll(values, -1)
-        next_values[rollout.run_ends] = self._values(self._scaled(rollout.next_observations[rollout.run_ends]))
+        next_values[rollout.run_ends] = self._values(self.tensor(scaler(rollout.next_states[rollout.run_ends])))
         advantages = estimate_advantages(rollout, values, next_values, config.gamma, config.gae_lambda)
         returns = values + advantages
         if config.scale_values:
             self.returns.add(returns[:, None])
         batch = PPOBatch(
-            actor_inputs=self.actor_inputs(x, rollout),
+            actor_inputs=self.actor_inputs(x[:, : self.inputs].contiguous(), rollout),
             critic_inputs=x,
             actions=actions,
             log_probabilities=log_probabilities,

@@ -9,7 +9,7 @@ from torch import Tensor
 
 class PPOBatch(NamedTuple):
     actor_inputs: Tensor  # scaled observations
-    critic_inputs: Tensor
+    critic_inputs: Tensor  # those, and then the scaled truth
     actions: Tensor
     log_probabilities: Tensor  # under the policy that played them
     advantages: Tensor

@@ -19,6 +19,8 @@ _LEARNERS: dict[str, Any] = {"ppo": PPO, "gpro": GPRO, "ddpg": DDPG, "td3": TD3,
 _WITH_ADAPTIVE_BETA: dict[str, Any] = {"ppo": AdaptivePPO, "gpro": AdaptiveGPRO}
 
 
-def make_learner(config: Config, interface: Interface, seed: np.random.SeedSequence) -> Learner[Config]:
+def make_learner(
+    config: Config, interface: Interface, seed: np.random.SeedSequence, truth_count: int = 0
+) -> Learner[Config]:
     learners = _WITH_ADAPTIVE_BETA if config.encoder == "adaptive" else _LEARNERS
-    return learners[config.algo](config, interface, seed)
+    return learners[config.algo](config, interface, seed, truth_count)

@@ -12,11 +12,11 @@ _PRIORITY_FLOOR = 1e-4
 
 
 class Transitions(NamedTuple):
-    observations: np.ndarray
-    next_observations: np.ndarray  # up to n steps later
+    states: np.ndarray
+    next_states: np.ndarray  # up to n steps later
     actions: np.ndarray
     returns: np.ndarray  # the discounted rewards in between
-    discounts: np.ndarray  # on the value of next_observations; 0 after a terminal state
+    discounts: np.ndarray  # on the value of next_states; 0 after a terminal state
 
 
 def n_step_transitions(rollout: Rollout, n: int, gamma: float) -> Transitions:
@@ -29,15 +29,13 @@ def n_step_transitions(rollout: Rollout, n: int, gamma: float) -> Transitions:
         returns += going * discounts * rollout.rewards[last]
         discounts = np.where(going, discounts * gamma, discounts)
     discounts *= ~rollout.terminated[last]
-    return Transitions(
-        rollout.observations, rollout.next_observations[last], rollout.actions.clip(-1, 1), returns, discounts
-    )
+    return Transitions(rollout.states, rollout.next_states[last], rollout.actions.clip(-1, 1), returns, discounts)
 
 
 class Replay:
-    def __init__(self, config: OffPolicyConfig, observations: int, actions: int) -> None:
+    def __init__(self, config: OffPolicyConfig, state_size: int, actions: int) -> None:
         self._config = config
-        self._cuts = np.cumsum([observations, observations, actions, 1]).tolist()
+        self._cuts = np.cumsum([state_size, state_size, actions, 1]).tolist()
         self._rows = np.zeros((config.replay_size, self._cuts[-1] + 1), np.float32)  # memory is taken as it fills
         self._tree = PriorityTree(config.replay_size) if config.prioritised else None
         self._top_priority = 1.0

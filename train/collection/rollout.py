@@ -22,6 +22,8 @@ class Rollout:
     actions: np.ndarray  # unit actions, as drawn
     rewards: np.ndarray
     next_observations: np.ndarray  # at an episode's end, its true last observation
+    truth: np.ndarray  # beside each observation, for critics alone. Most tasks give it no columns
+    next_truth: np.ndarray
     terminated: np.ndarray  # nothing follows, so nothing is bootstrapped
     run_ends: np.ndarray  # the episode or the rollout ends with this row
     episodes: list[Episode]  # those that ended, in the order of their rows
@@ -29,6 +31,15 @@ class Rollout:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    @property
+    def states(self) -> np.ndarray:
+        """What a critic reads: each observation, and then the truth."""
+        return np.hstack([self.observations, self.truth])
+
+    @property
+    def next_states(self) -> np.ndarray:
+        return np.hstack([self.next_observations, self.next_truth])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -13,6 +13,7 @@ from .rollout import Behaviour, Rollout
 class _SampledStep(NamedTuple):
     copies: np.ndarray
     features: np.ndarray
+    truth: np.ndarray
     unit_actions: np.ndarray
     result: Step
 
@@ -71,6 +72,7 @@ class Runner:
 
     def _step(self, behaviour: Behaviour, copies: np.ndarray) -> _SampledStep:
         features = self._env.features[copies]
+        truth = self._env.truth[copies]
         unit_actions = behaviour.sample(features, self._heads, self._rng)
         actions = self._heads.to_actions(unit_actions).astype(np.float32, copy=False)
         result = self._env.step(copies, actions)
@@ -78,7 +80,7 @@ class Runner:
         for copy in result.episodes:
             self._steps_to_stagger[copy] = 0
             self._begin_episode(copy)
-        return _SampledStep(copies, features, unit_actions, result)
+        return _SampledStep(copies, features, truth, unit_actions, result)
 
     def collect_steps(self, behaviour: Behaviour, count: int) -> Rollout:
         """`count` steps, shared among the copies."""
@@ -117,6 +119,8 @@ class Runner:
             actions=np.concatenate([step.unit_actions for step in steps], dtype=np.float32)[order],
             rewards=np.concatenate([step.result.rewards for step in steps], dtype=np.float32)[order],
             next_observations=np.concatenate([step.result.features for step in steps])[order],
+            truth=np.concatenate([step.truth for step in steps])[order],
+            next_truth=np.concatenate([step.result.truth for step in steps])[order],
             terminated=terminated[order],
             run_ends=run_ends[is_kept],
             episodes=[episode for _, episode in sorted(episodes, key=lambda pair: pair[0])],

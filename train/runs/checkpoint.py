@@ -21,6 +21,7 @@ class Checkpoint:
     interface: Interface
     actor: Snapshot  # with the input statistics of its own time
     learner: dict[str, Any]  # its weights, statistics, optimisers and replay buffer
+    truth: tuple[str, ...] = ()  # the true channels that its critics read
     env: dict[str, Any] = field(default_factory=dict)  # with absolute paths
     config: dict[str, Any] = field(default_factory=dict)  # the settings by name
     steps: int = 0
@@ -34,6 +35,7 @@ class Checkpoint:
             "env": relative_env(self.env, self.path.parent),
             "config": self.config,
             "interface": self.interface.to_json(),
+            "truth": list(self.truth),
             "steps": self.steps,
             "score": self.score,
             "actor": snapshot_to_state(self.actor),
@@ -54,6 +56,7 @@ class Checkpoint:
                 env=absolute_env(tree["env"], path.parent),
                 config=tree["config"],
                 interface=Interface.from_json(tree["interface"]),
+                truth=tuple(tree.get("truth", ())),
                 steps=tree["steps"],
                 score=tree["score"],
                 actor=snapshot_from_state(tree["actor"]),
@@ -72,6 +75,14 @@ class Checkpoint:
                 "the wrong ones. Put the earlier one back (`hdedge inspect` shows it), or train afresh."
             )
         return interface
+
+    def require_truth(self, truth: tuple[str, ...]) -> None:
+        """For going on with its critics or its replay buffer."""
+        if truth != self.truth:
+            raise InputError(
+                f"The task's truth is {list(truth)}, but {self.path} was made with {list(self.truth)}. "
+                "Put that back, or start a new run from its weights with --init."
+            )
 
     def describe(self) -> dict[str, Any]:
         """What `hdedge inspect` shows, as JSON values."""

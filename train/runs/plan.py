@@ -38,6 +38,7 @@ class Plan:
     spec: EnvSpec
     interface: Interface
     folder: Path | None  # None: a new one under runs/
+    truth: tuple[str, ...] = ()  # the task's true channels, which critics read
     resume: bool = False
     init: Checkpoint | None = None  # the weights to start from
     init_actor: FloatBlock | None = None  # takes the place of that checkpoint's actor
@@ -61,6 +62,7 @@ def _replay_source(config: Config, task: Task) -> dict[str, Any] | None:
     path = Path(config.replay_from)
     source = Checkpoint.load(last_checkpoint(path) if path.is_dir() else path, to_resume=True)
     source.interface_in(task)
+    source.require_truth(task.batched.truth_names)
     with reading(source.path):
         replay = source.learner["parts"].get("replay")
         if not replay or not len(replay["rows"]):
@@ -98,6 +100,9 @@ def _checked_plan(
     earlier = init or resumed
     with Task(spec) as task:
         interface = earlier.interface_in(task) if earlier else task.interface
+        truth = task.batched.truth_names
+        if resumed:
+            resumed.require_truth(truth)
         _check(config, interface)
         replay = None if resumed else _replay_source(config, task)
         check_task(task, is_new=not resumed)
@@ -110,6 +115,7 @@ def _checked_plan(
         spec=spec,
         interface=interface,
         folder=folder,
+        truth=truth,
         resume=resumed is not None,
         init=init,
         replay=replay,
