@@ -19,6 +19,7 @@ _HD_PPO = {
     "unit_actions": False,
     "rollout_steps": 2048,
     "epochs": 10,
+    "critic_share": 1.0,
     "minibatch": 256,
     "gamma": 0.99,
     "gae_lambda": 0.95,
@@ -47,6 +48,7 @@ _LIGHT = dict.fromkeys((*_RATES, "log_std_lr"), 3e-4) | {
     "entropy": 0.01,
     "rollout_steps": 512,
     "epochs": 4,
+    "critic_share": 1.0,
     "minibatch": 64,
     "checkpoint_every": 25_000,
 }

@@ -55,9 +55,9 @@ def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(counted):
 
 def test_n_step_returns_stop_at_an_episodes_end(counted):
     rows = n_step_transitions(counted, 3, 0.5)
-    found = set(zip(rows.observations[:, 0], rows.next_observations[:, 0], rows.returns, rows.discounts, strict=True))
+    found = set(zip(rows.states[:, 0], rows.next_states[:, 0], rows.returns, rows.discounts, strict=True))
     assert {(0, 3, 2.75, 0), (0, 3, 2.75, 0.125), (1, 3, 3.5, 0), (1, 4, 4.5, 0.125), (3, 4, 4, 0.5)} <= found
-    assert (rows.next_observations > rows.observations).all()
+    assert (rows.next_states > rows.states).all()
 
 
 def test_whole_episodes():

@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -108,16 +109,23 @@ class PPO(Learner[C]):
         minibatch_count = max(round(len(rollout) / config.minibatch), 1)
         edges = np.linspace(0, len(rollout), minibatch_count + 1).astype(int)[1:-1]
         epochs_at_once = 1 if config.target_kl else _EPOCHS_AT_ONCE
+        critic_epochs = math.ceil(config.critic_share * config.epochs)
         last_epoch = slice(-len(rollout), None)
         report = {}
-        for epochs_left in range(config.epochs, 0, -epochs_at_once):
-            orders = [self.rng.permutation(len(rollout)) for _ in range(min(epochs_left, epochs_at_once))]
-            minibatches = [rows for order in orders for rows in np.split(order, edges)]
-            ratios, errors = self.update.fit(batch, minibatches, entropy_weight, rate_factor)
-            if config.target_kl or epochs_left <= epochs_at_once:
-                report = self._measure(batch, orders[-1], ratios[last_epoch], errors[last_epoch])
-                if 0 < config.target_kl < report["kl"]:
-                    break
+        for first in range(0, config.epochs, epochs_at_once):
+            orders = [self.rng.permutation(len(rollout)) for _ in range(min(config.epochs - first, epochs_at_once))]
+            ratios, errors = self.update.fit(
+                batch,
+                [rows for order in orders for rows in np.split(order, edges)],
+                critic_steps=max(critic_epochs - first, 0) * minibatch_count,
+                entropy_weight=entropy_weight,
+                rate_factor=rate_factor,
+            )
+            if len(errors):
+                report["value_loss"] = float(np.square(errors[last_epoch]).mean())
+            report |= self._measure(batch, orders[-1], ratios[last_epoch])
+            if 0 < config.target_kl < report["kl"]:
+                break
         report["explained_variance"] = explained_variance
         if len(self.heads.continuous):
             report["std"] = float(self.distribution.unit_std().mean())
@@ -157,48 +165,59 @@ class PPO(Learner[C]):
         return batch, float(1 - advantages.var() / max(returns.var(), 1e-12))
 
     def fit(
-        self, batch: PPOBatch, minibatches: list[np.ndarray], entropy_weight: float, rate_factor: float
+        self,
+        batch: PPOBatch,
+        minibatches: list[np.ndarray],
+        *,
+        critic_steps: int,
+        entropy_weight: float,
+        rate_factor: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One step for each array of rows. Returns each row's probability ratio and value error."""
+        """One step of the actor for each array of rows, and of the critic for the first `critic_steps` of them.
+
+        Returns each row's probability ratio, and the value error of each row that the critic learned from.
+        """
         config = self.config
-        ratios, errors = [], []
-        for minibatch in map(batch.take, minibatches):
+        ratios = []
+        errors = [batch.value_targets[:0]]
+        for step, minibatch in enumerate(map(batch.take, minibatches)):
             outputs = self.actor(minibatch.actor_inputs)
             log_probabilities, entropy = self.distribution(outputs, minibatch.actions)
             ratio = (log_probabilities - minibatch.log_probabilities).clamp(-20, 20).exp()
-            error = self.predict_values(minibatch.critic_inputs) - minibatch.value_targets
-            loss = self._policy_loss(ratio, minibatch.advantages) + config.value_weight * error.square().mean()
+            loss = self._policy_loss(ratio, minibatch.advantages)
+            optimizers = [self.actor_optimizer]
+            if step < critic_steps:
+                error = self.predict_values(minibatch.critic_inputs) - minibatch.value_targets
+                loss = loss + config.value_weight * error.square().mean()
+                optimizers.append(self.critic_optimizer)
+                errors.append(error.detach())
             if entropy_weight:
                 loss = loss - entropy_weight * entropy
             if config.bound_weight:
                 excess = torch.nn.functional.softshrink(self.distribution.means(outputs), 1.0)
                 loss = loss + config.bound_weight * excess.square().sum() / len(outputs)
-            self._step(loss, rate_factor)
+            self._step(loss, optimizers, rate_factor)
             ratios.append(ratio.detach())
-            errors.append(error.detach())
         return to_numpy(torch.cat(ratios)), to_numpy(torch.cat(errors))
 
     def _policy_loss(self, ratio: Tensor, advantages: Tensor) -> Tensor:
         clipped = ratio.clamp(1 - self.config.clip, 1 + self.config.clip)
         return -torch.minimum(ratio * advantages, clipped * advantages).mean()
 
-    def _step(self, loss: Tensor, rate_factor: float) -> None:
-        actor, critic = self.actor_optimizer, self.critic_optimizer
-        gradients = torch.autograd.grad(loss, actor.parameters + critic.parameters)
-        actor.set_gradients(gradients[: len(actor.parameters)])
-        critic.set_gradients(gradients[len(actor.parameters) :])
-        actor.step(rate_factor)
-        critic.step(rate_factor)
+    def _step(self, loss: Tensor, optimizers: list[Optimizer], rate_factor: float) -> None:
+        gradients = iter(torch.autograd.grad(loss, [each for own in optimizers for each in own.parameters]))
+        for optimizer in optimizers:
+            optimizer.set_gradients([next(gradients) for _ in optimizer.parameters])
+            optimizer.step(rate_factor)
         self.distribution.log_std.data.clamp_(self.config.log_std_min, self.config.log_std_max)
 
     @torch.no_grad()
-    def _measure(self, batch: PPOBatch, order: np.ndarray, ratios: np.ndarray, errors: np.ndarray) -> dict[str, float]:
+    def _measure(self, batch: PPOBatch, order: np.ndarray, ratios: np.ndarray) -> dict[str, float]:
         """The curves of an epoch that took the batch's rows in `order`."""
         sample = batch.take(order[: self.config.minibatch])
         _, entropy = self.distribution(self.actor(sample.actor_inputs), sample.actions)
         return {
             "policy_loss": self._policy_loss(self.tensor(ratios), batch.advantages[order]).item(),
-            "value_loss": float(np.square(errors).mean()),
             "entropy": entropy.item(),
             "kl": float(np.mean(ratios - 1 - np.log(ratios))),
             "clip_fraction": float(np.mean(np.abs(ratios - 1) > self.config.clip)),

@@ -24,11 +24,17 @@ class FusedUpdate:
     critic_optimizer: Optimizer
 
     def fit(
-        self, batch: PPOBatch, minibatches: list[np.ndarray], entropy_weight: float, rate_factor: float
+        self,
+        batch: PPOBatch,
+        minibatches: list[np.ndarray],
+        *,
+        critic_steps: int,
+        entropy_weight: float,
+        rate_factor: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The actor and the critic share no weights, so they learn side by side, with the same result as in turn."""
         with ThreadPoolExecutor(1) as thread:
-            errors = thread.submit(self._fit_critic, batch, minibatches, rate_factor)
+            errors = thread.submit(self._fit_critic, batch, minibatches[:critic_steps], rate_factor)
             ratios = self._fit_actor(batch, minibatches, entropy_weight, rate_factor)
         return ratios, errors.result()
 
@@ -37,7 +43,7 @@ class FusedUpdate:
         targets = batch.value_targets.numpy()
         weights = self.critic.weights.numpy(force=True)
         gradient = self.critic_optimizer.gradients[self.critic.weights].numpy()
-        errors = []
+        errors = [targets[:0]]
         for rows in minibatches:
             shares = np.full(len(rows), 2 * self.config.value_weight / len(rows), np.float32)
             columns = (inputs.take(rows, 0), targets.take(rows, 0), shares)

@@ -15,6 +15,11 @@ from ..models.snapshots import Snapshot, snapshot_from_state, snapshot_to_state
 from .tree_file import load_tree, reading, save_tree
 
 
+def _with_later_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """A run from before a setting existed goes on as it was, whatever that setting's default is."""
+    return {"critic_share": 1.0} | config if config.get("algo") == "ppo" else config
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     path: Path
@@ -54,7 +59,7 @@ class Checkpoint:
             return cls(
                 path=path,
                 env=absolute_env(tree["env"], path.parent),
-                config=tree["config"],
+                config=_with_later_settings(tree["config"]),
                 interface=Interface.from_json(tree["interface"]),
                 truth=tuple(tree.get("truth", ())),
                 steps=tree["steps"],

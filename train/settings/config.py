@@ -74,6 +74,7 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     envs: Annotated[int, Meta(ge=0, le=4096)] = 0  # auto: by the rollout's steps, and more for an MJCF task
     update: Literal["auto", "c", "torch"] = "auto"  # what computes the loss. auto: C wherever it can
     epochs: Epochs = 6  # passes over each rollout
+    critic_share: Annotated[float, Meta(gt=0, le=1)] = 0.5  # of those, from the first, in which the critic learns too
     minibatch: BatchSize = 256  # rows for each gradient step
     gae_lambda: Fraction = 0.92  # toward 0, advantages trust the critic more and the rewards less
     clip: Positive = 0.2  # how far from 1 a probability ratio may earn reward
@@ -98,6 +99,7 @@ class GPROConfig(PPOConfig, frozen=True, kw_only=True):
 
     envs: Envs = 4
     epochs: Epochs = 4
+    critic_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     minibatch: BatchSize = 64
     entropy: NonNegative = 0.01
     lr_schedule: RateSchedule = "cosine"

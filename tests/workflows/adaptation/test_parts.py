@@ -96,7 +96,7 @@ def test_the_schedule_refuses_what_is_out_of_turn_and_keeps_the_best():
 def test_no_return_reaches_across_a_missed_period():
     inputs, gaps = np.arange(6.0)[:, None], np.array([0, 0, 1, 0, 0], bool)
     moves = n_step_transitions(episode_rollout(inputs, np.zeros((5, 1)), np.ones(5), gaps), 5, 1.0)
-    assert np.hstack([moves.observations, moves.next_observations]).tolist() == [[0, 2], [1, 2], [3, 5], [4, 5]]
+    assert np.hstack([moves.states, moves.next_states]).tolist() == [[0, 2], [1, 2], [3, 5], [4, 5]]
 
 
 def test_the_learner_applies_the_contract_and_freezes_its_normaliser():
