@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..common.newest import LAST_CHECKPOINT
-from ..export.student.prune import prune_by_norm
 from ..runtime.files import write_atomically
 from ..sim.workers import Workers
 from ..train.collection.evaluation import evaluate_actor
@@ -41,6 +40,8 @@ class ChainResult:
 
 def _pruned_stage(first: Plan, previous_run: Path, folder: Path, dimensions: int) -> tuple[Plan, float]:
     """The next stage's plan, and the return of its pruned actor."""
+    from ..export.student.prune import prune_by_norm  # export is slow to import, and most runs have one stage
+
     best = Checkpoint.load(own_best_checkpoint(previous_run))
     block = hd_block_of(best.actor)
     assert block is not None

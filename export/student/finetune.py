@@ -53,6 +53,7 @@ def finetune_config(teacher: Teacher, options: Options, dimensions: int) -> Conf
 
 
 def finetune(student: FloatBlock, teacher: Teacher, options: Options) -> FloatBlock:
+    assert teacher.checkpoint
     config = settle(
         finetune_config(teacher, options, student.dimensions),
         teacher.interface,

@@ -126,9 +126,10 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
     minibatches = np.split(np.random.default_rng(0).permutation(150), [70, 100])
     assert learners[0].update is not learners[0] and (means.abs() > 1).any()
 
-    in_c = learners[0].update.fit(batch, minibatches, 0.1, 1.0)
-    expected = learners[1].fit(batch, minibatches, 0.1, 1.0)
+    in_c = learners[0].update.fit(batch, minibatches, critic_steps=2, entropy_weight=0.1, rate_factor=1.0)
+    expected = learners[1].fit(batch, minibatches, critic_steps=2, entropy_weight=0.1, rate_factor=1.0)
 
+    assert [len(rows) for rows in expected] == [150, 100]
     assert 0.2 < np.mean(np.abs(expected[0] - 1) > config.clip) < 0.8
     torch.testing.assert_close(in_c, expected, atol=1e-4, rtol=1e-3)
     torch.testing.assert_close(*(learner.networks.state_dict() for learner in learners), atol=2e-6, rtol=1e-5)
