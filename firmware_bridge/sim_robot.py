@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.control.limit import is_position_servo, joint_reading
+from ..runtime.control.limit import is_position_servo
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
-from ..runtime.interface.channels import Interface
+from ..runtime.interface.channels import ActionChannel, Interface
 from ..runtime.policy import Policy, load_policy
+from ..sim.envs.actions import servo_places
 from ..sim.envs.fit import interface_for
 from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
 from ..sim.envs.task import Task
@@ -43,6 +44,12 @@ class RobotReport:
     line: dict[str, int]  # the frames carried, and the faults injected
 
 
+def _with_safe_action(channel: ActionChannel) -> ActionChannel:
+    if channel.safe is not None:
+        return channel
+    return replace(channel, safe=channel.neutral if channel.rest is None else "hold")
+
+
 class _Body:
     """The simulation behind the board. It moves only while armed, and is put back at a start after each stop.
 
@@ -55,16 +62,12 @@ class _Body:
         self.returns: list[float] = []
         self._task = task
         self._seed = seed
-        self._joint_readings = {
-            motor: joint_reading(task.interface.with_set_points(()), motor)
-            for motor, channel in enumerate(task.interface.actions)
-            if is_position_servo(channel) and channel.safe in ("hold", "off")
-        }
         self._armed: Status | None = None  # the last sample's, if the board was armed then
         self._restart()
 
     def _restart(self) -> None:
         self._observation = self._task.reset(self._seed)
+        self._places = self._servo_places()
         self._seed += 1
         self._return = 0.0
         self._has_moved = False
@@ -85,12 +88,24 @@ class _Body:
         self._armed = status if status.state == State.ARMED else None
         board.readings[:] = np.delete(self._observation, self._task.interface.set_point_columns)
 
+    def _servo_places(self) -> dict[int, float]:
+        """For each servo that stays where it is put, the action that keeps it there."""
+        interface = self._task.interface
+        in_model = servo_places(self._task.env) or [None] * len(interface.actions)
+        places = {}
+        for motor, channel in enumerate(map(_with_safe_action, interface.actions)):
+            if is_position_servo(channel) and channel.safe in ("hold", "off"):
+                place = in_model[motor]
+                if place is None:
+                    reading = interface.joint_reading(channel)
+                    place = channel.neutral if reading is None else float(self._observation[reading])
+                places[motor] = min(max(place, channel.low), channel.high)
+        return places
+
     def _place_servos(self, board: VirtualBoard) -> None:
         """A servo that was put back at a start must not jump to the place that it was last sent to."""
-        for motor, reading in self._joint_readings.items():
-            channel = self._task.interface.actions[motor]
-            place = channel.neutral if reading is None else self._observation[reading]
-            board.applied[motor] = np.clip(place, channel.low, channel.high)
+        for motor, place in self._places.items():
+            board.applied[motor] = place
 
     def _step(self, action: np.ndarray) -> bool:
         """Returns whether the simulation is still sound."""
@@ -170,8 +185,8 @@ def serve_robot(
     """Be a robot on a serial port that is linked at `link`, until `should_stop`.
 
     In lockstep, the default, each command advances the simulation by one step. A motor for which the environment
-    declares no safe action takes the neutral one. With a `policy`, the board runs that in real time, and its arm input
-    comes on once, at the start.
+    declares no safe action takes the neutral one, or holds if it is a position servo. With a `policy`, the board runs
+    that in real time, and its arm input comes on once, at the start.
     """
     if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
         raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
@@ -185,8 +200,7 @@ def serve_robot(
         if on_board:
             interface_for(on_board.interface, task.env, task.interface, spec.name)
         declared = on_board.interface if on_board else task.interface
-        actions = [replace(each, safe=each.neutral) if each.safe is None else each for each in declared.actions]
-        interface = replace(declared, actions=tuple(actions))
+        interface = replace(declared, actions=tuple(map(_with_safe_action, declared.actions)))
         if real_time and not interface.period_us:
             raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")
         usual_timeout_us = max(default_timeout_us(interface), 0 if real_time else _LOCKSTEP_TIMEOUT_US)

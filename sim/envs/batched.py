@@ -111,6 +111,7 @@ class BatchedEnv:
         self.time_limit = self._stated_limit or FALLBACK_TIME_LIMIT
         self.observations = np.zeros((copies, len(self.interface.observations)), np.float32)
         self.features = np.zeros((copies, self._front_end.interface.feature_count), np.float32)
+        self.truth_names = tuple(truth_names)
         self.truth = np.zeros((copies, len(truth_names)), np.float32)
         self.elapsed = np.ones(copies, int)  # periods since the sample before; above 1 after lost ones
         self._periods = np.zeros(copies, int)

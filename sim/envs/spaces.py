@@ -4,7 +4,7 @@ An environment may describe itself with the attributes `observation_names`, `obs
 `action_units`, `safe_action`, `dt`, `front_end`, `trips` and `set_points`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from ...runtime.interface.layout import ArrayLayout, Layout, NestedLayout
 from ...runtime.interface.set_points import SetPoint
 from ...runtime.interface.trips import OutOfRange, Stuck
 from ..mjcf.names import joint_channels
-from .actions import controls_behind, rest_of
+from .actions import controls_behind, rest_of, with_joint_reading
 from .layers import declared
 from .period import period_of, stated_period_us
 
@@ -119,7 +119,7 @@ def _labelled(env: gym.Env, kind: str, channels: list[Channel], optional: int = 
     return channels
 
 
-def action_channels(env: gym.Env) -> list[ActionChannel]:
+def action_channels(env: gym.Env, observations: Sequence[Channel]) -> list[ActionChannel]:
     labels, limits = [], []
     for path, leaf in _leaves(env.action_space, "action"):
         labels += map(Channel, _element_names(path, leaf))
@@ -145,6 +145,8 @@ def action_channels(env: gym.Env) -> list[ActionChannel]:
                 rest=None if rest is None else min(max(rest, low), high),
             )
         )
+        if controls and rest is not None:
+            channels[-1] = with_joint_reading(env, channels[-1], controls[index], observations)
     return channels
 
 
@@ -194,7 +196,7 @@ def interface_of(env: gym.Env) -> Interface:
     """The environment may be stepped to find its period, so reset it afterwards."""
     set_points = _set_points(env)
     observations = _named_observations(env, set_points)
-    actions = action_channels(env)
+    actions = action_channels(env, observations)
     observation_layout = _layout(env.observation_space)
     action_layout = _layout(env.action_space)
     is_vector = isinstance(observation_layout, ArrayLayout) and len(observation_layout.shape) == 1

@@ -27,7 +27,7 @@ from .model import all_sources, load_model, sources_of, substeps_for
 from .names import channels_under
 from .readings import Readout
 from .servos import action_space_of
-from .start import fill_histories, nudge
+from .start import fill_histories, fill_targets, nudge
 
 Named = dict[str, Any]  # by channel name: floats, or with `batched` arrays that have an entry for each copy
 _PICTURE = (360, 480)
@@ -138,7 +138,7 @@ class MujocoTask(gym.Env):
         if not self.set_points and self.front_end is None:
             return None
         sensors = tuple(self.readout.observed)
-        interface = Interface(sensors, tuple(action_channels(self)), round(self.dt * 1e6))
+        interface = Interface(sensors, tuple(action_channels(self, sensors)), round(self.dt * 1e6))
         with suppress(InputError):  # it may read a wrapper's channels. If not, making the task's interface says so
             interface = replace(interface, front_end=self.front_end)
         return interface.with_set_points(self.set_points)
@@ -181,6 +181,8 @@ class MujocoTask(gym.Env):
         super().reset(seed=seed)
         mujoco.mj_resetDataKeyframe(self.model, self.data, 0 if self.model.nkey else -1)
         self.functions.start(self.model, self.data, self.np_random)
+        if self.model.na:
+            fill_targets(self.model, self.data)
         if self.model.nhistory:
             fill_histories(self.model, self.data, self._rests)
         if self.set_points:

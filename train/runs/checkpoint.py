@@ -15,12 +15,18 @@ from ..models.snapshots import Snapshot, snapshot_from_state, snapshot_to_state
 from .tree_file import load_tree, reading, save_tree
 
 
+def _with_later_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """A run from before a setting existed goes on as it was, whatever that setting's default is."""
+    return {"critic_share": 1.0} | config if config.get("algo") == "ppo" else config
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     path: Path
     interface: Interface
     actor: Snapshot  # with the input statistics of its own time
     learner: dict[str, Any]  # its weights, statistics, optimisers and replay buffer
+    truth: tuple[str, ...] = ()  # the true channels that its critics read
     env: dict[str, Any] = field(default_factory=dict)  # with absolute paths
     config: dict[str, Any] = field(default_factory=dict)  # the settings by name
     steps: int = 0
@@ -34,6 +40,7 @@ class Checkpoint:
             "env": relative_env(self.env, self.path.parent),
             "config": self.config,
             "interface": self.interface.to_json(),
+            "truth": list(self.truth),
             "steps": self.steps,
             "score": self.score,
             "actor": snapshot_to_state(self.actor),
@@ -52,8 +59,9 @@ class Checkpoint:
             return cls(
                 path=path,
                 env=absolute_env(tree["env"], path.parent),
-                config=tree["config"],
+                config=_with_later_settings(tree["config"]),
                 interface=Interface.from_json(tree["interface"]),
+                truth=tuple(tree.get("truth", ())),
                 steps=tree["steps"],
                 score=tree["score"],
                 actor=snapshot_from_state(tree["actor"]),
@@ -72,6 +80,14 @@ class Checkpoint:
                 "the wrong ones. Put the earlier one back (`hdedge inspect` shows it), or train afresh."
             )
         return interface
+
+    def require_truth(self, truth: tuple[str, ...]) -> None:
+        """For going on with its critics or its replay buffer."""
+        if truth != self.truth:
+            raise InputError(
+                f"The task's truth is {list(truth)}, but {self.path} was made with {list(self.truth)}. "
+                "Put that back, or start a new run from its weights with --init."
+            )
 
     def describe(self) -> dict[str, Any]:
         """What `hdedge inspect` shows, as JSON values."""

@@ -10,7 +10,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...common.float_block import FloatBlock
-from ...common.stored_env import moved_env
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.format.model import MAX_OUTPUTS
@@ -24,8 +23,9 @@ from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
 from ..settings.auto import obstacle_to_c_update, settle
 from ..settings.config import Config, OffPolicyConfig, PPOConfig
-from ..settings.parsing import make_config, read_settings_file, settings_of
+from ..settings.parsing import make_config, settings_of
 from .checkpoint import Checkpoint
+from .config_file import task_and_settings
 from .folder import best_checkpoint, last_checkpoint
 from .tree_file import reading
 
@@ -38,6 +38,7 @@ class Plan:
     spec: EnvSpec
     interface: Interface
     folder: Path | None  # None: a new one under runs/
+    truth: tuple[str, ...] = ()  # the task's true channels, which critics read
     resume: bool = False
     init: Checkpoint | None = None  # the weights to start from
     init_actor: FloatBlock | None = None  # takes the place of that checkpoint's actor
@@ -61,6 +62,7 @@ def _replay_source(config: Config, task: Task) -> dict[str, Any] | None:
     path = Path(config.replay_from)
     source = Checkpoint.load(last_checkpoint(path) if path.is_dir() else path, to_resume=True)
     source.interface_in(task)
+    source.require_truth(task.batched.truth_names)
     with reading(source.path):
         replay = source.learner["parts"].get("replay")
         if not replay or not len(replay["rows"]):
@@ -98,6 +100,9 @@ def _checked_plan(
     earlier = init or resumed
     with Task(spec) as task:
         interface = earlier.interface_in(task) if earlier else task.interface
+        truth = task.batched.truth_names
+        if resumed:
+            resumed.require_truth(truth)
         _check(config, interface)
         replay = None if resumed else _replay_source(config, task)
         check_task(task, is_new=not resumed)
@@ -110,6 +115,7 @@ def _checked_plan(
         spec=spec,
         interface=interface,
         folder=folder,
+        truth=truth,
         resume=resumed is not None,
         init=init,
         replay=replay,
@@ -157,10 +163,7 @@ def plan_run(
     **settings: Any,
 ) -> Plan:
     """The arguments are those of `train`."""
-    from_file = read_settings_file(Path(config)) if config else {}
-    stored_env = {"name": from_file.pop("env", None), "args": from_file.pop("env_args", {})}
-    if config:
-        stored_env = moved_env(stored_env, from_file.pop("written_in", None), Path(config).parent)
+    stored_env, from_file = task_and_settings(config)
     settings = from_file | settings
     if resume:
         if init or (out and Path(out).resolve() != Path(resume).resolve()):
