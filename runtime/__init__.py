@@ -5,7 +5,7 @@ from .control.loop import LoopReport
 from .control.plant import Plant, run_loop
 from .errors import CheckError, HdedgeError, InputError, NotFiniteError
 from .interface.channels import ActionChannel, Channel, Interface
-from .interface.front_end import Angle, FrontEnd, LastAction, Reading, Tilt, Velocity
+from .interface.front_end import Angle, Clock, FrontEnd, Gravity, LastAction, Reading, Tilt, Velocity
 from .interface.set_points import SetPoint
 from .interface.trips import OutOfRange, Stuck
 from .policy import Policy, load_policy
@@ -15,7 +15,9 @@ __all__ = [
     "Angle",
     "Channel",
     "CheckError",
+    "Clock",
     "FrontEnd",
+    "Gravity",
     "HdedgeError",
     "InputError",
     "Interface",

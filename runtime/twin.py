@@ -176,11 +176,12 @@ class Twin:
 
     def act_batch(self, observations: np.ndarray, elapsed: int = 1) -> np.ndarray:
         """The actions for consecutive steps, each `elapsed` periods after the last."""
-        if not self._reads_own_actions:
+        if not (self.front_end and self._reads_own_actions):
             return self._act(observations, elapsed)
         actions = np.empty((len(observations), self.heads.channels), np.float32)
         for observation, action in zip(observations, actions, strict=True):
             action[:] = self._act(observation[None], elapsed)[0]
+            action[:] = self.front_end.take_steps(action)
             self.acted(action)
         return actions
 

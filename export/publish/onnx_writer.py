@@ -152,6 +152,9 @@ class _FrontEndGraph(FrontEndArithmetic):
         rows = graph("Shape", self._zero.name)
         return _Column(graph, graph("Expand", periods, rows))
 
+    def stepped(self, actions: str) -> str:
+        return self._join(self.take_steps(self._state, self._split(actions, len(self._actions))))
+
     def next_state(self, actions: str) -> str:
         return self._join(self.remember(self._state, self._split(actions, len(self._actions))))
 
@@ -242,6 +245,8 @@ def to_onnx(policy: Policy) -> bytes:
     units, actions = _base_units_and_actions(graph, model, heads, features)
     if model.residual:
         actions = _corrected(graph, model.residual, heads, features, units, actions)
+    if front_end and front_end.front_end.targets:
+        actions = front_end.stepped(actions)
     graph("Add", actions, poison, output="actions")
     if front_end and front_end.front_end.has_state:
         graph("Where", graph("IsNaN", poison), "state", front_end.next_state(actions), output="next_state")

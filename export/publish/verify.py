@@ -21,6 +21,7 @@ from ...runtime.policy import Policy, installed_backends
 from ...runtime.twin import Twin
 
 ONNX_TOLERANCE = 0.01  # of an action's range
+_FINEST_STEP = 0.001  # of an action's range. Against finer steps, the rounding of a target would look like an error
 _ROWS = 2000
 _EPISODE_STEPS = 100
 
@@ -85,7 +86,7 @@ def _play_twin(policy: Policy, episodes: np.ndarray) -> _Steps:
         before = states.copy()
         features = front_end.observe_copies(states, copies, rows, None)
         inputs = np.hstack([features, rows[:, -len(interface.actions) :]]) if interface.base_action_inputs else features
-        actions = blocks.act_batch(inputs)
+        actions = np.stack(front_end.take_steps(list(states.T), list(blocks.act_batch(inputs).T)), axis=1)
         steps.append(_Steps(features=features, actions=actions, before=before, after=states.copy()))
         front_end.copies_acted(states, copies, actions)
     return _Steps._make(np.concatenate(np.stack(field, axis=1)) for field in zip(*steps, strict=True))
@@ -136,10 +137,14 @@ def _run_onnx(policy: Policy, graph: bytes, observations: np.ndarray, exact: _St
 
 
 def _onnx_error(policy: Policy, features: np.ndarray, exact: np.ndarray, onnx: np.ndarray) -> float:
-    """The largest error as a share of the range. Two choices whose sums all but tie are both right."""
+    """The largest error as a share of the action's or step's range. Two choices that all but tie are both right."""
     heads = Heads(policy.interface.actions)
     block = Twin(policy.model).base
-    errors = np.abs(onnx - exact) / (heads.high - heads.low)
+    spans = heads.high - heads.low
+    for target in policy.interface.front_end.targets if policy.interface.front_end else ():
+        channel = policy.interface.names[1].index(target.channel)
+        spans[channel] = np.clip(2 * target.step, spans[channel] * _FINEST_STEP, spans[channel])
+    errors = np.abs(onnx - exact) / spans
     if heads.discrete and block:
         if policy.model.residual:  # it reads the choice, so after the other one it gives another correction
             other_choice = errors[:, [channel for channel, _ in heads.discrete]].any(1)

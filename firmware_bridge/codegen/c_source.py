@@ -66,7 +66,8 @@ int {name}_check_trips(const float *observation, const float *applied, uint16_t 
 
 /* One step from {NAME}_INT_INPUTS integers, with the arrays of policy.npz:
 {integer_input_lines}
- * A continuous level runs from -16384 (low) to 16384 (high), and a discrete one counts from 0. Returns as above. */
+ * A continuous level runs from -16384 (low) to 16384 (high), and a discrete one counts from 0. Returns as above.
+ * The level of an action with a Target is that of its step, which the caller then takes. */
 int {name}_act_int(const int16_t *inputs, int16_t *levels);
 
 #ifdef __cplusplus

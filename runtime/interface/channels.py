@@ -2,7 +2,7 @@
 
 import numbers
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ..errors import InputError, NotFiniteError
-from .front_end import FrontEnd, LastAction, index_of_channel, locate_feature
+from .front_end import FrontEnd, LastAction, Reading, Target, index_of_channel, locate_feature, readings_of
 from .layout import ArrayLayout, Layout, layout_from_json
 from .set_points import MAX_SET_POINTS, SetPoint, set_point_bounds
 from .trips import MAX_TRIPS, OutOfRange, Stuck, TripRule, trip_from_json, trip_to_json
@@ -154,7 +154,7 @@ class Interface:
             raise InputError(f"A policy reads up to {MAX_OBSERVATIONS} features and set-points. Shorten the history.")
         features = list(self.front_end.features) if self.front_end else []
         features += [trip.feature for trip in self.trips if isinstance(trip, OutOfRange)]
-        sensed = {name for feature in features if not isinstance(feature, LastAction) for name in feature.channels}
+        sensed = {name for feature in features for name in readings_of(feature)}
         sensed |= {trip.channel for trip in self.trips}
         for set_point, channel in zip(set_points, self.observations[self.set_point_columns], strict=True):
             if channel != Channel(set_point.name, set_point.unit):
@@ -179,6 +179,10 @@ class Interface:
         for feature in front_end.features:
             if feature.needs_period and not self.period_us:
                 raise InputError(f"{feature!r} needs a control period, and there is none. Give the environment a dt.")
+        discrete = {action.name for action in self.actions if action.discrete}
+        for target in front_end.targets:
+            if target.channel in discrete or self.base_action_inputs:
+                raise InputError(f"'{target.channel}' cannot move in steps: it is discrete, or another controller's.")
 
     def _check_trips(self) -> None:
         trips = self.trips
@@ -283,7 +287,29 @@ class Interface:
         if self.base_action_inputs:
             return self
         added = tuple(Channel(f"base.{action.name}", action.unit) for action in self.actions)
-        return replace(self, observations=self.observations + added, observation_layout=None, base_action_inputs=True)
+        observations = self.observations + added
+        # The base gives whole targets, so there are no steps.
+        unstepped = self.with_action_steps({})
+        return replace(unstepped, observations=observations, observation_layout=None, base_action_inputs=True)
+
+    def with_action_steps(self, steps: Mapping[str, float]) -> Self:
+        """Makes the output for each named servo a step of at most that size from its last target, and no other's.
+
+        The last targets become features. If there was no front end, the sensors go through one as they are.
+        """
+        if not steps and not (self.front_end and self.front_end.targets):
+            return self
+        targets = {}
+        for name, step in steps.items():
+            index = index_of_channel(name, self.names[1], "action", "action_step")
+            position = self._position_channel(self.actions[index])
+            targets[name] = Target(name, step, start=None if position is None else self.sensors[position].name)
+        front_end = self.front_end or FrontEnd([Reading(sensor.name) for sensor in self.sensors])
+        features = [
+            targets.pop(feature.channel, LastAction(feature.channel)) if isinstance(feature, LastAction) else feature
+            for feature in front_end.features
+        ]
+        return replace(self, front_end=FrontEnd([*features, *targets.values()], front_end.history))
 
     @property
     def hz(self) -> float:

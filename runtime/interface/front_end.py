@@ -19,6 +19,7 @@ SHORTEST_TURN = 2.0**-20
 
 _HEADER = struct.Struct("<HH")
 FEATURE_RECORD = struct.Struct("<4H3f")  # kind, three channels, three settings
+NO_CHANNEL = 0xFFFF
 
 
 def checked_elapsed(elapsed: Any) -> int:
@@ -47,6 +48,7 @@ class _Feature:
 
     width: ClassVar[int] = 1  # its values in a frame
     memory: ClassVar[int] = 0  # the numbers that it keeps between steps
+    records: ClassVar[int] = 1  # that it takes in a policy file
     needs_period: ClassVar[bool] = False
     settings: ClassVar[tuple[str, ...]] = ()  # its numeric fields, in the order of the file
     suffixes: ClassVar[tuple[str, ...]] = ()  # what follows its channel's name in the names of its values
@@ -69,6 +71,11 @@ class _Feature:
     def names(self) -> list[str]:
         """Of its values in a frame."""
         return [f"{self.channels[0]}.{suffix}" for suffix in self.suffixes]
+
+    def _keep_as_tuple(self, name: str, count: int, rule: str) -> None:
+        value = getattr(self, name)
+        self._require(isinstance(value, tuple | list) and len(value) == count, rule)
+        object.__setattr__(self, name, tuple(value))
 
     def _require(self, condition: bool, rule: str) -> None:
         if not condition:
@@ -150,8 +157,7 @@ class Tilt(_Feature):
     settings = ("scale", "smoothing")
 
     def __post_init__(self) -> None:
-        self._require(isinstance(self.accel, tuple | list) and len(self.accel) == 2, "accel must name two channels")
-        object.__setattr__(self, "accel", tuple(self.accel))
+        self._keep_as_tuple("accel", 2, "accel must name two channels")
         super().__post_init__()
 
     @property
@@ -164,6 +170,63 @@ class Tilt(_Feature):
 
 
 @dataclass(frozen=True)
+class Gravity(_Feature):
+    """Three features: the unit vector that points down, in the frame of a gyro and an accelerometer.
+
+    Both name their channels x, y and z, which are right-handed. gyro × scale is in rad/s. The accelerometer may have
+    any unit, and reads +z when it lies level and still. `smoothing` is the gyro's share in each step.
+    """
+
+    gyro: tuple[str, str, str]
+    accel: tuple[str, str, str]
+    scale: float = 1.0
+    smoothing: float = 0.98
+
+    width = 3
+    memory = 3
+    records = 2
+    needs_period = True
+    settings = ("scale", "smoothing")
+
+    def __post_init__(self) -> None:
+        self._keep_as_tuple("gyro", 3, "gyro must name three channels: x, y and z")
+        self._keep_as_tuple("accel", 3, "accel must name three channels: x, y and z")
+        super().__post_init__()
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return (*self.gyro, *self.accel)
+
+    @property
+    def names(self) -> list[str]:
+        return ["gravity.x", "gravity.y", "gravity.z"]
+
+
+@dataclass(frozen=True)
+class Clock(_Feature):
+    """Two features: the sine and the cosine of a phase that starts at 0 and makes `hz` turns a second."""
+
+    hz: float
+
+    width = 2
+    memory = 1
+    needs_period = True
+    settings = ("hz",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(float(np.float32(self.hz)) >= SHORTEST_TURN, "hz must be at least 2^-20")
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def names(self) -> list[str]:
+        return ["clock.sin", "clock.cos"]
+
+
+@dataclass(frozen=True)
 class LastAction(_Feature):
     """The action of the step before, from -1 (low) to 1 (high). An episode starts with the neutral action."""
 
@@ -173,45 +236,82 @@ class LastAction(_Feature):
     suffixes = ("last",)
 
 
-Feature = Reading | Angle | Velocity | Tilt | LastAction
-KINDS = (Reading, Angle, Velocity, Tilt, LastAction)  # a kind's index is its number in a policy file
+@dataclass(frozen=True)
+class Target(LastAction):
+    """A last action from which the policy's output is a step. `Interface.with_action_steps` declares it."""
+
+    step: float  # the largest, in the action's own units
+    start: str | None = None  # the reading that says where an episode's first step is from. None is the neutral action
+
+    settings = ("step",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(float(np.float32(self.step)) >= SHORTEST_TURN, "step must be at least 2^-20")
+
+
+Feature = Reading | Angle | Velocity | Tilt | LastAction | Gravity | Clock | Target
+KINDS = (Reading, Angle, Velocity, Tilt, LastAction, Gravity, Clock, Target)  # its index is a kind's number in a file
+
+
+def readings_of(feature: Feature) -> tuple[str, ...]:
+    """The observation channels that it reads."""
+    if isinstance(feature, Target) and feature.start is not None:
+        return (feature.start,)
+    return () if isinstance(feature, LastAction) else feature.channels
 
 
 def locate_feature(feature: Feature, observations: Sequence[str], actions: Sequence[str]) -> list[int]:
-    """The indices of the feature's channels among these names."""
+    """The indices of the feature's channels among these names: its action if it has one, and then its readings."""
+    readings = [index_of_channel(name, observations, "observation", feature) for name in readings_of(feature)]
     if isinstance(feature, LastAction):
-        return [index_of_channel(feature.channel, actions, "action", feature)]
-    return [index_of_channel(name, observations, "observation", feature) for name in feature.channels]
+        return [index_of_channel(feature.channel, actions, "action", feature), *readings]
+    return readings
 
 
 def feature_to_record(feature: Feature, observations: Sequence[str], actions: Sequence[str]) -> bytes:
     channels = locate_feature(feature, observations, actions)
+    if isinstance(feature, Target) and feature.start is None:
+        channels.append(NO_CHANNEL)
     channels += [0] * (3 - len(channels))
     settings = [getattr(feature, name) for name in feature.settings]
     settings += [0.0] * (3 - len(settings))
-    return FEATURE_RECORD.pack(KINDS.index(type(feature)), *channels, *settings)
+    number = KINDS.index(type(feature))
+    record = FEATURE_RECORD.pack(number, *channels[:3], *settings)
+    if isinstance(feature, Gravity):
+        record += FEATURE_RECORD.pack(number, *channels[3:], 0, 0, 0)
+    return record
 
 
 def feature_from_record(record: bytes, observations: Sequence[str], actions: Sequence[str]) -> Feature:
-    number, first, second, third, *settings = FEATURE_RECORD.unpack(record)
+    """The feature at the start of `record`, which may go on."""
+    number, first, second, third, *settings = FEATURE_RECORD.unpack_from(record)
     if number >= len(KINDS):
         raise InputError("it has a kind of feature that this version does not know. Upgrade hdedge")
     kind: Any = KINDS[number]
-    names = list(actions if kind is LastAction else observations)
+    names = list(actions if issubclass(kind, LastAction) else observations)
     named_settings = dict(zip(kind.settings, settings, strict=False))
     try:
         if kind is Tilt:
             return Tilt(gyro=names[first], accel=(names[second], names[third]), **named_settings)
+        if kind is Gravity:
+            next_number, *accel = FEATURE_RECORD.unpack_from(record.ljust(2 * FEATURE_RECORD.size), FEATURE_RECORD.size)
+            if next_number != number:
+                raise InputError("its front end is malformed")
+            x, y, z = (names[index] for index in accel[:3])
+            return Gravity(gyro=(names[first], names[second], names[third]), accel=(x, y, z), **named_settings)
+        if kind is Clock:
+            return Clock(**named_settings)
+        if kind is Target:
+            return Target(names[first], start=None if second == NO_CHANNEL else observations[second], **named_settings)
         return kind(channel=names[first], **named_settings)
     except IndexError:
         raise InputError("a feature reads a channel that does not exist") from None
 
 
 def feature_to_json(feature: Feature) -> dict[str, Any]:
-    data = {"kind": type(feature).__name__, **asdict(feature)}
-    if isinstance(feature, Tilt):
-        data["accel"] = list(feature.accel)
-    return data
+    fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(feature).items()}
+    return {"kind": type(feature).__name__, **fields}
 
 
 def feature_from_json(data: dict[str, Any]) -> Any:
@@ -234,7 +334,7 @@ class FrontEnd:
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Sequence) or not all(type(each) in KINDS for each in self.features):
-            kinds = ", ".join(kind.__name__ for kind in KINDS)
+            kinds = ", ".join(kind.__name__ for kind in KINDS if kind is not Target)
             raise InputError(f"A front end takes a list of features ({kinds}), not {self.features!r}.")
         object.__setattr__(self, "features", tuple(self.features))
         if not isinstance(self.history, numbers.Integral) or not 1 <= self.history <= MAX_HISTORY:
@@ -242,6 +342,13 @@ class FrontEnd:
         object.__setattr__(self, "history", int(self.history))
         if not 1 <= self.size <= MAX_FEATURES:
             raise InputError(f"A front end makes 1 to {MAX_FEATURES} features with its history, not {self.size}.")
+        if len({target.channel for target in self.targets}) < len(self.targets):
+            raise InputError("A front end has two step sizes for one action. Keep one.")
+
+    @property
+    def targets(self) -> list[Target]:
+        """Those of the actions that are steps."""
+        return [feature for feature in self.features if isinstance(feature, Target)]
 
     @property
     def size(self) -> int:
@@ -278,7 +385,7 @@ class FrontEnd:
     def to_bytes(self, observations: Sequence[str], actions: Sequence[str]) -> bytes:
         """The FRNT section of a policy file."""
         records = [feature_to_record(feature, observations, actions) for feature in self.features]
-        return _HEADER.pack(len(records), self.history) + b"".join(records)
+        return _HEADER.pack(sum(feature.records for feature in self.features), self.history) + b"".join(records)
 
     @classmethod
     def from_bytes(cls, data: bytes, observations: Sequence[str], actions: Sequence[str]) -> Self:
@@ -286,8 +393,12 @@ class FrontEnd:
         size = FEATURE_RECORD.size
         if len(data) != _HEADER.size + count * size:
             raise InputError("its front end is malformed")
-        records = [data[at : at + size] for at in range(_HEADER.size, len(data), size)]
-        return cls([feature_from_record(record, observations, actions) for record in records], history)
+        features = []
+        at = _HEADER.size
+        while at < len(data):
+            features.append(feature_from_record(data[at : at + 2 * size], observations, actions))
+            at += features[-1].records * size
+        return cls(features, history)
 
     def to_json(self) -> dict[str, Any]:
         return {"features": [feature_to_json(feature) for feature in self.features], "history": self.history}

@@ -11,13 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .channels import ActionChannel, Interface
-from .front_end import LARGEST, MAX_ELAPSED, Angle, Feature, LastAction, Reading, Tilt, Velocity
+from .front_end import LARGEST, MAX_ELAPSED, Angle, Clock, Feature, Gravity, LastAction, Reading, Target, Tilt, Velocity
 
 _ZERO, _QUARTER, _HALF, _ONE, _TWO = np.array([0, 0.25, 0.5, 1, 2], np.float32)
 _LARGEST, _SMALLEST, _PI = np.array([LARGEST, 1 / LARGEST, math.pi], np.float32)
 # Odd polynomials, from the ninth power down: sin(2πt) for |t| up to 1/4, and atan(t) for t from 0 to 1.
 _SINE = np.array([39.536706, -76.549782, 81.601004, -41.341655, 6.2831852], np.float32)
 _ARCTANGENT = np.array([0.0208351, -0.085133, 0.180141, -0.3302995, 0.999866], np.float32)
+# The line that is a first guess at 1/√s for s from 1 to 3, and the constant of Newton's step toward it.
+_GUESS_AT_ZERO, _GUESS_SLOPE, _THREE_HALVES = np.array([1.14, 0.2, 1.5], np.float32)
+
+
+def _cross(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [first[a] * second[b] - first[b] * second[a] for a, b in ((1, 2), (2, 0), (0, 1))]
+
+
+def _squared_length(vector: Sequence[Any]) -> Any:
+    x, y, z = vector
+    return x * x + y * y + z * z
 
 
 def _odd_polynomial(coefficients: np.ndarray, value: Any) -> Any:
@@ -56,6 +67,7 @@ class FrontEndArithmetic:
             settings = [np.float32(getattr(feature, name)) for name in feature.settings]
             self._placed.append(_Placed(feature, channels, settings, memory_at))
             memory_at += feature.memory
+        self._targets = [placed for placed in self._placed if isinstance(placed.feature, Target)]
         self._frame_features = [feature for feature in self.front_end.features for _ in range(feature.width)]
 
     def where(self, condition: Any, chosen: Any, otherwise: Any) -> Any:
@@ -134,6 +146,38 @@ class FrontEndArithmetic:
         lead = self._wrapped(before + gyro * scale / self._rate(elapsed) - measured, _PI * _TWO)
         return self._wrapped(measured + lead * self._share_kept(smoothing, elapsed), _PI * _TWO)
 
+    def _pull(self, settings: list[np.float32], gyro: Any, measured: Any, before: Any, elapsed: Any) -> list[Any]:
+        """Gravity in the accelerometer's unit: the last estimate, turned against the body and drawn toward `measured`.
+
+        Neither is made a unit vector first. So shocks cancel out, and a sample in free fall has no weight.
+        """
+        scale, smoothing = settings
+        twice_the_rate = self._rate(elapsed) * _TWO
+        half_turn = [self._limited(speed * scale / twice_the_rate) for speed in gyro]
+        across = _cross(before, half_turn)  # Cayley's form of a rotation, which keeps the length and needs no sine
+        inward = _cross(across, half_turn)
+        gain = _TWO / (_ONE + _squared_length(half_turn))
+        turned = [self._limited(before[axis] + (across[axis] + inward[axis]) * gain) for axis in range(3)]
+        kept = self._share_kept(smoothing, elapsed)
+        return [measured[axis] + (turned[axis] - measured[axis]) * kept for axis in range(3)]
+
+    def _direction(self, vector: Sequence[Any]) -> list[Any]:
+        """The unit vector. For a vector of next to no length, that of a level body."""
+        largest = abs(vector[0])
+        for value in vector[1:]:
+            largest = self.where(abs(value) > largest, abs(value), largest)
+        is_lost = largest < _SMALLEST
+        divisor = self.where(is_lost, _ONE, largest)
+        scaled = [
+            self.where(is_lost, level, value / divisor)
+            for value, level in zip(vector, (_ZERO, _ZERO, -_ONE), strict=True)
+        ]
+        square = _squared_length(scaled)
+        inverse = _GUESS_AT_ZERO - square * _GUESS_SLOPE
+        for _ in range(3):
+            inverse = inverse * (_THREE_HALVES - square * _HALF * inverse * inverse)
+        return [value * inverse for value in scaled]
+
     def _in_gap(self, feature: Feature, now: Any, before: Any, back: Any) -> Any:
         """A value at the share `back` of the way from this sample to the last. An action was held in between."""
         if isinstance(feature, LastAction):
@@ -166,11 +210,18 @@ class FrontEndArithmetic:
         for feature, channels, settings, at in self._placed:
             if isinstance(feature, LastAction):
                 channel = self._actions[channels[0]]
-                action = self.where(started, state[at], np.float32(channel.neutral))
+                first = observation[channels[1]] if len(channels) > 1 else np.float32(channel.neutral)
+                action = self.where(started, state[at], first)
                 memory.append(action)
                 frame.append(self._unit(action, channel))
                 continue
-            reading, *accel = (self._limited(observation[index]) for index in channels)
+            if isinstance(feature, Clock):
+                phase = self._wrapped(state[at] + settings[0] / self._rate(elapsed), _ONE)
+                memory.append(self.where(started, phase, _ZERO))
+                frame += self._sine_and_cosine(memory[-1])
+                continue
+            readings = [self._limited(observation[index]) for index in channels]
+            reading = readings[0]
             if isinstance(feature, Reading):
                 offset, scale = settings
                 frame.append(self._limited((reading - offset) * scale))
@@ -183,12 +234,28 @@ class FrontEndArithmetic:
                 frame.append(self.where(started, velocity, _ZERO))
                 memory += [reading, frame[-1]]
             elif isinstance(feature, Tilt):
-                measured = self._arctangent(*accel)
+                measured = self._arctangent(*readings[1:])
                 frame.append(self.where(started, self._tilt(settings, reading, measured, state[at], elapsed), measured))
                 memory.append(frame[-1])
+            elif isinstance(feature, Gravity):
+                measured = [-value for value in readings[3:]]
+                pull = self._pull(settings, readings[:3], measured, state[at : at + 3], elapsed)
+                memory += [self.where(started, pull[axis], measured[axis]) for axis in range(3)]
+                frame += self._direction(memory[-3:])
         older = self._older_frames(state, frame, elapsed)
         older = [self.where(started, value, frame[at % len(frame)]) for at, value in enumerate(older)]
         return [*frame, *older, _ONE, *memory]
+
+    def take_steps(self, state: Sequence[Any], action: Sequence[Any]) -> list[Any]:
+        """The action to send. For a `Target`, the given action's place within its bounds is that of a step."""
+        action = list(action)
+        for _, (index, *_), settings, at in self._targets:
+            channel = self._actions[index]
+            low = np.float32(channel.low)
+            high = np.float32(channel.high)
+            step = self._unit(action[index], channel) * settings[0]
+            action[index] = self._within(self._within(state[at], low, high) + step, low, high)
+        return action
 
     def remember(self, state: Sequence[Any], action: Sequence[Any]) -> list[Any]:
         """The state once `action` has been sent."""
@@ -213,6 +280,9 @@ class FrontEndTwin:
         periods = None if elapsed == 1 else np.float32(elapsed)
         self.state = np.array(self._arithmetic.observe(list(self.state), list(observation), periods), np.float32)
         return self.state[: self._arithmetic.front_end.size].copy()
+
+    def take_steps(self, action: np.ndarray) -> np.ndarray:
+        return np.array(self._arithmetic.take_steps(list(self.state), list(action)), np.float32)
 
     def acted(self, action: np.ndarray) -> None:
         self.state = np.array(self._arithmetic.remember(list(self.state), list(action)), np.float32)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .channels import ActionChannel
+from .channels import ActionChannel, Interface
+from .front_end import Target
 
 FULL_SCALE = 16384  # the level of a continuous action at its upper bound
 
@@ -47,3 +48,39 @@ class Heads:
 
     def to_unit(self, actions: np.ndarray) -> np.ndarray:
         return (actions - self.origin) / self.step
+
+
+class ActionMap:
+    """Between unit actions and actions, where a servo's unit action may be a step from its last target.
+
+    That target is among the features, so the map remembers nothing. It is exact to within float32's rounding.
+    """
+
+    def __init__(self, interface: Interface) -> None:
+        self.heads = Heads(interface.actions)
+        stepped = []
+        sizes = []
+        self._columns = []  # of the last targets among the features
+        column = 0
+        for feature in interface.front_end.features if interface.front_end else ():
+            if isinstance(feature, Target):
+                stepped.append(interface.names[1].index(feature.channel))
+                sizes.append(feature.step)
+                self._columns.append(column)
+            column += feature.width
+        self.stepped = np.array(stepped, np.intp)  # the channels that move in steps
+        self._shares = np.array(sizes, np.float32) / self.heads.step[self.stepped]  # of half their travel
+
+    def to_actions(self, unit: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Actions in the task's own units, within their bounds. `features` are those that the actor read."""
+        if self._columns:
+            unit = unit.copy()
+            unit[..., self.stepped] = features[..., self._columns] + unit[..., self.stepped].clip(-1, 1) * self._shares
+        return self.heads.to_actions(unit)
+
+    def to_unit(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        unit = self.heads.to_unit(actions)
+        if self._columns:
+            steps = (unit[..., self.stepped] - features[..., self._columns]) / self._shares
+            unit[..., self.stepped] = steps.clip(-1, 1)
+        return unit

@@ -47,7 +47,7 @@
 #define HDE_FLOAT_WEIGHTS 1
 #endif
 #ifndef HDE_FEATURE_KINDS
-#define HDE_FEATURE_KINDS 31
+#define HDE_FEATURE_KINDS 255
 #endif
 #ifndef HDE_HISTORY
 #define HDE_HISTORY 1
@@ -159,7 +159,7 @@ typedef struct {
     const uint8_t *front_end; /* NULL if there is none */
     const uint8_t *rests;     /* NULL if no rest pose is a first last-action */
     uint16_t state_size;      /* the floats at the start of `work` */
-    uint8_t measures_time;    /* whether it has a velocity or a tilt */
+    uint8_t measures_time;    /* whether a feature depends on the time between samples */
 #endif
 #if HDE_SET_POINTS
     const uint8_t *set_point_records;
@@ -186,6 +186,7 @@ HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const 
 /* One step from integers, past the front end. `inputs` are the features scaled as (feature - center) * inv_scale for
  * the base, then likewise for the residual, then the levels of a base that is outside the file. A continuous channel's
  * level runs from -HDE_FULL_SCALE (low) to HDE_FULL_SCALE (high); a discrete channel's counts up from 0 (low).
+ * For a servo that moves in steps it is the step's level, and the caller takes the step.
  * It uses floating point only to scale the base's action for a residual. */
 HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t *inputs, int16_t *levels);
 
@@ -194,7 +195,8 @@ HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t 
 HDE_API void hde_observe(const hde_policy *policy, int16_t *work, const float *observation);
 HDE_API void hde_observe_after(const hde_policy *policy, int16_t *work, const float *observation, uint16_t elapsed);
 
-/* Call it after hde_act if another action was sent than the policy's own. The action must be finite. */
+/* Call it after hde_act if another action was sent than the policy's own, since a servo's next step is from there.
+ * The action must be finite. */
 HDE_API void hde_acted(const hde_policy *policy, int16_t *work, const float *action);
 #endif
 

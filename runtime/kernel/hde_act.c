@@ -202,6 +202,7 @@ HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const 
 #endif
     hde_decide(policy, work, observation, action);
 #if HDE_FEATURE_KINDS
+    if (HDE_HAS_KIND(HDE_TARGET) && policy->front_end) hde_take_steps(policy, work, action);
     if (policy->front_end) hde_acted(policy, work, action);
 #endif
     return HDE_OK;

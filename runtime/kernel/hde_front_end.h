@@ -8,9 +8,23 @@
 #define HDE_FEATURE_RECORD_BYTES 20
 #define HDE_LARGEST_BITS 0x53800000UL /* 2^40: no reading, setting or feature is larger, so nothing overflows */
 
-enum { HDE_READING, HDE_ANGLE, HDE_VELOCITY, HDE_TILT, HDE_LAST_ACTION, HDE_FEATURE_KIND_COUNT };
+#define HDE_NO_CHANNEL 0xFFFFu
+
+enum {
+    HDE_READING,
+    HDE_ANGLE,
+    HDE_VELOCITY,
+    HDE_TILT,
+    HDE_LAST_ACTION,
+    HDE_GRAVITY,
+    HDE_CLOCK,
+    HDE_TARGET,
+    HDE_FEATURE_KIND_COUNT
+};
 
 #define HDE_HAS_KIND(kind) (HDE_FEATURE_KINDS >> (kind) & 1)
+#define HDE_IS_KIND(value, kind) (HDE_HAS_KIND(kind) && (value) == (kind))
+#define HDE_IS_LAST_ACTION(value) (HDE_IS_KIND(value, HDE_LAST_ACTION) || HDE_IS_KIND(value, HDE_TARGET))
 
 typedef struct {
     uint16_t kind, channels[3];
@@ -47,14 +61,27 @@ typedef struct {
     uint8_t started;
 } hde_place;
 
-/* Steps a feature of any kind but HDE_LAST_ACTION, and returns its first value. Only HDE_ANGLE writes to `frame`. */
+/* Steps a reading, an angle, a velocity or a tilt, and returns its first value. Only HDE_ANGLE writes to `frame`. */
 HDE_API float hde_sensed_feature(const hde_place *place, const hde_feature *feature);
 
+/* Turns the policy's output for each HDE_TARGET into a step from its last action. */
+HDE_API void hde_take_steps(const hde_policy *policy, const int16_t *work, float *action);
+
+/* Its records in the file. The second of HDE_GRAVITY has the accelerometer's channels. */
+static inline uint8_t hde_feature_length(uint16_t kind) { return HDE_IS_KIND(kind, HDE_GRAVITY) ? 2 : 1; }
+
 /* Its values in a frame. */
-static inline uint8_t hde_feature_width(uint16_t kind) { return kind == HDE_ANGLE ? 2 : 1; }
+#define HDE_WIDEST_FEATURE (HDE_HAS_KIND(HDE_GRAVITY) ? 3 : 2)
+static inline uint8_t hde_feature_width(uint16_t kind) {
+    if (HDE_IS_KIND(kind, HDE_GRAVITY)) return 3;
+    return kind == HDE_ANGLE || HDE_IS_KIND(kind, HDE_CLOCK) ? 2 : 1;
+}
 
 /* The floats that it keeps between steps. */
-static inline uint8_t hde_feature_memory(uint16_t kind) { return kind == HDE_VELOCITY ? 2 : kind >= HDE_TILT; }
+static inline uint8_t hde_feature_memory(uint16_t kind) {
+    if (HDE_IS_KIND(kind, HDE_GRAVITY)) return 3;
+    return kind == HDE_VELOCITY ? 2 : kind >= HDE_TILT;
+}
 
 #define hde_state_elements(policy) (2u * (policy)->state_size)
 #else

@@ -299,14 +299,28 @@ static int hde_is_zero(float value) { return !(hde_bits(value) & 0x7FFFFFFFUL); 
 
 static int hde_is_share(float value) { return hde_is_zero(value) || hde_bits(value) < 0x3F800000UL /* 1 */; }
 
+static int hde_all_readable(const hde_policy *policy, const hde_feature *feature) {
+    return hde_is_readable(policy, feature->channels[0]) && hde_is_readable(policy, feature->channels[1]) &&
+           hde_is_readable(policy, feature->channels[2]);
+}
+
+static int hde_target_is_valid(const hde_policy *policy, const hde_feature *feature) {
+    const uint16_t action = feature->channels[0], start = feature->channels[1];
+    if (policy->sensors + policy->set_points != policy->observations) return 0; /* the base is outside the file */
+    if (action >= policy->actions || hde_action_at(policy, action).discrete) return 0;
+    return hde_is_turn(feature->settings[0]) && (start == HDE_NO_CHANNEL || start < policy->sensors);
+}
+
 static int hde_feature_is_valid(const hde_policy *policy, const hde_feature *feature) {
-    static const uint8_t used_settings[HDE_FEATURE_KIND_COUNT] = {2, 3, 3, 2, 0};
+    static const uint8_t used_settings[HDE_FEATURE_KIND_COUNT] = {2, 3, 3, 2, 0, 2, 1, 1};
     const float *settings = feature->settings;
     uint8_t i;
     for (i = 0; i < used_settings[feature->kind]; i++) {
         if (!hde_is_setting(settings[i])) return 0;
     }
     if (feature->kind == HDE_LAST_ACTION) return feature->channels[0] < policy->actions;
+    if (feature->kind == HDE_TARGET) return hde_target_is_valid(policy, feature);
+    if (feature->kind == HDE_CLOCK) return policy->period_us && hde_is_turn(settings[0]);
     if (!hde_is_readable(policy, feature->channels[0])) return 0;
     switch (feature->kind) {
     case HDE_ANGLE:
@@ -314,11 +328,26 @@ static int hde_feature_is_valid(const hde_policy *policy, const hde_feature *fea
     case HDE_VELOCITY:
         return policy->period_us && (hde_is_zero(settings[1]) || hde_is_turn(settings[1])) && hde_is_share(settings[2]);
     case HDE_TILT:
-        return policy->period_us && hde_is_share(settings[1]) && hde_is_readable(policy, feature->channels[1]) &&
-               hde_is_readable(policy, feature->channels[2]);
+    case HDE_GRAVITY:
+        return policy->period_us && hde_is_share(settings[1]) && hde_all_readable(policy, feature);
     default:
         return 1;
     }
+}
+
+/* A gravity has its second record, and no earlier target is of the same action. */
+static int hde_fits_other_records(const hde_policy *policy, const hde_feature *feature, uint16_t index) {
+    hde_feature other;
+    if (feature->kind == HDE_GRAVITY) {
+        if (index + 1 == hde_feature_records(policy)) return 0;
+        hde_read_feature(policy, (uint16_t)(index + 1), &other);
+        return other.kind == HDE_GRAVITY && hde_all_readable(policy, &other);
+    }
+    while (feature->kind == HDE_TARGET && index) {
+        hde_read_feature(policy, --index, &other);
+        if (other.kind == HDE_TARGET && other.channels[0] == feature->channels[0]) return 0;
+    }
+    return 1;
 }
 
 /* A channel that is no position servo has NaN. */
@@ -336,6 +365,7 @@ static int hde_rests_are_valid(const hde_policy *policy, const hde_section *sect
 
 static hde_status hde_read_front_end(hde_policy *policy, const hde_section *section) {
     uint16_t count, history, i, frame = 0, kept = 0;
+    hde_feature feature;
     policy->front_end = section->payload;
     policy->state_size = 0;
     policy->measures_time = 0;
@@ -348,12 +378,15 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
         return HDE_MALFORMED;
     }
     if (HDE_FAULT(!HDE_HISTORY && history > 1)) return HDE_UNSUPPORTED;
-    for (i = 0; i < count; i++) {
-        hde_feature feature;
+    for (i = 0; i < count; i = (uint16_t)(i + hde_feature_length(feature.kind))) {
         hde_read_feature(policy, i, &feature);
         if (HDE_FAULT(feature.kind >= HDE_FEATURE_KIND_COUNT || !HDE_HAS_KIND(feature.kind))) return HDE_UNSUPPORTED;
         if (HDE_FAULT(!hde_feature_is_valid(policy, &feature))) return HDE_MALFORMED;
-        if (feature.kind == HDE_VELOCITY || feature.kind == HDE_TILT) policy->measures_time = 1;
+        if (HDE_FAULT(!hde_fits_other_records(policy, &feature, i))) return HDE_MALFORMED;
+        if (feature.kind == HDE_VELOCITY || feature.kind == HDE_TILT || HDE_IS_KIND(feature.kind, HDE_GRAVITY) ||
+            HDE_IS_KIND(feature.kind, HDE_CLOCK)) {
+            policy->measures_time = 1;
+        }
         frame = (uint16_t)(frame + hde_feature_width(feature.kind));
         kept = (uint16_t)(kept + hde_feature_memory(feature.kind));
     }

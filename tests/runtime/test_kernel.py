@@ -86,10 +86,11 @@ def test_every_build_gives_the_twins_bits_with_a_front_end_or_a_residual(run_c, 
         assert (done.stdout, int(done.stderr)) == expected, build
 
 
-def test_every_build_gives_the_twins_bits_after_lost_samples(run_c):
-    policy = Policy(policy_file.encode(FORMS["front end"](plain_interface(3, 2), 21)), "numpy")
+@pytest.mark.parametrize("form", ["front end", "walking"])
+def test_every_build_gives_the_twins_bits_after_lost_samples(run_c, form):
+    policy = Policy(policy_file.encode(FORMS[form](plain_interface(3, 2), 21)), "numpy")
     gaps = np.random.default_rng(0).choice([1, 1, 2, 3, 6, 77, 65535], 200).astype(np.uint16)
-    steps = list(zip(wild_observations(200, 3), gaps, strict=True))
+    steps = list(zip(wild_observations(200, len(policy.interface.observations)), gaps, strict=True))
     expected = b"".join(policy.act(row, gap).tobytes() for row, gap in steps)
     for build in BUILDS:
         done = run_c(policy.data, b"".join(gap.tobytes() + row.tobytes() for row, gap in steps), build, "0")
@@ -153,6 +154,7 @@ def test_both_loaders_refuse_a_readout_that_can_wrap(run_c):
         ("plain", 32, ()),
         ("both", 8, (b"FRNT", b"CNTR")),
         ("outside base", 8, (b"RESI", b"CNTR")),
+        ("walking", 8, (b"FRNT", b"SETP")),
     ],
 )
 def test_both_loaders_agree_on_damage_behind_a_good_checksum(run_c, form, bits, sections):
@@ -164,7 +166,8 @@ def test_both_loaders_agree_on_damage_behind_a_good_checksum(run_c, form, bits, 
     names = range(good.index(b"obs0"), good.index(b"RNGE"))  # C does not read the names or the metadata
     places = [at for at in range(good.index(b"meta") - 3) if at not in names]
     if sections:
-        sizes = {tag: 12 if tag == b"RESI" else len(policy_file.split_sections(good)[tag]) for tag in sections}
+        numbers = {b"RESI": 12, b"SETP": 36}  # the bytes before the weights, and before the names
+        sizes = {tag: numbers.get(tag, len(policy_file.split_sections(good)[tag])) for tag in sections}
         places = [good.index(tag) + at for tag, size in sizes.items() for at in range(8 + size)]
     for _ in range(200):
         data = bytearray(good[:-4])

@@ -66,7 +66,7 @@ def with_section(tag, payload):
         (GOOD[:4] + struct.pack("<I", 2) + GOOD[8:], "version, 2, is newer"),
         (GOOD[:8] + struct.pack("<I", 2**31) + GOOD[12:], "claims a size"),
         (with_section(b"BASE", struct.pack("<HHHBBB3x", 65535, 65535, 65535, 4, 0, 0)), "do not match its length"),
-        (with_section(b"FRNT", struct.pack("<HH4H3f", 1, 1, 5, 0, 0, 0, 0, 0, 0)), "kind of feature"),
+        (with_section(b"FRNT", struct.pack("<HH4H3f", 1, 1, 99, 0, 0, 0, 0, 0, 0)), "kind of feature"),
         (with_section(b"FRNT", struct.pack("<HH4H3f", 1, 1, 0, 19, 0, 0, 0, 1, 0)), "does not exist"),
         (with_section(b"CNTR", bytes(24)), "no header"),
         (with_section(b"NEXT", b"1234"), "needs the section 'NEXT'"),

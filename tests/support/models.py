@@ -8,7 +8,9 @@ from hdedge.runtime import (
     ActionChannel,
     Angle,
     Channel,
+    Clock,
     FrontEnd,
+    Gravity,
     Interface,
     LastAction,
     OutOfRange,
@@ -22,6 +24,7 @@ from hdedge.runtime import (
 from hdedge.runtime.format.model import WAVE_PEAK, WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
 from hdedge.runtime.format.policy_file import encode
 from hdedge.runtime.interface.contract import Contract
+from hdedge.runtime.interface.front_end import Target
 
 
 def plain_interface(observations=4, actions=2, period_us=10_000):
@@ -106,6 +109,20 @@ def steered(interface):
     return interface.with_set_points([speed, SetPoint("height", 0.1, 0.6, rest=0.25, stale="hold")])
 
 
+def walking(interface, history=3):
+    """Gravity, a clock, and steps for the first and any third action, of which the first starts from a reading."""
+    (first, second, third, *_), actions = interface.names
+    features = [
+        Gravity((first, second, third), (third, first, second), 3.0, 0.9),
+        Target(actions[0], 0.25, start=second),
+        Clock(7.3),
+        Velocity(first, 0.01),
+        *(Target(name, 0.5) for name in actions[2:3]),
+        LastAction(actions[-1]),
+    ]
+    return steered(replace(interface, front_end=FrontEnd(features, history)))
+
+
 def furuta_interface():
     """Two encoders of 2,400 counts and a motor, at 100 Hz."""
     names, radians = ("arm", "pendulum"), 2 * np.pi / 2400
@@ -168,6 +185,7 @@ FORMS = {
     "steered with both": lambda interface, *rest: random_model(
         steered(with_every_feature(interface)), *rest, residual=7
     ),
+    "walking": lambda interface, *rest: random_model(walking(interface), *rest, residual=6),
     "steered outside base": lambda interface, *rest: random_model(
         steered(with_every_feature(interface, 2)).with_base_action_inputs(), *rest, residual=5
     ),
