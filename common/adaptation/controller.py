@@ -10,7 +10,7 @@ from ...runtime.features import FeatureStream
 from ...runtime.format.policy_file import encode
 from ...runtime.interface.channels import Channel, Interface
 from ...runtime.interface.contract import Contract
-from ...runtime.interface.heads import Heads
+from ...runtime.interface.heads import ActionMap
 from ...runtime.policy import Policy
 from ..float_block import FloatBlock
 from ..perceptron import Perceptron, actor_from_state
@@ -46,7 +46,8 @@ class ResidualController:
 
     def __init__(self, interface: Interface, contract: Contract, base: Policy | None) -> None:
         self.residual: FloatBlock | Perceptron | None = None
-        self.heads = Heads(interface.actions)
+        self.action_map = ActionMap(interface)
+        self.heads = self.action_map.heads
         self._contract = contract
         self._features = FeatureStream(interface)
         self._base = _on_features(base) if base else None
@@ -83,7 +84,9 @@ class ResidualController:
         unit = self._contract.combine(base_unit, np.minimum(np.maximum(r + noise, -1), 1))
         if not np.isfinite(unit).all():
             raise NotFiniteError("The residual gave a number that is not finite, so no action was sent.")
-        action = np.where(unit == base_unit, base, heads.to_actions(unit))  # the base's own bits, if not corrected
+        is_the_bases = unit == base_unit  # then it keeps the base's own bits
+        is_the_bases[self.action_map.stepped] = False  # without its front end, the base has not taken its step
+        action = np.where(is_the_bases, base, self.action_map.to_actions(unit, features))
         self._features.acted(action)
         return Decision(action, inputs, r)
 

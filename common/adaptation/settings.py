@@ -9,7 +9,7 @@ import numpy as np
 from ...runtime.errors import InputError, suggest
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.contract import Contract
-from ...runtime.interface.heads import Heads
+from ...runtime.interface.heads import ActionMap, Heads
 from ..quantities import parse_count
 
 MAX_STEPS = 10**8
@@ -70,7 +70,7 @@ def _by_channel(name: str, value: Any, interface: Interface, default: np.ndarray
 
 
 def make_contract(settings: Mapping[str, Any], interface: Interface) -> Contract:
-    """`scale` is a share of half of a channel's range. `low` and `high` are in the channel's own units."""
+    """`scale` is a share of half of a channel's range, or of its step. `low` and `high` are in its own units."""
     heads = Heads(interface.actions)
     if not len(heads.continuous):
         raise InputError("A residual corrects continuous actions, and these are all discrete. Train a new policy.")
@@ -79,6 +79,12 @@ def make_contract(settings: Mapping[str, Any], interface: Interface) -> Contract
     high = _by_channel("high", settings.get("high", {}), interface, heads.high)
     if not ((heads.low <= low.astype(np.float32)) & (low < high) & (high.astype(np.float32) <= heads.high)).all():
         raise InputError("low and high must lie within each action's bounds, with low below high.")
+    for index in ActionMap(interface).stepped:
+        if (low[index], high[index]) != (heads.low[index], heads.high[index]):
+            raise InputError(
+                f"'{interface.actions[index].name}' moves in steps, and a residual corrects those, so low and high "
+                "cannot bound it. Use --limit."
+            )
     unit_low = 2 * (low - heads.low) / (heads.high - heads.low) - 1
     unit_high = 2 * (high - heads.low) / (heads.high - heads.low) - 1
     return Contract(scale, unit_low.clip(-1, 1), unit_high.clip(-1, 1))

@@ -45,7 +45,7 @@ def _teacher(spec: EnvSpec, interface: Interface, actor: ForeignActor, hint: str
     player = Player(actor, Heads(interface.actions))
     return Teacher(
         spec=spec,
-        interface=interface,
+        interface=interface.with_action_steps({}),  # another program's actor gives whole targets
         controller=player,
         outputs=player.outputs,
         squash=actor.squash,

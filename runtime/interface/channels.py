@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError, NotFiniteError
 from .front_end import FrontEnd, LastAction, Reading, Target, index_of_channel, locate_feature, readings_of
 from .layout import ArrayLayout, Layout, layout_from_json
-from .set_points import MAX_SET_POINTS, SetPoint, set_point_bounds
+from .set_points import MAX_SET_POINTS, SetPoint, require_set_points, set_point_bounds
 from .trips import MAX_TRIPS, OutOfRange, Stuck, TripRule, trip_from_json, trip_to_json
 
 MAX_OBSERVATIONS = 4096
@@ -142,8 +142,7 @@ class Interface:
 
     def _check_set_points(self) -> None:
         set_points = self.set_points
-        if not isinstance(set_points, tuple | list) or not all(isinstance(each, SetPoint) for each in set_points):
-            raise InputError(f"Set-points must be a list of SetPoint(...), not {set_points!r}.")
+        require_set_points(set_points)
         if not set_points:
             return
         if len(set_points) > MAX_SET_POINTS:
@@ -231,6 +230,7 @@ class Interface:
 
     def with_set_points(self, set_points: Sequence[SetPoint]) -> Self:
         """This interface with other set-points behind its sensors, or with none, as a robot has it."""
+        require_set_points(set_points)
         if tuple(set_points) == self.set_points:
             return self
         added = tuple(Channel(set_point.name, set_point.unit) for set_point in set_points)

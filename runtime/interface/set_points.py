@@ -59,6 +59,11 @@ class SetPoint:
             raise InputError("The description of a set-point is malformed, or from a newer hdedge.") from None
 
 
+def require_set_points(value: Any) -> None:
+    if not isinstance(value, tuple | list) or not all(isinstance(each, SetPoint) for each in value):
+        raise InputError(f"Set-points must be a list of SetPoint(...), not {value!r}.")
+
+
 def set_point_bounds(set_points: Sequence[SetPoint]) -> tuple[np.ndarray, np.ndarray]:
     """The lows and the highs, as float32."""
     low = np.array([set_point.low for set_point in set_points], np.float32)

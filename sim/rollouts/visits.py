@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.interface.heads import Heads
+from ...runtime.interface.heads import ActionMap, Heads
 from .. import seeds
 from ..workbench import Workbench
 from ..workers import Workers
@@ -23,13 +23,12 @@ class VisitedStates(NamedTuple):
     features: np.ndarray  # what the front end makes of them, and what actors read
 
 
-def _add_noise(actions: np.ndarray, heads: Heads, noises: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    unit = heads.to_unit(actions)
+def _add_noise(unit: np.ndarray, heads: Heads, noises: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     unit[:, heads.continuous] += noises[:, None] * rng.standard_normal((len(unit), len(heads.continuous)))
     for channel, logits in heads.discrete:
         is_random = rng.random(len(unit)) < noises
         unit[is_random, channel] = rng.integers(logits.stop - logits.start, size=is_random.sum())
-    return heads.to_actions(unit)
+    return unit
 
 
 def _visit_share(
@@ -44,7 +43,8 @@ def _visit_share(
     at_once = 1 if bench.is_local and not is_stateless(controller) else -(-count // _SHORT_EPISODE_STEPS)
     env = bench.playing_env(at_once, width, changes)
     at_once = min(at_once, env.copies)
-    players, heads = SideBySide(controller, env, at_once), Heads(env.interface.actions)
+    players = SideBySide(controller, env, at_once)
+    action_map = ActionMap(env.interface)
     variations, numbers = itertools.cycle(_VARIATIONS), itertools.count()
     steps_left = np.zeros(at_once, int)  # 0 for a copy that is free
     noises = np.zeros(at_once)
@@ -64,7 +64,9 @@ def _visit_share(
         visited.append((env.observations[copies], env.features[copies], episode_numbers[copies]))
         actions = players.act(copies)
         if noisy:
-            actions = _add_noise(actions, heads, noises[copies], rng)
+            features = env.features[copies]
+            unit = _add_noise(action_map.to_unit(actions, features), action_map.heads, noises[copies], rng)
+            actions = action_map.to_actions(unit, features)
             players.acted(copies, actions)
         steps_left[copies] -= 1
         for copy in env.step(copies, actions).episodes:

@@ -7,7 +7,7 @@ import pytest
 
 from hdedge.runtime import InputError, NotFiniteError
 from hdedge.runtime.features import FeatureBatch, FeatureStream
-from support.models import plain_interface, wild_observations, with_every_feature
+from support.models import plain_interface, walking, wild_observations, with_every_feature
 
 INTERFACE = with_every_feature(plain_interface(3, 2), history=4)
 BOTH = np.arange(2)
@@ -23,9 +23,10 @@ def make_batch(request, monkeypatch):
     return make
 
 
-def test_any_copies_in_any_order_with_any_gaps_match_their_streams(make_batch):
-    streams = [FeatureStream(INTERFACE) for _ in range(7)]
-    batch = make_batch(INTERFACE, 7)
+@pytest.mark.parametrize("interface", [INTERFACE, walking(plain_interface(3, 2)).with_set_points(())])
+def test_any_copies_in_any_order_with_any_gaps_match_their_streams(make_batch, interface):
+    streams = [FeatureStream(interface) for _ in range(7)]
+    batch = make_batch(interface, 7)
     rng = np.random.default_rng(0)
     for step in range(80):
         copies = rng.permutation(7)[: rng.integers(0, 8)]
@@ -33,7 +34,7 @@ def test_any_copies_in_any_order_with_any_gaps_match_their_streams(make_batch):
         elapsed = rng.choice([1, 1, 2, 3, 4, 9, 70_000], len(copies)) if step % 2 else np.ones(len(copies), int)
         found = batch.step(copies, rows[:, :3], elapsed if step % 4 else None)
         batch.acted(copies, rows[:, 3:])
-        assert found.dtype == np.float32 and found.shape == (len(copies), INTERFACE.feature_count)
+        assert found.dtype == np.float32 and found.shape == (len(copies), interface.feature_count)
         for copy, row, periods, features in zip(copies, rows, elapsed, found, strict=True):
             assert streams[copy].step(row[:3], periods).tobytes() == features.tobytes()
             streams[copy].acted(row[3:])

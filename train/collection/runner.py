@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.interface.heads import Heads
+from ...runtime.interface.heads import ActionMap
 from ...sim import seeds
 from ...sim.envs.batched import BatchedEnv, Step
 from .rollout import Behaviour, Rollout
@@ -50,7 +50,8 @@ class Runner:
     def __init__(self, env: BatchedEnv, seed: np.random.SeedSequence) -> None:
         self._env = env
         self._rng = np.random.default_rng(seed)
-        self._heads = Heads(env.interface.actions)
+        self._action_map = ActionMap(env.interface)
+        self._heads = self._action_map.heads
         self._all_copies = np.arange(env.copies)
         self._seeds = [0] * env.copies
         self._history = _ActionHistory(env.copies)
@@ -72,7 +73,7 @@ class Runner:
     def _step(self, behaviour: Behaviour, copies: np.ndarray) -> _SampledStep:
         features = self._env.features[copies]
         unit_actions = behaviour.sample(features, self._heads, self._rng)
-        actions = self._heads.to_actions(unit_actions).astype(np.float32, copy=False)
+        actions = self._action_map.to_actions(unit_actions, features).astype(np.float32, copy=False)
         result = self._env.step(copies, actions)
         self._history.add(copies, actions)
         for copy in result.episodes:

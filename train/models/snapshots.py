@@ -8,7 +8,7 @@ import numpy as np
 from ...common.float_block import FloatBlock
 from ...common.perceptron import Perceptron, actor_from_state
 from ...runtime.interface.channels import Interface
-from ...runtime.interface.heads import Heads
+from ...runtime.interface.heads import ActionMap
 from ..reference.adaptive_block import AdaptiveBlock
 
 Snapshot = FloatBlock | AdaptiveBlock | Perceptron
@@ -37,7 +37,9 @@ class Greedy:
 
     def __init__(self, snapshot: Snapshot, interface: Interface) -> None:
         self.snapshot = snapshot
-        self.heads = Heads(interface.actions)
+        self._action_map = ActionMap(interface)
+        self.heads = self._action_map.heads
 
     def act_on_features(self, features: np.ndarray) -> np.ndarray:
-        return self.heads.to_actions(self.heads.greedy(self.snapshot.outputs(features), self.snapshot.squash))
+        unit_actions = self.heads.greedy(self.snapshot.outputs(features), self.snapshot.squash)
+        return self._action_map.to_actions(unit_actions, features)

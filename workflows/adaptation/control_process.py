@@ -163,11 +163,13 @@ class ControlProcess:
         gaps = np.array([each.missed > 0 or each.elapsed > 1 for each in runner.measurements[1 : steps + 1]])
         if runner.results:  # MuJoCo's jump is no more to be learned from than a missed period
             gaps |= [result.unstable for result in runner.results[:steps]]
+        inputs = np.array([decision.inputs for decision in decisions])
+        actions = np.array([decision.action for decision in decisions[:steps]])
         return JournalEntry(
             number=len(self.journal),
             observations=np.array(self._policy.observations[: steps + 1]),
-            inputs=np.array([decision.inputs for decision in decisions]),
-            actions=self._policy.controller.heads.to_unit(np.array([each.action for each in decisions[:steps]])),
+            inputs=inputs,
+            actions=self._policy.controller.action_map.to_unit(actions, inputs[:steps]),
             rewards=np.array(rewards, np.float32) if rewards else np.zeros(steps, np.float32),
             gaps=gaps.astype(np.float32),
             terminated=runner.terminated,
