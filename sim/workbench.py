@@ -59,6 +59,7 @@ class Workbench:
         if (copies > 1 or self._training) and not self._allows_many_copies:
             if self._training:
                 self.training_was_disturbed = True
+                self._training.set_progress(1.0)  # a curriculum's ranges are for training alone
                 return self._training
             copies = 1
         spec = replace(self.spec, args={**self.spec.args, **changes})

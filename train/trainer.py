@@ -111,6 +111,7 @@ class Trainer:
         config, done = self.config, self.done
         began = time.perf_counter()
         steps_before, episodes_before = done.steps, done.episodes
+        self.collector.progress = done.steps / config.steps
         rollout = self.learner.collect(self.collector, done.steps)
         collected = time.perf_counter()
         done.add(rollout)

@@ -11,6 +11,8 @@ from ...sim.workers import Workers
 from .rollout import Behaviour, Rollout
 from .runner import Runner, share_out
 
+_Method = Callable[[Runner, Behaviour, int], Rollout]
+
 
 def _start_runner(copies: int, seed: np.random.SeedSequence, bench: Workbench) -> None:
     bench.kept["runner"] = Runner(bench.training_env(copies), seed)
@@ -24,10 +26,10 @@ def _runner_of(bench: Workbench) -> Runner:
     return runner
 
 
-def _collect(
-    method: Callable[[Runner, Behaviour, int], Rollout], behaviour: Behaviour, count: int, bench: Workbench
-) -> Rollout | None:
-    return method(_runner_of(bench), behaviour, count) if count else None
+def _collect(method: _Method, behaviour: Behaviour, count: int, progress: float, bench: Workbench) -> Rollout | None:
+    runner = _runner_of(bench)
+    runner.progress = progress
+    return method(runner, behaviour, count) if count else None
 
 
 def _state(bench: Workbench) -> dict[str, Any]:
@@ -41,11 +43,13 @@ def _restore(state: dict[str, Any], bench: Workbench) -> bool:
 class Collector:
     def __init__(self, workers: Workers, envs: int, seed: np.random.SeedSequence) -> None:
         self._workers = workers
+        self.progress = 0.0  # the share of the run that is done, for a task's curriculum
         starts = zip(share_out(envs, workers.count), seed.spawn(workers.count), strict=True)
         workers.run([partial(_start_runner, copies, own_seed) for copies, own_seed in starts])
 
-    def _gather(self, method: Callable[[Runner, Behaviour, int], Rollout], behaviour: Behaviour, count: int) -> Rollout:
-        jobs = [partial(_collect, method, behaviour, share) for share in share_out(count, self._workers.count)]
+    def _gather(self, method: _Method, behaviour: Behaviour, count: int) -> Rollout:
+        shares = share_out(count, self._workers.count)
+        jobs = [partial(_collect, method, behaviour, share, self.progress) for share in shares]
         parts = [part for part in self._workers.run(jobs) if part is not None]
         return parts[0].join(parts)
 

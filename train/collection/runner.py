@@ -54,7 +54,9 @@ class Runner:
         self._action_map = ActionMap(env.interface)
         self._heads = self._action_map.heads
         self._all_copies = np.arange(env.copies)
+        self.progress = 0.0  # of the run, which sets a curriculum's ranges for the episodes that begin
         self._seeds = [0] * env.copies
+        self._progress_at_start = np.zeros(env.copies)
         self._history = _ActionHistory(env.copies)
         self.begin_episodes()
         # Copies that begin together would all be at one stage of their episodes in each rollout. So each but the first
@@ -66,8 +68,10 @@ class Runner:
         for copy in range(self._env.copies):
             self._begin_episode(copy)
 
-    def _begin_episode(self, copy: int, seed: int | None = None) -> None:
+    def _begin_episode(self, copy: int, seed: int | None = None, progress: float | None = None) -> None:
         self._seeds[copy] = seed or int(self._rng.integers(seeds.TRAINING.start, seeds.TRAINING.stop))
+        self._progress_at_start[copy] = self.progress if progress is None else progress
+        self._env.set_progress(float(self._progress_at_start[copy]))
         self._env.reset(copy, self._seeds[copy])
         self._history.begin(copy)
 
@@ -137,6 +141,8 @@ class Runner:
                 {"seed": seed, "actions": actions, "observation": features} for seed, actions, features in copies
             ],
             "steps_to_stagger": self._steps_to_stagger,
+            "progress": self.progress,
+            "progress_at_start": self._progress_at_start,
         }
 
     def restore(self, state: dict[str, Any]) -> bool:
@@ -146,8 +152,10 @@ class Runner:
             return False
         self._rng.bit_generator.state = state["rng"]
         self._steps_to_stagger[:] = state.get("steps_to_stagger", 0)
+        self.progress = state.get("progress", 0.0)
+        progress_at_start = state.get("progress_at_start", np.zeros(len(saved)))
         for copy, episode in enumerate(saved):
-            self._begin_episode(copy, episode["seed"])
+            self._begin_episode(copy, episode["seed"], progress_at_start[copy])
         lengths = np.array([len(episode["actions"]) for episode in saved])
         lost = set()
         for step in range(lengths.max()):

@@ -36,8 +36,15 @@ class Curves:
     """Rows after `steps` are dropped: a resumed run takes those steps again."""
 
     def __init__(self, folder: Path, names: Sequence[str], steps: int) -> None:
-        path = folder / CURVES_FILE
-        earlier = _rows_up_to(folder, steps)
+        self._folder = folder
+        self._rewrite(names, steps)
+        self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=steps + 1, flush_secs=10)
+        self._events: Any = self._board.file_writer
+
+    def _rewrite(self, names: Sequence[str], steps: int) -> None:
+        """Writes the rows up to `steps` under a header that also has `names`, and opens the file for more."""
+        path = self._folder / CURVES_FILE
+        earlier = _rows_up_to(self._folder, steps)
         columns = list(dict.fromkeys(["steps", *earlier, *names]))
         text = io.StringIO()
         writer = csv.DictWriter(text, columns, lineterminator="\n")
@@ -46,12 +53,13 @@ class Curves:
             values = dict(zip(earlier, row, strict=True))
             writer.writerow(_cells(int(values["steps"]), values))
         write_atomically(path, text.getvalue())
-        self._file = path.open("a", newline="", buffering=1)
+        self._file = path.open("a", encoding="utf-8", newline="", buffering=1)
         self._csv = csv.DictWriter(self._file, columns, lineterminator="\n")
-        self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=steps + 1, flush_secs=10)
-        self._events: Any = self._board.file_writer
 
     def add(self, steps: int, values: Mapping[str, float]) -> None:
+        if values.keys() - self._csv.fieldnames:  # a reward's terms are known once an episode has ended
+            self._file.close()
+            self._rewrite(list(values), steps)
         self._csv.writerow(_cells(steps, values))
         # One event for the row: one for each value would take 3% of a fast run.
         summary = Summary(value=[{"tag": name, "simple_value": value} for name, value in values.items()])

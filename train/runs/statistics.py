@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+from ...common.stats import mean_by_name
 from ..collection.rollout import Rollout
 
 RECENT_EPISODES = 100
@@ -18,6 +19,7 @@ class RunStatistics:
         self.evaluation: float | None = None  # the latest
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.lengths: deque[int] = deque(maxlen=RECENT_EPISODES)
+        self.named_figures: deque[dict[str, float]] = deque(maxlen=RECENT_EPISODES)  # of each episode, by their curves
 
     def add(self, rollout: Rollout) -> None:
         self.steps += rollout.steps
@@ -25,11 +27,17 @@ class RunStatistics:
         self.unstable_episodes += sum(episode.unstable for episode in rollout.episodes)
         self.returns.extend(episode.total_reward for episode in rollout.episodes)
         self.lengths.extend(episode.length for episode in rollout.episodes)
+        for episode in rollout.episodes:
+            figures = {f"reward/{name}": total for name, total in episode.reward_terms.items()}
+            figures |= {f"tracking_error/{name}": error for name, error in episode.tracking_error.items()}
+            if figures:
+                self.named_figures.append(figures)
 
     def curves(self) -> dict[str, float]:
         counts = {"seconds": self.seconds, "episodes": self.episodes, "unstable_episodes": self.unstable_episodes}
         recent = {"return": self.returns, "episode_length": self.lengths}
-        return counts | {name: sum(values) / len(values) for name, values in recent.items() if values}
+        means = {name: sum(values) / len(values) for name, values in recent.items() if values}
+        return counts | means | mean_by_name(list(self.named_figures))
 
     def status(self) -> str:
         training = f"return {sum(self.returns) / len(self.returns):,.1f}" if self.returns else "no return yet"
@@ -39,5 +47,6 @@ class RunStatistics:
         return {name: list(value) if isinstance(value, deque) else value for name, value in vars(self).items()}
 
     def restore(self, state: dict[str, Any]) -> None:
+        state = {"named_figures": []} | state  # the first release kept none
         for name, value in vars(self).items():
             setattr(self, name, deque(state[name], RECENT_EPISODES) if isinstance(value, deque) else state[name])

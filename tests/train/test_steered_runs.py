@@ -1,0 +1,51 @@
+"""What training does for a steered task: its curriculum, and the curves of its reward's terms."""
+
+import numpy as np
+import pytest
+
+from hdedge.sim.workers import Workers
+from hdedge.train import train
+from hdedge.train.runs.checkpoint import Checkpoint
+from hdedge.train.runs.curves import read_curves
+from hdedge.train.runs.plan import plan_run
+from hdedge.train.trainer import Trainer
+from support import mjcf_tasks
+
+TASK = mjcf_tasks.spec("steered_with_curriculum")
+SMALL = {"D": 16, "critic_hidden": (32, 32), "workers": 1, "envs": 16, "eval_episodes": 1, "rollout_steps": 256}
+
+
+def test_the_ranges_widen_and_a_resumed_run_replays_each_episode_with_its_own(tmp_path, monkeypatch):
+    plan = plan_run(TASK, steps=6400, **SMALL)
+    with Workers(plan.spec, 0) as workers, Workers(plan.spec, 0) as other_workers:
+        trainer = Trainer(plan, workers)
+        learn, widest = trainer.learner.learn, []
+
+        def note_the_range(rollout, steps):
+            widest.append(abs(rollout.observations[:, -2]).max())
+            return learn(rollout, steps)
+
+        monkeypatch.setattr(trainer.learner, "learn", note_the_range)
+        for iteration in range(25):
+            trainer._iterate(tmp_path)
+            if iteration == 6:
+                assert len(set(trainer.collector.state()[0]["progress_at_start"])) > 1
+                trainer.save(tmp_path / "early.safetensors", None)
+        resumed = Trainer(plan, other_workers)
+        resumed.restore(tmp_path / "early.safetensors")
+        while resumed.done.steps < 6400:
+            resumed._iterate(tmp_path)
+    full = plan.interface.set_points[0].high
+    assert widest[0] <= 0.25 * full and max(widest[-5:]) > 0.8 * full
+    np.testing.assert_array_equal(resumed.learner.snapshot().phi, trainer.learner.snapshot().phi)
+
+
+def test_each_term_and_each_tracking_error_has_a_curve(tmp_path):
+    run = train(TASK, steps=1024, out=tmp_path, **SMALL).run
+    train(resume=run, steps=2048)
+    curves = read_curves(run)
+    terms = [column for name, column in curves.items() if name.startswith("reward/")]
+    assert np.isnan(curves["reward/asked"][0]) and len(terms) > 1
+    assert sum(terms)[-4:] == pytest.approx(curves["return"][-4:], rel=1e-3, abs=1e-3)
+    tracked = Checkpoint.load(run / "last.safetensors").interface.set_points[0].name
+    assert curves[f"tracking_error/{tracked}"][-1] > 0
