@@ -13,7 +13,7 @@ from ...runtime.interface.channels import ActionChannel, Channel
 from ..mjcf.controls import Control, check_control, controls_of, joint_gear, joint_of
 from ..mjcf.model import position_channels_of
 from ..mjcf.names import mujoco_parts
-from .layers import is_mujoco_task, own_wrappers
+from .layers import mujoco_task_setting, own_wrappers
 
 
 def _has_range_of(space: Any, index: int, control: Control) -> bool:
@@ -58,7 +58,10 @@ def rest_of(env: gym.Env, index: int, control: Control) -> float | None:
     rest = control.rest
     if rest is None or space.shape != env.action_space.shape:
         return None
-    if not _has_range_of(space, index, control) and not is_mujoco_task(env):  # whose action_span only narrows it
+    # A span only narrows the control.
+    if not _has_range_of(space, index, control) and not mujoco_task_setting(
+        env, "action_span"
+    ):
         return None
     for wrapper in reversed(own_wrappers(env)):
         if isinstance(wrapper, gym.wrappers.RescaleAction):

@@ -31,9 +31,10 @@ def is_from_hdedge(layer: gym.Env) -> bool:
     return type(layer).__module__.startswith("hdedge.sim.")
 
 
-def is_mujoco_task(env: gym.Env) -> bool:
-    """Whether there is a MujocoTask inside, with the `step` and so the actions that it came with."""
-    return type(env.unwrapped).step.__module__.startswith("hdedge.sim.mjcf.")
+def mujoco_task_setting(env: gym.Env, attribute: str) -> Any:
+    """That of the MujocoTask inside, or None. In any other environment, such a name may mean something else."""
+    is_task = any(base.__module__ == "hdedge.sim.mjcf.task" for base in type(env.unwrapped).__mro__)
+    return getattr(env.unwrapped, attribute, None) if is_task else None
 
 
 def is_real_robot(env: gym.Env) -> bool:

@@ -20,7 +20,7 @@ from ...runtime.interface.set_points import SetPoint
 from ...runtime.interface.trips import OutOfRange, Stuck
 from ..mjcf.names import joint_channels
 from .actions import controls_behind, rest_of, with_joint_reading
-from .layers import declared
+from .layers import declared, mujoco_task_setting
 from .period import period_of, stated_period_us
 
 _Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -204,7 +204,7 @@ def interface_of(env: gym.Env) -> Interface:
     period_us = period_of(env).microseconds
     if not period_us and needs_period(front_end):
         period_us = stated_period_us(env)  # so that earlier policies still run; the check lets no new one train
-    return Interface(
+    interface = Interface(
         observations=tuple(observations),
         actions=tuple(actions),
         period_us=period_us,
@@ -214,3 +214,5 @@ def interface_of(env: gym.Env) -> Interface:
         trips=_trips(env),
         set_points=set_points,
     )
+    steps = mujoco_task_setting(env, "action_steps")
+    return interface.with_action_steps(steps) if steps else interface

@@ -12,10 +12,10 @@ from ...runtime.errors import InputError, suggest
 from .controls import Control
 
 
-def for_each_servo(setting: str, value: Any, controls: Sequence[Control]) -> list[float | None]:
-    """For each control, its part of `value`: one number for all position servos, or a dict by their names."""
+def for_each_servo(setting: str, value: Any, controls: Sequence[Control]) -> dict[str, float]:
+    """`value` by servo. It is one number for all position servos, or a dict by their names."""
     if value is None:
-        return [None] * len(controls)
+        return {}
     servos = [control.name for control in controls if control.rest is not None]
     if not servos:
         raise InputError(f"{setting} is for position servos, and the model has none. Use <position>, or leave it out.")
@@ -25,13 +25,15 @@ def for_each_servo(setting: str, value: Any, controls: Sequence[Control]) -> lis
             raise InputError(f"{setting} names '{name}', which is no position servo. {suggest(name, servos)}")
         if isinstance(size, bool) or not (isinstance(size, numbers.Real) and 0 < float(size) < math.inf):
             raise InputError(f"{setting} must be a number above 0, or a dict of them by servo, not {size!r}.")
-    return [float(by_name[control.name]) if control.name in by_name else None for control in controls]
+    return {name: float(size) for name, size in by_name.items()}
 
 
 def action_space_of(controls: Sequence[Control], action_span: Any) -> gym.spaces.Box:
     """The controls' ranges, with those of position servos narrowed to their rest ± the span."""
     bounds = []
-    for control, span in zip(controls, for_each_servo("action_span", action_span, controls), strict=True):
+    spans = for_each_servo("action_span", action_span, controls)
+    for control in controls:
+        span = spans.get(control.name)
         if span is None or control.rest is None:
             bounds.append((control.low, control.high))
         else:

@@ -26,6 +26,16 @@ def fill_targets(model: Any, data: Any) -> None:
             data.act[address] = target
 
 
+def read_accelerometers_as_held(model: Any, data: Any) -> None:
+    """A robot is held or stands until it is armed, but a simulation may start in free fall, a hair above the floor.
+
+    A tilt's filter starts from its first sample, and would take seconds to forget that one.
+    """
+    for sensor in np.flatnonzero(model.sensor_type == mujoco.mjtSensor.mjSENS_ACCELEROMETER):
+        axes = data.site_xmat[model.sensor_objid[sensor]].reshape(3, 3)
+        data.sensor(sensor).data[:] = -model.opt.gravity @ axes
+
+
 def fill_histories(model: Any, data: Any, rests: np.ndarray) -> None:
     """A sensor or an actuator with a delay reads its past, which MuJoCo starts as zeros. Make it the start instead."""
     for actuator in np.flatnonzero(model.actuator_history[:, 0]):

@@ -26,8 +26,8 @@ from .judge import SimulationJudge
 from .model import all_sources, load_model, sources_of, substeps_for
 from .names import channels_under
 from .readings import Readout
-from .servos import action_space_of
-from .start import fill_histories, fill_targets, nudge
+from .servos import action_space_of, for_each_servo
+from .start import fill_histories, fill_targets, nudge, read_accelerometers_as_held
 
 Named = dict[str, Any]  # by channel name: floats, or with `batched` arrays that have an entry for each copy
 _PICTURE = (360, 480)
@@ -45,7 +45,8 @@ class MujocoTask(gym.Env):
 
     `observe` picks channels, and `truth` names more that only those functions and the critic get. `encoders` turns
     angles into the counts of a 16-bit counter, given the counts in a turn, and `counts` turns other sensors into those
-    of a 16-bit converter, given the counts in their unit. `action_span` keeps position servos that near their rest.
+    of a 16-bit converter, given the counts in their unit. `action_span` keeps position servos that near their rest, and
+    with `action_step` a policy moves their targets by at most that in a period. `step` always takes whole targets.
 
     An episode starts at the first keyframe, if there is one, and `start(model, data, rng)` may change that. Set-points
     change about every `set_point_seconds`. `draw_set_points(model, data, rng)` may choose them, by name, with a `data`
@@ -72,6 +73,7 @@ class MujocoTask(gym.Env):
         set_point_seconds: float = HOLD_SECONDS,
         draw_set_points: Callable[[Any, Any, np.random.Generator], Mapping[str, float]] | None = None,
         action_span: float | Mapping[str, float] | None = None,
+        action_step: float | Mapping[str, float] | None = None,
         safe_action: Any = None,
         trips: Sequence[Any] = (),
         perturbations: Mapping[str, Any] | None = None,
@@ -111,6 +113,7 @@ class MujocoTask(gym.Env):
         self._rests = np.array([control.rest or 0.0 for control in controls])
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(observed),), np.float32)
         self.action_space = action_space_of(controls, action_span)
+        self.action_steps = for_each_servo("action_step", action_step, controls)
 
         self._inputs = self._interface_of_inputs()
         input_names = TaskInputs(self._inputs).names if self._inputs else self.observation_names
@@ -124,6 +127,7 @@ class MujocoTask(gym.Env):
             action_names=self.action_names,
         )
         self._judge = self.make_judge(1)
+        self._finds_gravity = any(hasattr(feature, "accel") for feature in getattr(front_end, "features", ()))
         self._own_draw = draw_set_points
         self._scratch_data = mujoco.MjData(self.model) if draw_set_points else None
         self._schedule = SetPointSchedule(
@@ -135,12 +139,14 @@ class MujocoTask(gym.Env):
 
     def _interface_of_inputs(self) -> Interface | None:
         """That of the set-points and the features that the functions get, if there are any."""
-        if not self.set_points and self.front_end is None:
+        if not self.set_points and self.front_end is None and not self.action_steps:
             return None
         sensors = tuple(self.readout.observed)
         interface = Interface(sensors, tuple(action_channels(self, sensors)), round(self.dt * 1e6))
         with suppress(InputError):  # it may read a wrapper's channels. If not, making the task's interface says so
             interface = replace(interface, front_end=self.front_end)
+        if self.action_steps:
+            interface = interface.with_action_steps(self.action_steps)
         return interface.with_set_points(self.set_points)
 
     def make_judge(self, copies: int) -> SimulationJudge:
@@ -166,9 +172,11 @@ class MujocoTask(gym.Env):
         mujoco.mj_resetDataKeyframe(self.model, self._scratch_data, 0 if self.model.nkey else -1)
         return self._own_draw(self.model, self._scratch_data, rng)
 
-    def _read(self) -> None:
+    def _read(self, *, as_held: bool = False) -> None:
         if self.model.nsensor:  # a step leaves the sensors as they were before it
             mujoco.mj_forward(self.model, self.data)
+        if as_held:
+            read_accelerometers_as_held(self.model, self.data)
         self.readout_row = self.readout.read(self.data)[0]
         self._judge.set_points[:] = self._schedule.values
 
@@ -189,7 +197,7 @@ class MujocoTask(gym.Env):
             own_seed = int(self.np_random.integers(2**31)) if seed is None else seed
             self._schedule.begin(0, own_seed, time_limit=self.max_episode_steps)
         self._steps = 0
-        self._read()
+        self._read(as_held=self._finds_gravity)
         self._judge.begin(0, self.readout_row)
         return self._observation(), {}
 

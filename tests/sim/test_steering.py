@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from hdedge.runtime import InputError, SetPoint, rewards
+from hdedge.runtime import FrontEnd, InputError, SetPoint, Tilt, rewards
 from hdedge.runtime.set_point_schedule import SetPointSchedule
 from hdedge.sim import MujocoTask
 from hdedge.sim.envs.batched import BatchedEnv
@@ -172,6 +172,24 @@ def test_a_span_narrows_a_servo_around_its_rest(arm):
         arm(action_span=0)
     with pytest.raises(InputError, match="has none"):
         mjcf_tasks.sled(action_span=0.5)
+
+
+def test_a_servo_may_move_in_steps(arm):
+    env = arm(action_step=0.1, observe=["elbow.pos"])
+    (target,) = env.interface.front_end.targets
+    assert (target.channel, target.step, target.start) == ("elbow", 0.1, "elbow.pos")
+    assert "elbow.last" in env.env.functions.channel_names
+    with pytest.raises(InputError, match="no position servo"):
+        arm(action_step={"wrist": 0.1})
+
+
+def test_a_tilt_starts_from_gravity_even_in_free_fall():
+    def dropped(model, data, rng):
+        data.qpos[1] = 0.01
+
+    front_end = FrontEnd([Tilt("place", accel=("accel.x", "accel.z"))])
+    assert mjcf_tasks.sled(start=dropped).reset(seed=0)[0][-1] == 0
+    assert mjcf_tasks.sled(start=dropped, front_end=front_end).reset(seed=0)[0][-1] == pytest.approx(9.81)
 
 
 def test_a_gyro_has_a_bias_and_gives_raw_counts(arm):
