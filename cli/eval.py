@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ..common.stats import describe_returns
+from ..common.stats import describe_returns, describe_tracking
 from ..common.stress_file import stress_path
 from ..runtime.errors import InputError
 from ..runtime.policy import Policy, load_policy
@@ -14,13 +14,15 @@ from .common import Result
 _FOR_ROBOTS = ("arm", "limit", "baud", "force", "log")
 
 
-def _describe(result: Any, backend: str) -> Result:
+def _describe(result: Any, policy: Policy) -> Result:
     returns = describe_returns(result.returns, getattr(result, "unstable_episodes", 0))
-    return Result(
-        asdict(result) | {"backend": backend},
-        f"return {returns}, on the {backend} backend\n"
-        f"lowest {min(result.returns):,.1f}, highest {max(result.returns):,.1f}, failed {result.failure_rate:.0%}",
+    text = (
+        f"return {returns}, on the {policy.backend} backend\n"
+        f"lowest {min(result.returns):,.1f}, highest {max(result.returns):,.1f}, failed {result.failure_rate:.0%}"
     )
+    if errors := getattr(result, "tracking_error", None):
+        text += f"\nmean tracking error: {describe_tracking(errors, policy.interface.set_points)}"
+    return Result(asdict(result) | {"backend": policy.backend}, text)
 
 
 def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: Any) -> Result:
@@ -31,7 +33,7 @@ def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: An
     ports.note_own_task(policy, options.get("env"))
     with ports.on_stop_signals(ports.interrupt):
         result = evaluate_on_robot(policy, arm=ports.consent(arm), **env_args, **options)
-    described = _describe(result, policy.backend)
+    described = _describe(result, policy)
     if not result.interrupted:
         return described
     text = f"Stopped early. These are the episodes that had ended.\n{described.text}"
@@ -59,6 +61,7 @@ def _stress(policy: Path, **options: Any) -> Result:
 @common.policy_argument
 @ports.task_option
 @common.env_args_option
+@common.set_points_option
 @click.option("--episodes", type=common.Count(), help="[default: 20; with --stress, 5 for each point]")
 @common.seed_option
 @common.backend_option
@@ -86,4 +89,4 @@ def command(policy: Path | None, backend: str, stress: bool, seed: int, **option
         return _stress(policy, seed=seed, **options)
     from ..sim import evaluate
 
-    return _describe(evaluate(loaded, seed=seed, **options), loaded.backend)
+    return _describe(evaluate(loaded, seed=seed, **options), loaded)

@@ -1,7 +1,7 @@
 """The gate's verdict on episodes that a student, its teacher and the idle action played on the same seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ...common.failures import failure_flags
 from ...common.gate_record import GateRecord
-from ...common.stats import ci95
+from ...common.stats import ci95, mean_by_name
 from ...runtime.errors import CheckError
 from ...sim.envs.batched import Episode
 from ..options import Options
@@ -35,6 +35,8 @@ class GateResult:
     margin_ci95: Figure  # of the paired margin, (student - idle) - keep × (teacher - idle)
     failure_rate: Figure  # the share of the student's episodes that failed
     teacher_failure_rate: Figure | None = None  # None in a report from before it was kept
+    tracking_error: dict[str, Figure] = field(default_factory=dict)  # the student's, by set-point: mean and absolute
+    teacher_tracking_error: dict[str, Figure] = field(default_factory=dict)
 
     def __str__(self) -> str:
         text = (
@@ -48,6 +50,14 @@ class GateResult:
         text += f"; failure rate {self.failure_rate:.1%}"
         if self.teacher_failure_rate is not None:
             text += f" (teacher {self.teacher_failure_rate:.1%})"
+        if self.tracking_error:
+            text += "; tracking error " + ", ".join(map(self._tracking_text, self.tracking_error))
+        return text
+
+    def _tracking_text(self, name: str) -> str:
+        text = f"{name} {self.tracking_error[name]:.3g}"
+        if name in self.teacher_tracking_error:
+            text += f" (teacher {self.teacher_tracking_error[name]:.3g})"
         return text
 
 
@@ -156,4 +166,6 @@ def judge(
         margin_ci95=ci95(keep.margins),
         failure_rate=float(student_failed.mean()),
         teacher_failure_rate=float(teacher_failed.mean()),
+        tracking_error=mean_by_name(episode.tracking_error for episode in student),
+        teacher_tracking_error=mean_by_name(episode.tracking_error for episode in teacher),
     )

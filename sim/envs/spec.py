@@ -54,6 +54,11 @@ class EnvSpec:
         return {"name": self.name, "args": deepcopy(self.args)} if self.args else {"name": self.name}
 
 
+def with_set_points(env_args: Mapping[str, Any] | None, set_points: Mapping[str, float] | None) -> dict[str, Any]:
+    """The arguments of a simulation whose set-points are fixed, if any are given."""
+    return {**(env_args or {}), SET_POINTS: dict(set_points)} if set_points else dict(env_args or {})
+
+
 def _is_same_task(stored: str, named: str) -> bool:
     """A script that is gone is taken to have moved, if the user names one of the same file name and function."""
     source = split_reference(stored)[0]

@@ -14,7 +14,7 @@ from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
 from ..envs.batched import Episode
 from ..envs.fit import interface_for
-from ..envs.spec import resolve_env
+from ..envs.spec import resolve_env, with_set_points
 from ..envs.task import Task
 from ..rollouts.episodes import play_on
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
@@ -66,13 +66,17 @@ def evaluate(
     env: str | None = None,
     *,
     env_args: Mapping[str, Any] | None = None,
+    set_points: Mapping[str, float] | None = None,
     episodes: int = 20,
     seed: int = DEFAULT_EVAL_SEED,
 ) -> Evaluation:
-    """Play `episodes` episodes from `seed` on, in `env` or else in the environment that the policy names."""
+    """Play `episodes` episodes from `seed` on, in `env` or else in the environment that the policy names.
+
+    `set_points` are kept at these values, and any others at rest. Without, they are drawn as in training.
+    """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     seeds = eval_seeds(seed, episodes)
-    spec = resolve_env(policy_env(policy), env, env_args)
+    spec = resolve_env(policy_env(policy), env, with_set_points(env_args, set_points))
     with closing(Workbench(spec)) as bench:
         batch = bench.playing_env(episodes, width=1, changes={})
         interface_for(policy.interface, batch.env, batch.interface, spec.name)

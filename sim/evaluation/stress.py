@@ -10,8 +10,10 @@ from ...common.stress_file import Stress, StressPoint, write_stress
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
+from ..envs.spec import with_set_points
 from ..envs.task import Task
 from ..mjcf.names import mujoco_parts
+from ..perturbations.imu import gyro_scales
 from ..perturbations.settings import SETTINGS
 from ..rollouts.controllers import Controller, IdleController
 from ..rollouts.episodes import play
@@ -35,6 +37,7 @@ LADDERS = {
     "friction_scale": (0.3, 0.7, 1.5, 3.0),
     "push": (0.1, 0.3, 1.0),
     "lost_samples": (0.02, 0.05, 0.1, 0.3),
+    "gyro_bias": (0.01, 0.03, 0.1, 0.3),
 }
 
 
@@ -74,6 +77,8 @@ class _Trials:
 
 
 def _applies(name: str, task: Task) -> bool:
+    if name == "gyro_bias":
+        return bool(gyro_scales(task.env, task.interface).any())
     setting, has_motors = SETTINGS[name], not all(channel.discrete for channel in task.interface.actions)
     return (not setting.needs_mujoco or mujoco_parts(task.env)[0] is not None) and (
         setting.parts != "motors" or has_motors
@@ -85,6 +90,7 @@ def stress(
     env: str | None = None,
     *,
     env_args: Mapping[str, Any] | None = None,
+    set_points: Mapping[str, float] | None = None,
     episodes: int = 5,
     seed: int = DEFAULT_EVAL_SEED,
     keep: float = 0.9,
@@ -95,7 +101,7 @@ def stress(
     A delay is tolerated while the policy keeps the share `keep` of its gain over the idle action.
     """
     loaded, seeds = load_policy(policy), eval_seeds(seed, episodes)
-    with task_for(loaded, env, env_args) as task:
+    with task_for(loaded, env, with_set_points(env_args, set_points)) as task:
         spec, names = task.spec, [name for name in LADDERS if _applies(name, task)]
     interface = loaded.interface
     with Workers(spec, min(available_cores(), episodes)) as workers:
@@ -107,8 +113,7 @@ def stress(
         curves["action_delay"], tolerated = trials.delays(loaded, "action_delay", needed)
         curves["sensor_delay"], _ = trials.delays(loaded, "sensor_delay", needed)
         spreads = visit(workers, loaded, _PROBE_STEPS, np.random.default_rng(seed)).observations.std(0)
-        if interface.base_action_inputs:
-            spreads = spreads[: -len(interface.actions)]
+        spreads = spreads[: len(interface.sensors)]
         no_effect = [name for name in names if SETTINGS[name].needs_mujoco and not trials.has_effect(loaded, name)]
         for name in names:
             if name in no_effect:

@@ -31,6 +31,7 @@ _STRESS_UNITS = {
     "mass_scale": "factor",
     "friction_scale": "factor",
     "push": "share of the body's weight",
+    "gyro_bias": "rad/s",
 }
 _RETURNS = {"return": ("training", ORANGE), "base_return": ("base policy", GREY), "eval_return": ("evaluation", BLUE)}
 
@@ -79,6 +80,16 @@ def other_curve(curves: Columns, name: str, label: str) -> str:
         axes.set_ylabel(label)
 
     return chart(draw, f"{label} against steps")
+
+
+def term_curve(curves: Columns, name: str, title: str) -> str:
+    """One term of the reward, on its own scale."""
+
+    def draw(axes: Axes) -> None:
+        _line(axes, curves, name, ORANGE)
+        axes.locator_params(nbins=4)
+
+    return chart(draw, f"The reward term {title} against steps", size=_SMALL, legend_columns=0)
 
 
 def _required(keep: float, reference: float, idle: float) -> float:

@@ -22,6 +22,8 @@ from ...train.runs.config_file import CONFIG_FILE, ConfigFile
 from ...train.runs.curves import CURVES_FILE, MAX_CURVES_BYTES
 from .subject import stage_folders
 
+REWARD_PREFIX = "reward/"
+_MAX_REWARD_CURVES = 32
 _SHOWN_OF_AN_ADAPTATION = ("env", "base", "on_robot", "limit", "settings", "learner")
 
 
@@ -80,6 +82,13 @@ def read_run_curves(run: Path, names: list[str]) -> RunCurves:
         gaps = np.full(len(stage["steps"]), np.nan)
         columns = {name: np.concatenate([column, stage.get(name, gaps)]) for name, column in columns.items()}
     return RunCurves(columns=columns, stage_starts=stage_starts)
+
+
+def reward_columns(run: Path) -> list[str]:
+    """The curves of the reward's named terms."""
+    path = run / CURVES_FILE
+    names = read_columns(path, MAX_CURVES_BYTES, only=()) if path.exists() else ()
+    return [name for name in names if name.startswith(REWARD_PREFIX)][:_MAX_REWARD_CURVES]
 
 
 def is_adaptation(run: Path) -> bool:

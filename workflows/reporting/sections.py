@@ -27,7 +27,7 @@ from .subject import Subject, policies_of
 _RETURN_CURVES = ("return", "eval_return", "base_return")
 _OTHER_CURVES = {"residual_size": "size of the residual", "episode_length": "episode length"}  # the first one present
 _SHOWN_ELSEWHERE = ("kind", "gate", "interface", "ranges")
-_IN_TABLES = ("observations", "actions", "period_us", "observation_layout", "action_layout")
+_IN_TABLES = ("observations", "actions", "period_us", "observation_layout", "action_layout", "set_points")
 _GATE_FAILURES = {
     "untrained": "the teacher is no better than doing nothing",
     "keep": "the student keeps too little of the teacher's return",
@@ -82,6 +82,39 @@ def _gate_facts(gate: GateRecord, result: GateResult | None) -> dict[str, str]:
     return shown
 
 
+def _reward_terms(columns: charts.Columns, names: list[str]) -> list[Html]:
+    drawn = []
+    for name in names:
+        if charts.has_values(columns, name):
+            title = printable(name.removeprefix(data.REWARD_PREFIX), 80)
+            drawn.append(figure(charts.term_curve(columns, name, title), caption=title))
+    if not drawn:
+        return []
+    return [tag("p", "Each term of the reward, summed over a training episode."), tag("div", *drawn, kind="charts")]
+
+
+def _tracking(result: GateResult | None, interface: Interface) -> list[Html]:
+    if not (result and result.tracking_error):
+        return []
+    rows = []
+    for set_point in interface.set_points:
+        errors = [errors.get(set_point.name) for errors in (result.tracking_error, result.teacher_tracking_error)]
+        rows.append([set_point.name, set_point.unit, *("" if error is None else _amount(error) for error in errors)])
+    return [
+        tag("p", "The mean absolute tracking error, with the set-points drawn as in training."),
+        table(["set-point", "unit", "integer policy", "teacher"], rows),
+    ]
+
+
+def _set_point_table(interface: Interface) -> list[Html]:
+    rows: list[list[object]] = []
+    for each in interface.set_points:
+        rate = "no limit" if each.rate is None else f"{each.rate:g} a second"
+        bounds = f"{each.low:g} to {each.high:g}"
+        rows.append([each.name, each.unit, bounds, f"{each.rest:g}", each.tracks or "", each.stale, rate])
+    return [table(["set-point", "unit", "range", "rest", "tracks", "when stale", "rate"], rows)] if rows else []
+
+
 class Sections:
     """The parts of one page. Each public method gives a part's content, and adds to the tiles at the top."""
 
@@ -107,7 +140,8 @@ class Sections:
     def learning(self) -> list[Html]:
         if not self._run:
             raise NoData("This bundle lies in no run, and the run has the curves.", "hdedge report RUN")
-        curves = data.read_run_curves(self._run, ["eval_ci95", *_RETURN_CURVES, *_OTHER_CURVES])
+        terms = data.reward_columns(self._run)
+        curves = data.read_run_curves(self._run, ["eval_ci95", *_RETURN_CURVES, *_OTHER_CURVES, *terms])
         columns = curves.columns
         if not charts.has_values(columns, *_RETURN_CURVES):
             command = "adapt" if data.is_adaptation(self._run) else "train"
@@ -123,6 +157,7 @@ class Sections:
         return [
             tag("p", "Training episodes explore, and evaluation episodes do not. A band is a 95% interval."),
             tag("div", *map(figure, drawn), kind="columns"),
+            *_reward_terms(columns, terms),
         ]
 
     def gate(self) -> list[Html]:
@@ -155,6 +190,7 @@ class Sections:
             tag("p", tag("b", f"{verdict}.", kind=kind), _GATE_METHOD),
             *(tag("p", warning, kind="caution") for warning in warnings),
             facts(_gate_facts(gate, result)),
+            *_tracking(result, self._bundle()[1].interface),
         ]
 
     def _exports_of_the_run(self) -> dict[Path, ExportFigures]:
@@ -255,7 +291,12 @@ class Sections:
         tables = [table(header, observations), table(["#", "action", "unit", "bounds", "safe action"], actions)]
         period = f"{interface.period_us / 1e3:g} ms ({interface.hz:.4g} Hz)" if interface.period_us else "not declared"
         rest = {key: value for key, value in interface.to_json().items() if key not in _IN_TABLES}
-        return [tag("p", f"The control period is {period}."), tag("div", *tables, kind="columns"), facts(rest)]
+        return [
+            tag("p", f"The control period is {period}."),
+            tag("div", *tables, kind="columns"),
+            *_set_point_table(interface),
+            facts(rest),
+        ]
 
     def details(self) -> list[Html]:
         settings = data.read_run_settings(self._run) if self._run else {}
