@@ -313,7 +313,7 @@ class Interface:
         targets = {}
         for name, step in steps.items():
             index = index_of_channel(name, self.names[1], "action", "action_step")
-            position = self._position_channel(self.actions[index])
+            position = self.position_channels[index]
             targets[name] = Target(name, step, start=None if position is None else self.sensors[position].name)
         front_end = self.front_end or FrontEnd([Reading(sensor.name) for sensor in self.sensors])
         features = [

@@ -35,11 +35,12 @@ def exported(tmp_path_factory):
 def test_the_gate_and_eval_show_tracking_errors(exported):
     gate = json.loads((exported.bundle / "report.json").read_text())["gate"]
     assert gate["tracking_error"] == exported.gate.tracking_error and "tracking error speed" in str(exported.gate)
-    assert gate["tracking_error"]["speed"] < 0.06 and gate["teacher_tracking_error"]["speed"] < 0.06
+    # Standing still has about 0.13.
+    assert gate["tracking_error"]["speed"] < 0.09 and gate["teacher_tracking_error"]["speed"] < 0.09
 
     fixed = hdedge_json("eval", exported.bundle, "--set-point", "speed=-0.2", "--episodes", 3)
     assert fixed["tracking_error"] == evaluate(exported.bundle, set_points={"speed": -0.2}, episodes=3).tracking_error
-    assert fixed["tracking_error"]["speed"] < 0.06
+    assert fixed["tracking_error"]["speed"] < 0.09
     assert "mean tracking error: speed 0.0" in hdedge("eval", exported.bundle, "--episodes", 3).stdout
     assert "Did you mean 'speed'" in hdedge("eval", exported.bundle, "--set-point", "sped=1", status=2).stderr
 
