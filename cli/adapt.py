@@ -37,6 +37,7 @@ class _StatusLines:
 @ports.task_option
 @common.env_args_option
 @ports.port_option
+@common.set_points_option
 @click.option("--steps", type=common.Count(), help="Steps in all, evaluations too. [default: 50k]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--out", type=common.PATH, help="The run's folder. [default: a new one under runs/]")

@@ -57,7 +57,16 @@ def note_own_task(policy: Policy, env: str | None) -> None:
         common.note(f"The task is the policy's own, {common.describe_figures(stored['name'])}")
 
 
-def _confirm(robot: "SerialRobot", arm: bool) -> bool:
+def ask_at_terminal(question: str) -> bool:
+    before_prompt()
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        common.note("")
+        return False
+
+
+def _confirm(robot: "SerialRobot", arm: bool, ask: Callable[[str], bool]) -> bool:
     from ..firmware_bridge.wire.protocol import State, describe_trip
 
     link = robot.link
@@ -71,19 +80,15 @@ def _confirm(robot: "SerialRobot", arm: bool) -> bool:
     if not arm:
         safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
         common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")
-        before_prompt()
-        try:
-            arm = click.confirm(f"Arm it? The motors will move, with {travel}", err=True)
-        except click.Abort:
-            common.note("")
+        arm = ask(f"Arm it? The motors will move, with {travel}")
     if arm:
         common.note(f"Arming: the motors have {travel}. Ctrl-C stops.")
     return arm
 
 
-def consent(arm: bool) -> Callable[["SerialRobot"], bool]:
+def consent(arm: bool, ask: Callable[[str], bool] = ask_at_terminal) -> Callable[["SerialRobot"], bool]:
     """Asks before the robot is armed, unless --arm was given."""
-    return lambda robot: _confirm(robot, arm)
+    return lambda robot: _confirm(robot, arm, ask)
 
 
 def refuse_options(names: Sequence[str], reason: str) -> None:

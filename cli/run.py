@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -6,10 +7,12 @@ import click
 
 from ..common.stats import describe_returns
 from ..common.stress_file import warn_if_too_late
+from ..runtime.control.sources.gamepad import DEFAULT_GAMEPAD
 from ..runtime.policy import Policy, load_policy
 from . import common, ports
 from .common import Result
 from .loop_text import describe_loop, latency_failure
+from .steer import SOURCES, opened_source
 
 _FOR_SIMULATION = ("env", "env_args", "seed", "view", "video")
 _FOR_DRIVING = ("arm", "limit")
@@ -29,6 +32,9 @@ def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> di
 @click.option("--hz", type=common.Number(0), help="Ticks a second; 0 is unpaced. [default: the policy's rate]")
 @click.option("--steps", type=common.Count(), help="Ticks to run. [default: one episode; with --port, until Ctrl-C]")
 @click.option("--max-latency-ms", type=common.Number(0), help="Exit with 1 if the whole loop's p99 is above this.")
+@common.set_points_option
+@click.option("--steer", type=click.Choice(SOURCES), help="Take the set-points from this, while it runs.")
+@click.option("--gamepad", type=common.PATH, help=f"The device for --steer gamepad. [default: {DEFAULT_GAMEPAD}]")
 @common.seed_option
 @common.backend_option
 @click.option("--log", type=common.PATH, help="Write each tick to this CSV file.")
@@ -43,10 +49,16 @@ def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> di
 @click.option("--cpu", type=click.IntRange(0), help="Run on this core only (Linux).")
 @common.prints_result
 def command(
-    policy: Path | None, port: str | None, backend: str, priority: int | None, cpu: int | None, **options: Any
+    policy: Path | None,
+    backend: str,
+    priority: int | None,
+    cpu: int | None,
+    steer: str | None,
+    gamepad: Path | None,
+    **options: Any,
 ) -> Result:
     """Run POLICY in the control loop, against a simulation or a serial robot, and report its latency."""
-    path = ports.named_policy(policy) if port else common.policy_or_newest(policy)
+    path = ports.named_policy(policy) if options["port"] else common.policy_or_newest(policy)
     loaded = load_policy(path, backend)
     from ..firmware_bridge.host.scheduling import pin_to_core, set_real_time_priority
 
@@ -54,6 +66,18 @@ def command(
         pin_to_core(cpu)
     if priority:
         set_real_time_priority(priority)
+    if steer != "gamepad":
+        ports.refuse_options(("gamepad",), "needs --steer gamepad")
+    if not steer:
+        return _run(path, loaded, ports.ask_at_terminal, **options)
+    if options["hz"] is None:  # a person steers in real time, also where a simulation could run faster
+        options["hz"] = loaded.interface.hz
+    with opened_source(steer, loaded.interface, options["set_points"] or {}, gamepad) as source:
+        options["set_points"] = source.read
+        return _run(path, loaded, source.ask, **options)
+
+
+def _run(path: Path, loaded: Policy, ask: Callable[[str], bool], port: str | None, **options: Any) -> Result:
     if not port:
         return _checked_for_delay(_simulate(loaded, **_without(options, _FOR_ROBOTS, "needs --port")), path, loaded)
     from . import run_port
@@ -62,7 +86,7 @@ def command(
     common.note(f"Connecting to {port}, on the {loaded.backend} backend.")
     if options.pop("dry_run"):
         return run_port.watch(loaded, port=port, **_without(options, _FOR_DRIVING, "has no effect in a dry run"))
-    return _checked_for_delay(run_port.drive(loaded, port=port, **options), path, loaded)
+    return _checked_for_delay(run_port.drive(loaded, ask, port=port, **options), path, loaded)
 
 
 def _checked_for_delay(result: Result, path: Path, loaded: Policy) -> Result:

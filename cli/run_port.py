@@ -1,5 +1,6 @@
 """`hdedge run --port`: the dry run's display and the report."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -9,13 +10,16 @@ from ..firmware_bridge import dry_run, run_on_robot
 from ..runtime.control.loop import Tick
 from ..runtime.policy import Policy
 from . import ports
-from .common import Result, given
+from .common import Result, given, note
 from .loop_text import describe_loop, latency_failure
 
 
-def drive(policy: Policy, arm: bool, max_latency_ms: float | None, **options: Any) -> Result:
+def drive(
+    policy: Policy, ask: Callable[[str], bool], arm: bool, max_latency_ms: float | None, **options: Any
+) -> Result:
     with ports.on_stop_signals(ports.interrupt):
-        run = run_on_robot(policy, arm=ports.consent(arm), **given(options))
+        run = run_on_robot(policy, arm=ports.consent(arm, ask), on_event=note, **given(options))
+    backend = "board" if run.on_board else policy.backend
     data = asdict(run)
     failure = latency_failure(run.loop, max_latency_ms)
     if max_latency_ms is not None and run.age_us.p99 > 1e3 * max_latency_ms:
@@ -24,8 +28,8 @@ def drive(policy: Policy, arm: bool, max_latency_ms: float | None, **options: An
             "See where it goes with: hdedge doctor POLICY --port PORT"
         )
     return Result(
-        data.pop("loop") | data | {"backend": policy.backend},
-        f"{describe_loop(run.loop, policy.backend, run.hz)}\n"
+        data.pop("loop") | data | {"backend": backend},
+        f"{describe_loop(run.loop, backend, run.hz)}\n"
         f"age         {run.age_us} from sample to actuation\n"
         f"line        {run.damaged_frames} damaged and {run.stale_frames} stale frames were skipped",
         failure,

@@ -8,6 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from ..runtime.control.episode import EpisodeRunner
+from ..runtime.control.robot import Robot
+from ..runtime.control.steering import SetPointSource, Steering, steered, with_set_points_of
 from ..runtime.control.task import Named, RobotTask
 from ..runtime.errors import InputError
 from ..runtime.interface.channels import Interface
@@ -45,6 +47,9 @@ class SerialRobotEnv(gym.Env):
     after the action. `reset(robot)` runs while the motors have their safe action: it may wait for a key, or until
     `robot.read()` shows the start. The robot is paused as soon as an episode ends. `succeeded(observation)` then gives
     `is_success` in the last info. A trip raises TripError, and a lost link LinkError.
+
+    The functions also get the features of the front end of `expected`. Its set-points end the observation. They are at
+    rest, unless `set_points` has fixed values by name, or is a function that gives the fresh ones in each step.
     """
 
     def __init__(
@@ -59,11 +64,18 @@ class SerialRobotEnv(gym.Env):
         limit: float = 1.0,
         baud: int | None = None,
         succeeded: Callable[[Named], bool] | None = None,
+        set_points: SetPointSource | None = None,
     ) -> None:
         if max_episode_steps < 1:
             raise InputError(f"max_episode_steps must be at least 1, not {max_episode_steps}.")
+        if set_points is not None and expected is None:
+            raise InputError("A robot does not know its set-points. Pass a steered interface as `expected`.")
+        steering = Steering(expected, set_points) if expected else None
         self.robot = SerialRobot(port, expected, baud=baud, limit=limit)
-        interface = self.robot.interface
+        robot: Robot = self.robot.guarded
+        if expected and steering:
+            robot = steered(robot, with_set_points_of(expected, robot.interface), steering)
+        interface = robot.interface
         self.interface = interface
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(interface.observations),), np.float32)
         self.action_space = _action_space(interface)
@@ -73,6 +85,7 @@ class SerialRobotEnv(gym.Env):
         self.action_names = [channel.name for channel in interface.actions]
         self.action_units = [channel.unit for channel in interface.actions]
         self.safe_action = [channel.safe for channel in interface.actions]
+        self.set_points = interface.set_points
         self.dt = interface.period_us / 1e6
         task = RobotTask(
             reward=reward,
@@ -81,7 +94,7 @@ class SerialRobotEnv(gym.Env):
             time_limit=max_episode_steps,
             reset=lambda: reset(self.robot),
         )
-        self._runner = EpisodeRunner(self.robot.guarded, task, consent=_refuse_to_arm)
+        self._runner = EpisodeRunner(robot, task, consent=_refuse_to_arm, judged_as=expected)
 
     def arm(self) -> None:
         """Your consent for the next `reset` to let the motors move, and to clear any trip."""
@@ -101,10 +114,10 @@ class SerialRobotEnv(gym.Env):
         with self._disarming_on_error():
             runner.act(flat_action(np.hstack(action) if isinstance(action, tuple) else action, self.interface))
             measurement = runner.observe()
-            reward = runner.judge.reward(measurement.readings, measurement.applied)
+            reward = runner.judge.reward(runner.inputs, measurement.applied)
             info = {"applied_action": measurement.applied, "elapsed": measurement.elapsed, "missed": measurement.missed}
             if runner.ended and runner.task.succeeded:
-                info["is_success"] = runner.judge.succeeded(measurement.readings, runner.terminated)
+                info["is_success"] = runner.judge.succeeded(runner.inputs, runner.terminated)
         return measurement.readings, reward, runner.terminated, runner.truncated, info
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...runtime.control.steering import STALE_S, Steering
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ..link import Link
-from ..wire.protocol import LinkError, Message, Sample, State
+from ..wire.protocol import LinkError, Message, Sample, State, Status, describe_trip
 from .telemetry import watch_board
 
 _SHORTEST_INTERVAL_S = 0.02  # each message has a reply, which takes the line from the samples
@@ -22,13 +23,14 @@ _REFRESH_S = STALE_S / 5  # so a few lost frames do not make a set-point stale
 class _Remote:
     """Sends what a Steering wants. The board applies the rate, and what follows when a set-point is stale."""
 
-    def __init__(self, link: Link, steering: Steering) -> None:
+    def __init__(self, link: Link, steering: Steering, on_event: Callable[[str], None]) -> None:
         self.lateness = LatencyHistogram()
         self._link = link
         self._steering = steering
         self._sent = b""
         self._sent_at = -math.inf
-        self._was_tripped = link.status.state == State.TRIPPED
+        self._on_event = on_event
+        self._state: int | None = None
 
     def send(self) -> None:
         since = time.monotonic() - self._sent_at
@@ -41,22 +43,32 @@ class _Remote:
             self._sent_at = time.monotonic()
 
     def take(self, _: Interface, sample: Sample) -> None:
-        """A trip from before the connection is the user's to clear, with the arm input."""
-        is_tripped = sample.status.state == State.TRIPPED
-        if is_tripped and not self._was_tripped:
-            raise self._link.trip_error(sample.status)
-        self._was_tripped = is_tripped
+        if sample.status.state != self._state:
+            self._change_state(sample.status)
         self.lateness.add(1000 * sample.status.lateness_us)
         self.send()
+
+    def _change_state(self, status: Status) -> None:
+        """A trip from before the connection is the user's to clear."""
+        if status.state == State.TRIPPED and self._state is not None:
+            raise self._link.trip_error(status)
+        self._state = status.state
+        cause = f": {describe_trip(status, self._link.interface)}" if status.state == State.TRIPPED else ""
+        advice = "Its arm input disarms it, and Ctrl-C only stops the steering."
+        if status.state != State.ARMED:
+            advice = "To arm it, turn its arm input off and on."
+        self._on_event(f"The board runs the policy itself, and is {status.state_name}{cause}. {advice}")
 
     def let_go(self) -> None:
         with suppress(LinkError):  # they then go stale by themselves
             self._link.request(Message.STEER, np.full(len(self._link.set_points), np.nan, np.float32).tobytes())
 
 
-def steer_board(link: Link, steering: Steering, *, steps: int | None, log: StrPath | None) -> LoopReport:
+def steer_board(
+    link: Link, steering: Steering, *, steps: int | None, log: StrPath | None, on_event: Callable[[str], None]
+) -> LoopReport:
     """For `steps` samples, or else until Ctrl-C. The report's times are the board's, from sample to actuation."""
-    remote = _Remote(link, steering)
+    remote = _Remote(link, steering, on_event)
     try:
         telemetry = watch_board(link, steps=steps, log=log, show=remote.take, meanwhile=remote.send)
     finally:

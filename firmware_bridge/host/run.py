@@ -81,6 +81,7 @@ def run_on_robot(
     force: bool = False,
     log: StrPath | None = None,
     set_points: SetPointSource | None = None,
+    on_event: Callable[[str], None] = lambda text: None,
 ) -> RobotRun:
     """Drive the robot on `port` for `steps` ticks, or else until Ctrl-C. However it ends, the robot is disarmed.
 
@@ -90,7 +91,7 @@ def run_on_robot(
     ones in each tick.
 
     A board that runs this policy itself is only steered. Its arm input arms it, so `arm` is not asked, and it goes on
-    running afterwards.
+    running afterwards. `on_event` is told its state, in words.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
@@ -102,7 +103,7 @@ def run_on_robot(
         link = stack.enter_context(Link(port, expected if hz is None else None, baud=baud))
         if link.greeting.runs_policy and policy.interface.set_points:
             _require_can_steer(link, policy, expected, limit)
-            report = steer_board(link, steering, steps=steps, log=log)
+            report = steer_board(link, steering, steps=steps, log=log, on_event=on_event)
             return RobotRun(
                 loop=report,
                 hz=expected.hz,

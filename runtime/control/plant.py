@@ -5,12 +5,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..errors import InputError
 from ..interface.channels import Interface
 from ..policy import Policy
 from .clock import Clock
 from .episode import EpisodeRunner
 from .loop import ControlLoop, LoopReport, Tick, period_ns
 from .robot import Measurement, StepResult, periods_in
+from .steering import SetPointSource, Steering
 
 _ENDED = StepResult(truncated=True)
 
@@ -42,6 +44,20 @@ class PlantPolicy(Protocol):
     def reset(self) -> None: ...
 
 
+def _with_set_points(observation: Any, set_points: np.ndarray, interface: Interface) -> Any:
+    """They go behind the sensors of a flat vector that lacks them, and else take the place of the plant's own."""
+    columns = interface.set_point_columns
+    layout = interface.observation_layout
+    is_vector = isinstance(observation, np.ndarray | list) or not layout
+    if is_vector and np.shape(observation) == (len(interface.observations) - len(set_points),):
+        flat = np.insert(np.asarray(observation, np.float32), columns.start, set_points)
+    else:
+        flat = np.empty(len(interface.observations), np.float32)
+        interface.write_observation(observation, flat)
+        flat[columns] = set_points
+    return layout.build(flat) if layout else flat
+
+
 class _PlantRobot:
     """A plant as a Robot. Observations and actions pass in their own form."""
 
@@ -54,7 +70,9 @@ class _PlantRobot:
         period: int,
         clock: Clock,
         wait_for_plant: Callable[[], tuple[int, int]] | None,
+        steering: Steering | None,
     ) -> None:
+        self._steering = steering
         self._plant = plant
         self._declared = declared
         self._counts_time = declared is not None and getattr(plant, "is_live", True)
@@ -68,6 +86,8 @@ class _PlantRobot:
     def arm(self) -> None:
         self._latest = None
         self._has_ended = False
+        if self._steering:
+            self._steering.reset()
         self._plant.restart()
 
     resume = arm
@@ -99,7 +119,10 @@ class _PlantRobot:
         elapsed = 1
         if latest and self._counts_time:
             elapsed = periods_in(began - latest.time_ns, self._period) if self._period else 1 + missed
-        self._latest = Measurement(self._plant.observe(), None, began, began, elapsed, missed, lateness)
+        observation = self._plant.observe()
+        if self._steering and self._declared:
+            observation = _with_set_points(observation, self._steering.advance(elapsed), self._declared)
+        self._latest = Measurement(observation, None, began, began, elapsed, missed, lateness)
         return self._latest
 
     def act(self, action: Any) -> StepResult | None:
@@ -133,6 +156,7 @@ def run_loop(
     on_tick: Callable[[Tick], None] | None = None,
     clock: Clock | None = None,
     wait_for_plant: Callable[[], tuple[int, int]] | None = None,
+    set_points: SetPointSource | None = None,
 ) -> LoopReport:
     """Control `plant` for `steps` ticks, or else for one episode. With `hz` 0 the loop is not paced.
 
@@ -142,10 +166,18 @@ def run_loop(
 
     A plant that owns the clock passes `wait_for_plant`, which returns when the next observation is there, with that
     tick's lateness in nanoseconds and the deadlines missed since the last.
+
+    `set_points` steers a Policy: fixed values by name, or a function that gives the fresh ones in each tick. The plant
+    then need observe only its sensors.
     """
     clock = clock or Clock()
     declared = policy.interface if isinstance(policy, Policy) else None
-    robot = _PlantRobot(plant, declared, period_ns(hz), clock, wait_for_plant)
+    steering = None
+    if set_points is not None:
+        if declared is None:
+            raise InputError("Only a Policy declares set-points. Leave out set_points.")
+        steering = Steering(declared, set_points, clock)
+    robot = _PlantRobot(plant, declared, period_ns(hz), clock, wait_for_plant, steering)
     runner = EpisodeRunner(robot, consent=lambda: True)
     report = ControlLoop(_OwnFormPolicy(policy), runner, hz=hz, on_tick=on_tick, clock=clock).run(steps)
     if hasattr(plant, "disarm") and not report.interrupted:

@@ -4,6 +4,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ..errors import InputError, suggest
 from ..interface.channels import Interface
 from ..interface.set_points import SetPoint, set_point_bounds
+from ..set_point_schedule import SetPointSchedule
 from .clock import Clock
 from .robot import Measurement, Robot, StepResult
 
@@ -103,6 +105,27 @@ class Steering:
         return self._values
 
 
+class DrawnSetPoints:
+    """A SetPointFeed that draws them as a simulation does. Each episode takes `next_seed`, which then counts up."""
+
+    def __init__(self, schedule: SetPointSchedule, time_limit: int) -> None:
+        self.next_seed = 0
+        self._schedule = schedule
+        self._time_limit = time_limit
+        self._has_begun = False
+
+    def reset(self) -> None:
+        self._schedule.begin(0, self.next_seed, time_limit=self._time_limit)
+        self.next_seed += 1
+        self._has_begun = False
+
+    def advance(self, elapsed: int = 1) -> np.ndarray:
+        if self._has_begun:
+            self._schedule.advance(np.array([0]), np.array([elapsed]))
+        self._has_begun = True
+        return self._schedule.values[0].copy()
+
+
 class SteeredRobot:
     """A robot whose readings get the set-points of `interface`, which no robot sends. It is a Robot itself."""
 
@@ -139,3 +162,10 @@ class SteeredRobot:
 def steered(robot: Robot, interface: Interface, feed: SetPointFeed) -> Robot:
     """The robot as a policy with this interface sees it."""
     return SteeredRobot(robot, interface, feed) if interface.set_points else robot
+
+
+def with_set_points_of(policy: Interface, robot: Interface) -> Interface:
+    """A matching robot's interface with the policy's set-points, which come before any base's action that it sends."""
+    if policy.set_points and policy.base_action_inputs and len(robot.observations) > len(policy.sensors):
+        robot = replace(robot, base_action_inputs=True)
+    return robot.with_set_points(policy.set_points)

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...runtime.control.robot import Measurement, StepResult
+from ...runtime.control.steering import SetPointFeed, check_fixed_set_points
 from ...runtime.errors import InputError
+from ...runtime.interface.channels import Interface
+from ..envs.spec import SET_POINTS
 from ..envs.task import Task
 
 
@@ -20,16 +23,30 @@ def with_every_sample(env_args: Mapping[str, Any] | None) -> dict[str, Any]:
     return {**(env_args or {}), "lost_samples": 0}
 
 
-class SimulatedRobot:
-    """Its time passes only when it is stepped. Each episode takes `next_seed`, which then counts up."""
+def with_fixed_set_points(
+    env_args: Mapping[str, Any] | None, set_points: Mapping[str, float] | None, interface: Interface
+) -> Mapping[str, Any] | None:
+    """The arguments for a simulation that keeps these set-points, of a policy with this interface."""
+    if not set_points:
+        return env_args
+    check_fixed_set_points(set_points, interface.set_points)
+    return {**(env_args or {}), SET_POINTS: dict(set_points)}
 
-    def __init__(self, task: Task, seed: int = 0) -> None:
+
+class SimulatedRobot:
+    """Its time passes only when it is stepped. Each episode takes `next_seed`, which then counts up.
+
+    With no `steering`, the task chooses its own set-points.
+    """
+
+    def __init__(self, task: Task, seed: int = 0, steering: SetPointFeed | None = None) -> None:
         self.interface = task.interface
         self.next_seed = seed
         self.returns: list[float] = []  # of the episodes that have ended
         self.running_return = 0.0
         self.unstable_episodes = 0
         self._task = task
+        self._steering = steering
         self._period_ns = 1000 * task.interface.period_us
         self._time_ns = 0
         self._elapsed = 1
@@ -37,6 +54,9 @@ class SimulatedRobot:
         self._applied = np.array([channel.neutral for channel in task.interface.actions], np.float32)
 
     def arm(self) -> None:
+        if self._steering:
+            self._steering.reset()
+            self._task.steer({each.name: each.rest for each in self.interface.set_points})
         self._readings = self._task.reset(self.next_seed)
         self.next_seed += 1
         self.running_return = 0.0
@@ -53,6 +73,9 @@ class SimulatedRobot:
 
     def observe(self) -> Measurement:
         now = time.perf_counter_ns()
+        if self._steering:
+            values = zip(self.interface.set_points, self._steering.advance(self._elapsed).tolist(), strict=True)
+            self._readings = self._task.steer({each.name: value for each, value in values})
         # A task with no control period has no clock but the host's.
         time_ns = self._time_ns if self._period_ns else now
         return Measurement(self._readings, self._applied, time_ns, now, self._elapsed)

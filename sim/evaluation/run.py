@@ -12,12 +12,13 @@ from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.log import LogWriter
 from ...runtime.control.loop import ControlLoop, LoopReport, Tick
 from ...runtime.control.policies import FlatPolicy
+from ...runtime.control.steering import SetPointSource, Steering
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
 from . import display
 from .returns import task_for
-from .robot import SimulatedRobot
+from .robot import SimulatedRobot, with_fixed_set_points
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,25 @@ def run_in_sim(
     log: StrPath | None = None,
     view: bool = False,
     video: StrPath | None = None,
+    set_points: SetPointSource | None = None,
 ) -> SimRun:
     """Run the control loop against a simulation, for `steps` ticks or else one episode.
 
     `hz` defaults to the policy's own rate, and 0 means as fast as possible. A recording is unpaced by default.
+    `set_points` has fixed values by name, or is a function that gives the fresh ones in each tick. With neither, the
+    task draws them.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     if hz is None:
         hz = 0.0 if video else policy.interface.hz
+    steering = None
+    if callable(set_points):
+        steering = Steering(policy.interface, set_points)
+    else:
+        env_args = with_fixed_set_points(env_args, set_points, policy.interface)
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, env_args, "rgb_array" if video else None))
-        robot = SimulatedRobot(task, eval_seeds(seed, 1).start)
+        robot = SimulatedRobot(task, eval_seeds(seed, 1).start, steering)
         observers = []
         if view:
             observers.append(stack.enter_context(display.viewer(task)))

@@ -46,3 +46,12 @@ class Cart(gym.Env):
         self._place += self.dt * float(action[0])
         reward = -abs(float(action[0]) - self._wanted[0])
         return np.float32([self._place, *self._wanted]), reward, False, False, {}
+
+
+def reward(observation, action):
+    return {"error": -abs(observation["speed"] - observation["place.velocity"]), "effort": -0.01 * action["motor"] ** 2}
+
+
+def follow(observation):
+    """A base controller, which is told the speed and gives half of it."""
+    return [0.5 * observation[1]]

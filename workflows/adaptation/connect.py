@@ -1,19 +1,27 @@
 """Opens the simulation or the robot that a command names."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ...common.trust import named_by_user, require_trust
 from ...firmware_bridge.host.serial_robot import SerialRobot
 from ...runtime.control.episode import EpisodeRunner
+from ...runtime.control.steering import DrawnSetPoints, SteeredRobot, check_fixed_set_points, with_set_points_of
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
 from .task_file import TaskFile, code_digest
 
 Consent = bool | Callable[[SerialRobot], bool]
+_SET_POINTS = "set_points"  # among a stored task's arguments
+# Of the set-points on a robot. `eval` counts from 0, so it does not play those that chose a residual.
+_SELECTION_SEEDS_FROM = 2**32
+_TRAINING_SEEDS_FROM = 2**33
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +39,7 @@ class Connection:
     hz: float = 0.0  # for the host to keep; 0 if the robot keeps the time, or nothing does
     limit: float | None = None
     declare: Callable[[Interface], None] = lambda interface: None  # gives a real robot a policy's rests and trips
-    choose_start: Callable[[bool, int], None] = lambda to_evaluate, number: None  # of a simulation's next episode
+    choose_start: Callable[[bool, int], None] = lambda to_evaluate, number: None  # the next episode's seed
 
     @property
     def interface(self) -> Interface:
@@ -40,7 +48,13 @@ class Connection:
 
 @contextmanager
 def simulation(
-    stored: Any, env: str | None, env_args: Mapping[str, Any] | None, *, hz: float, is_new: bool
+    stored: Any,
+    env: str | None,
+    env_args: Mapping[str, Any] | None,
+    *,
+    set_points: Mapping[str, float] | None,
+    hz: float,
+    is_new: bool,
 ) -> Iterator[Connection]:
     from ...sim.envs.check import check_task
     from ...sim.envs.fit import interface_for
@@ -49,6 +63,8 @@ def simulation(
     from ...sim.evaluation.robot import SimulatedRobot
     from ...sim.seeds import SELECTION, TRAINING
 
+    if set_points:
+        env_args = {**(env_args or {}), _SET_POINTS: dict(set_points)}
     spec = resolve_env(stored, env, env_args)
     with Task(spec) as task:
         check_task(task, is_new=is_new)
@@ -83,28 +99,101 @@ def _task_reference(stored: Any, env: str | None) -> str:
     return reference
 
 
+def _stored_set_points(stored: Any) -> dict[str, Any] | None:
+    arguments = stored.get("args") if isinstance(stored, dict) else None
+    fixed = arguments.get(_SET_POINTS) if isinstance(arguments, dict) else None
+    return fixed if isinstance(fixed, dict) else None
+
+
+def _steered_interface(board: Interface, policy: Interface | None, task_file: TaskFile, name: str) -> Interface:
+    """The board's, with the set-points that the host adds. Refuses a board that does not match the policy."""
+    if policy is None:
+        return board.with_set_points(task_file.set_points())
+    lacks_base = policy.base_action_inputs and len(board.observations) == len(policy.sensors)
+    policy.with_set_points(()).require_match(board.with_base_action_inputs() if lacks_base else board, name)
+    return with_set_points_of(policy, board)
+
+
+def _judged_interface(interface: Interface, policy: Interface | None, task_file: TaskFile) -> Interface:
+    """With the front end whose features the task's functions get: the policy's, or else the task file's."""
+    if policy and policy.front_end:
+        return replace(interface, actions=policy.actions, front_end=policy.front_end)
+    try:
+        return replace(interface, front_end=task_file.front_end())
+    except InputError:  # it is for a simulation with other channels
+        return interface
+
+
+def _set_point_feed(
+    interface: Interface, task_file: TaskFile, fixed: Mapping[str, float] | None, time_limit: int
+) -> DrawnSetPoints:
+    if not fixed:
+        names = ", ".join(each.name for each in interface.set_points)
+        warnings.warn(
+            f"The set-points ({names}) will be drawn over their whole ranges, as in the task, so give the robot room. "
+            "--set-point fixes them.",
+            stacklevel=1,
+        )
+    return DrawnSetPoints(task_file.schedule(interface, fixed), time_limit)
+
+
+def _rehearse(runner: EpisodeRunner, task_file: TaskFile, readings: np.ndarray) -> None:
+    judge = runner.judge
+    if missing := [name for name in task_file.truth_needed() if name not in judge.names]:
+        raise judge.missing_channel_error(", ".join(map(repr, missing)))
+    interface = runner.robot.interface
+    judge.rehearse(np.insert(readings, interface.set_point_columns.start, [each.rest for each in interface.set_points]))
+
+
 @contextmanager
 def robot(
-    stored: Any, env: str | None, port: str, arm: Consent, *, baud: int | None, limit: float
+    stored: Any,
+    env: str | None,
+    port: str,
+    arm: Consent,
+    *,
+    policy: Interface | None,
+    set_points: Mapping[str, float] | None,
+    baud: int | None,
+    limit: float,
 ) -> Iterator[Connection]:
-    """The task's functions have each been tried on a reading, and nothing is armed."""
+    """The task's functions have each been tried on a reading, and nothing is armed.
+
+    `policy` is None for a base that is the user's own code. With no `set_points`, any that are stored stay fixed.
+    """
     reference = _task_reference(stored, env)
     task_file = TaskFile(reference)
     name = f"The board on {port}"
     with SerialRobot(port, baud=baud, limit=limit) as opened:
         task = task_file.task_on(opened)
-        runner = EpisodeRunner(opened.guarded, task, consent=lambda: arm(opened) if callable(arm) else arm, keep=True)
-        runner.judge.rehearse(opened.read())
         assert task.time_limit
+        interface = _steered_interface(opened.interface, policy, task_file, name)
+        check_fixed_set_points(set_points or {}, interface.set_points)
+        fixed = dict(set_points) if set_points else _stored_set_points(stored)
+        feed = _set_point_feed(interface, task_file, fixed, task.time_limit) if interface.set_points else None
+
+        def choose_start(to_evaluate: bool, number: int) -> None:
+            if feed:
+                feed.next_seed = number + (_SELECTION_SEEDS_FROM if to_evaluate else _TRAINING_SEEDS_FROM)
+
+        runner = EpisodeRunner(
+            SteeredRobot(opened.guarded, interface, feed) if feed else opened.guarded,
+            task,
+            consent=lambda: arm(opened) if callable(arm) else arm,
+            keep=True,
+            judged_as=_judged_interface(interface, policy, task_file),
+        )
+        _rehearse(runner, task_file, opened.read())
         yield Connection(
             runner=runner,
             name=name,
-            require_fit=lambda stored: stored.require_match(opened.interface, name),
-            env={"name": reference},
+            require_fit=lambda stored: stored.require_match(interface, name),
+            env={"name": reference} | ({"args": {_SET_POINTS: fixed}} if feed and fixed else {}),
             reward_digest=code_digest(reference),
             episode_limit=task.time_limit,
             on_robot=True,
             is_live=opened.guarded.is_live,
             limit=limit,
             declare=opened.guarded.declare,
+            choose_start=choose_start,
         )

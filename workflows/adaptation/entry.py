@@ -146,6 +146,7 @@ def adapt(
     force: bool = False,
     on_status: Callable[[AdaptStatus], None] | None = None,
     log: StrPath | None = None,
+    set_points: Mapping[str, float] | None = None,
     **settings: Any,
 ) -> AdaptResult:
     """Learn a bounded correction to `base`, which is a policy, a callable or `file.py:callable`.
@@ -153,7 +154,7 @@ def adapt(
     The plant is the simulation `env`, or with `port` a robot, whose task file `env` then names. `learner` is the
     command of a learner on another computer. `hz` paces a simulation in real time. Ctrl-C stops safely, and returns
     with `interrupted` set. After that or any error, `resume` goes on with the run, under its own `limit` unless
-    another is given.
+    another is given. Set-points are drawn as in the task, unless `set_points` fixes them.
     """
     resumed = None if resume is None else Path(resume)
     if resumed and out and Path(out).resolve() != resumed.resolve():
@@ -176,10 +177,21 @@ def adapt(
 
     with contextlib.ExitStack() as stack:
         if port is None:
-            to = stack.enter_context(connect.simulation(stored_env, env, env_args, hz=hz, is_new=earlier is None))
+            opening = connect.simulation(
+                stored_env, env, env_args, set_points=set_points, hz=hz, is_new=earlier is None
+            )
         else:
-            limit = _robots_limit(limit, frozen, earlier)
-            to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))
+            opening = connect.robot(
+                stored_env,
+                env,
+                port,
+                arm,
+                policy=frozen.policy.interface if frozen.policy else None,
+                set_points=set_points,
+                baud=baud,
+                limit=_robots_limit(limit, frozen, earlier),
+            )
+        to = stack.enter_context(opening)
         setup = _make_setup(frozen, to, earlier, settings)
         Schedule(setup)  # refuses too small a budget before there is a folder
         if earlier:

@@ -1,8 +1,8 @@
 """The return of an exported policy on a serial robot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class RobotEvaluation:
     failure_rate: float  # by the task's `succeeded`; without one, of episodes that terminated short of a goal
     missed: int
     interrupted: bool = False  # Ctrl-C came before the last episode had ended
+    # Each set-point's mean absolute error, if what it tracks is a reading or a feature.
+    tracking_error: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class _FinishedEpisode:
     length: int
     failed: bool
     reached_goal: bool
+    tracking_error: dict[str, float]
 
 
 def _finished(runner: EpisodeRunner) -> _FinishedEpisode:
@@ -51,7 +54,13 @@ def _finished(runner: EpisodeRunner) -> _FinishedEpisode:
     is_unjudged_end = runner.terminated and runner.task.succeeded is None
     reached_goal = is_unjudged_end and ends_at_goal(total, rewards[-1], len(rewards))
     failed = not (reached_goal or runner.succeeded())
-    return _FinishedEpisode(total_reward=total, length=len(rewards), failed=failed, reached_goal=reached_goal)
+    return _FinishedEpisode(
+        total_reward=total,
+        length=len(rewards),
+        failed=failed,
+        reached_goal=reached_goal,
+        tracking_error=runner.tracking_error(),
+    )
 
 
 class _PolicyOnBase:
@@ -84,14 +93,10 @@ def _base_of(policy: Policy, named: str | Callable[..., Any] | None) -> str | Ca
 
 
 def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..., Any] | None) -> LoopPolicy:
-    """Refuses a robot that does not match."""
-    board_lacks_base = policy.interface.base_action_inputs and policy.interface.differences(to.interface)
+    board_lacks_base = len(to.interface.observations) < len(policy.interface.observations)
     if not board_lacks_base:
-        to.require_fit(policy.interface)
         return FlatPolicy(policy)
-    outside = OutsideBase(_base_of(policy, base), to.interface)
-    policy.interface.require_match(to.interface.with_base_action_inputs(), to.name)
-    return _PolicyOnBase(FlatPolicy(policy), outside)
+    return _PolicyOnBase(FlatPolicy(policy), OutsideBase(_base_of(policy, base), to.interface))
 
 
 def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -> RobotEvaluation:
@@ -104,6 +109,10 @@ def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -
         failure_rate=sum(failure_flags(episodes)) / len(episodes),
         missed=missed,
         interrupted=interrupted,
+        tracking_error={
+            name: float(np.mean([episode.tracking_error[name] for episode in episodes]))
+            for name in episodes[0].tracking_error
+        },
     )
 
 
@@ -119,10 +128,12 @@ def evaluate_on_robot(
     baud: int | None = None,
     force: bool = False,
     log: StrPath | None = None,
+    set_points: Mapping[str, float] | None = None,
 ) -> RobotEvaluation:
     """Play whole episodes on the robot, with the reward, the end, the success and the reset of the task file `env`.
 
     After Ctrl-C it gives the episodes that had ended, with `interrupted` set; if none had, the interrupt goes on.
+    Set-points are drawn as in the task, unless `set_points` fixes them.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
@@ -134,7 +145,11 @@ def evaluate_on_robot(
     stored_env = policy_env(policy)
     finished: list[_FinishedEpisode] = []
     with ExitStack() as stack:
-        to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))
+        to = stack.enter_context(
+            connect.robot(
+                stored_env, env, port, arm, policy=policy.interface, set_points=set_points, baud=baud, limit=limit
+            )
+        )
         loop_policy = _loop_policy(policy, to, base_controller)
         to.declare(policy.interface)
         to.runner.require_consent()  # a refusal leaves no log behind

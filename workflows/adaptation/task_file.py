@@ -1,19 +1,26 @@
-"""The user's task file, as a robot needs it: the reward, the end, success, the time limit and the reset."""
+"""The user's task file, as a robot needs it: its functions, its time limit and its set-points."""
 
 import ast
 import hashlib
 import inspect
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...common.user_code import import_source, split_reference
 from ...runtime.control.task import RobotTask
-from ...runtime.errors import InputError
+from ...runtime.errors import InputError, require_extra
 from ...runtime.files import read_limited
+from ...runtime.interface.channels import Interface
+from ...runtime.interface.front_end import FrontEnd
+from ...runtime.interface.set_points import SetPoint
+from ...runtime.set_point_schedule import HOLD_SECONDS, SetPointSchedule
 
 DEFAULT_EPISODE_STEPS = 1000
 MAX_EPISODE_STEPS = 10**6
 _MAX_SOURCE_BYTES = 2**22
+_UNKNOWN = object()  # an argument that only running the file's code would give
 
 
 def _syntax_of(code: Any) -> ast.Module:
@@ -31,15 +38,32 @@ def code_digest(reference: str) -> str:
     return hashlib.sha256("\n".join([name, *map(ast.unparse, kept)]).encode()).hexdigest()[:16]
 
 
-def _says_batched(code: Any, names: dict[str, Any]) -> bool:
-    """Whether its file passes `batched=True`. The call cannot be run to find out, since a robot has no MuJoCo."""
-    for node in ast.walk(_syntax_of(code)):
-        if isinstance(node, ast.keyword) and node.arg == "batched":
-            if isinstance(node.value, ast.Constant) and node.value.value is True:
-                return True
-            if isinstance(node.value, ast.Name) and names.get(node.value.id) is True:
-                return True
-    return False
+def _passed_as(keyword: str, syntax: ast.Module, names: dict[str, Any]) -> list[Any]:
+    """What a file passes under this keyword. The call cannot be run to find out, since a robot has no MuJoCo."""
+    values = []
+    for node in ast.walk(syntax):
+        if isinstance(node, ast.keyword) and node.arg == keyword:
+            try:
+                values.append(
+                    names[node.value.id] if isinstance(node.value, ast.Name) else ast.literal_eval(node.value)
+                )
+            except (KeyError, ValueError, TypeError):
+                values.append(_UNKNOWN)
+    return values
+
+
+def _channels_read_by(function: ast.FunctionDef) -> set[str]:
+    """Those that it spells out on any path, unless it first looks whether they are there."""
+    nodes = list(ast.walk(function))
+    if any(isinstance(node, ast.Try) for node in nodes):
+        return set()
+    read = [node.slice for node in nodes if isinstance(node, ast.Subscript)]
+    looked_for = [node.left for node in nodes if isinstance(node, ast.Compare)]
+    return _texts_among(read) - _texts_among(looked_for)
+
+
+def _texts_among(nodes: list[ast.expr]) -> set[str]:
+    return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 class TaskFile:
@@ -58,7 +82,74 @@ class TaskFile:
         self._time_limit = self._names.get("MAX_EPISODE_STEPS", DEFAULT_EPISODE_STEPS)
         if type(self._time_limit) is not int or not 1 <= self._time_limit <= MAX_EPISODE_STEPS:
             raise InputError(f"MAX_EPISODE_STEPS in {source} must be a whole number from 1 to {MAX_EPISODE_STEPS:,}.")
-        self._batched = _says_batched(module, self._names) or _says_batched(self.reward, self._names)
+        self._reference = reference
+        self._syntax = _syntax_of(module)
+        sources = (self._syntax, _syntax_of(self.reward))
+        self._batched = any(value is True for each in sources for value in _passed_as("batched", each, self._names))
+
+    def _setting(self, keyword: str) -> Any:
+        """The file's name for it in capitals, or else what it passes under the keyword. None if there is neither."""
+        passed = _passed_as(keyword, self._syntax, self._names)
+        return self._names.get(keyword.upper(), passed[0] if passed else None)
+
+    @cached_property
+    def _simulation(self) -> Any:
+        """Made only for what the file's text does not tell."""
+        require_extra(
+            "sim", "This task's way to choose set-points (--set-point fixes them, and SET_POINTS declares them)"
+        )
+        from ...sim.envs.spec import EnvSpec
+        from ...sim.envs.task import Task
+
+        return Task(EnvSpec(self._reference)).env
+
+    def _simulations_own(self, name: str) -> Any:
+        simulation = self._simulation
+        from ...sim.envs.layers import declared
+
+        return declared(simulation, name)
+
+    def set_points(self) -> Sequence[SetPoint]:
+        """For a base that declares none, since it is no policy."""
+        stated = self._setting("set_points")
+        if stated is _UNKNOWN and "SetPoint(" in ast.unparse(self._syntax):
+            stated = self._simulations_own("set_points")
+        # A file may use the name for something of its own.
+        return stated if isinstance(stated, list | tuple) and all(isinstance(each, SetPoint) for each in stated) else ()
+
+    def front_end(self) -> FrontEnd | None:
+        stated = self._setting("front_end")
+        return stated if isinstance(stated, FrontEnd) else None
+
+    def schedule(self, interface: Interface, fixed: Mapping[str, float] | None) -> SetPointSchedule:
+        """It draws the set-points of `interface` as the file's simulation does, unless they are `fixed`."""
+        period_s = interface.period_us / 1e6
+        if fixed:
+            schedule = SetPointSchedule(interface.set_points, 1, period_s=period_s)
+            schedule.fix(fixed)
+            return schedule
+        seconds = self._setting("set_point_seconds")
+        if seconds is _UNKNOWN:
+            seconds = self._simulations_own("set_point_seconds")
+        draw: Any = self._names.get("draw_set_points")
+        takes_only_rng = callable(draw) and len(inspect.signature(draw).parameters) == 1
+        if not takes_only_rng:
+            has_own_draw = "draw_set_points" in ast.unparse(self._syntax)
+            draw = self._simulations_own("draw_set_points") if has_own_draw else None
+        return SetPointSchedule(
+            interface.set_points, 1, period_s=period_s, hold_seconds=seconds or HOLD_SECONDS, draw=draw
+        )
+
+    def truth_needed(self) -> list[str]:
+        """What its functions read of its truth, also on a path that one trial call would not take."""
+        truth = self._setting("truth")
+        if not isinstance(truth, list | tuple):
+            return []
+        read = set()
+        for node in self._syntax.body:
+            if isinstance(node, ast.FunctionDef) and node.name in ("reward", "terminated", "succeeded"):
+                read |= _channels_read_by(node)
+        return sorted(name for name in read if name in truth or name.rpartition(".")[0] in truth)
 
     def task_on(self, robot: object) -> RobotTask:
         """`robot` is what the file's `reset` is given."""

@@ -61,7 +61,7 @@ class KeySource:
     @property
     def legend(self) -> str:
         pairs = [f"{more}/{less} {each.name}" for each, (more, less) in zip(self._set_points, _PAIRS, strict=False)]
-        return f"Hold a key to steer: {', '.join(pairs)}. The arrows are w, a, s and d. Space is rest."
+        return f"Hold a key in this terminal to steer: {', '.join(pairs)}. The arrows are w, a, s and d. Space is rest."
 
     def __call__(self) -> dict[str, float]:
         keys = [key for key in self._new_keys() if key == " " or key in self._moves]

@@ -39,6 +39,15 @@ class LineSource:
         self._reports_left = 0
         self._more_reports_at = -math.inf
 
+    @property
+    def legend(self) -> str:
+        example = " ".join(f"{each.name}={each.rest:g}" for each in self._set_points if each.name not in self._fixed)
+        return f"Steer with lines such as `{example}`. A value is stale after {STALE_S:g} s, so keep sending it."
+
+    def drop_backlog(self) -> None:
+        """What was sent during a wait is not fresh."""
+        self._new_lines()
+
     def __call__(self) -> dict[str, float]:
         values = {}
         for line in self._new_lines()[-_NEWEST_LINES:]:
