@@ -159,7 +159,7 @@ def test_a_gamepad_steers_a_simulation_until_it_is_unplugged(tmp_path):
 def test_a_simulations_reward_follows_what_steers_it():
     fixed = run_in_sim(POLICY, CART_ENV, hz=0, set_points={"speed": 0.25}).returns
     assert fixed == run_in_sim(POLICY, CART_ENV, hz=0, set_points={"speed": 0.25, "turn": 0.25}).returns
-    assert fixed == evaluate(POLICY, CART_ENV, env_args={"set_points": {"speed": 0.25}}, episodes=1).returns
+    assert fixed == evaluate(POLICY, CART_ENV, set_points={"speed": 0.25}, episodes=1).returns
     assert fixed == run_in_sim(POLICY, CART_ENV, hz=0, set_points=lambda: {"speed": 0.25}).returns
     assert fixed != run_in_sim(POLICY, CART_ENV, hz=0).returns
 
@@ -168,7 +168,7 @@ def test_hil_matches_with_drawn_and_with_fixed_set_points():
     with served(STEERED, lockstep=False, timeout_us=50_000, policy=POLICY.data, policy_ram_bytes=4096) as board:
         for fixed in (None, {"speed": 0.25, "turn": 2}):
             report = run_hil(POLICY, port=board.port, env=CART_ENV, episodes=2, set_points=fixed)
-            expected = evaluate(POLICY, CART_ENV, env_args={"set_points": fixed}, episodes=2)
+            expected = evaluate(POLICY, CART_ENV, set_points=fixed, episodes=2)
             assert report.mismatches == 0 and report.returns == expected.returns
 
 

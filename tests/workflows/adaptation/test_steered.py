@@ -69,7 +69,8 @@ def make():
 
 def test_a_tasks_own_draw_is_used(monkeypatch, tmp_path):
     BoardOnFakeClock(monkeypatch, CART)
-    text = "def draw_set_points(rng): return {'speed': 0.125}\ndef reward(observation, action): return observation['speed']"
+    text = "def draw_set_points(rng): return {'speed': 0.125}\n"
+    text += "def reward(observation, action): return observation['speed']"
     with pytest.warns(UserWarning, match=DRAWN):
         result = evaluate_on_robot(POLICY, "port", arm=True, env=task_file(tmp_path, text), episodes=4)
     assert {6.25} <= set(result.returns) <= {0, 6.25}
