@@ -5,7 +5,7 @@ import time
 _SPIN_NS = 200_000  # sleep overshoots by about this much, so the last stretch is spun
 
 
-class Clock:
+class HostClock:
     """The host's monotonic time, in nanoseconds."""
 
     now = staticmethod(time.perf_counter_ns)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from .clock import Clock
+from .clock import HostClock
 from .episode import EpisodeRunner
 from .latency import Latency, LatencyHistogram
 from .log import LogRow, LogWriter
@@ -78,7 +78,7 @@ class ControlLoop:
         hz: float = 0.0,
         log: LogWriter | None = None,
         on_tick: Callable[[Tick], None] | None = None,
-        clock: Clock | None = None,
+        clock: HostClock | None = None,
     ) -> None:
         self.steps = 0
         self.missed = 0
@@ -90,7 +90,7 @@ class ControlLoop:
         self._period = period_ns(hz)
         self._log = log
         self._on_tick = on_tick
-        self._clock = clock or Clock()
+        self._clock = clock or HostClock()
         self._origin = self._clock.now()
         self._due = self._origin
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import InputError
 from ..interface.channels import Interface
 from ..policy import Policy
-from .clock import Clock
+from .clock import HostClock
 from .episode import EpisodeRunner
 from .loop import ControlLoop, LoopReport, Tick, period_ns
 from .robot import Measurement, StepResult, periods_in
@@ -68,7 +68,7 @@ class _PlantRobot:
         plant: Plant,
         declared: Interface | None,
         period: int,
-        clock: Clock,
+        clock: HostClock,
         wait_for_plant: Callable[[], tuple[int, int]] | None,
         steering: Steering | None,
     ) -> None:
@@ -154,7 +154,7 @@ def run_loop(
     hz: float,
     steps: int | None = None,
     on_tick: Callable[[Tick], None] | None = None,
-    clock: Clock | None = None,
+    clock: HostClock | None = None,
     wait_for_plant: Callable[[], tuple[int, int]] | None = None,
     set_points: SetPointSource | None = None,
 ) -> LoopReport:
@@ -170,7 +170,7 @@ def run_loop(
     `set_points` steers a Policy: fixed values by name, or a function that gives the fresh ones in each tick. The plant
     then need observe only its sensors.
     """
-    clock = clock or Clock()
+    clock = clock or HostClock()
     declared = policy.interface if isinstance(policy, Policy) else None
     steering = None
     if set_points is not None:

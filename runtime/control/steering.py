@@ -13,7 +13,7 @@ from ..errors import InputError, suggest
 from ..interface.channels import Interface
 from ..interface.set_points import SetPoint, set_point_bounds
 from ..set_point_schedule import SetPointSchedule
-from .clock import Clock
+from .clock import HostClock
 from .robot import Measurement, Robot, StepResult
 
 STALE_S = 0.5
@@ -57,7 +57,9 @@ class SetPointFeed(Protocol):
 class Steering:
     """A SetPointFeed from a source. Each episode starts at rest. Staleness goes by the host's clock."""
 
-    def __init__(self, interface: Interface, source: SetPointSource | None = None, clock: Clock | None = None) -> None:
+    def __init__(
+        self, interface: Interface, source: SetPointSource | None = None, clock: HostClock | None = None
+    ) -> None:
         set_points = interface.set_points
         if callable(source):
             if not set_points:
@@ -68,7 +70,7 @@ class Steering:
             check_fixed_set_points(fixed, set_points)
             self._read = lambda: fixed
         self._set_points = set_points
-        self._now = (clock or Clock()).now
+        self._now = (clock or HostClock()).now
         self._low, self._high = set_point_bounds(set_points)
         self._rest = np.array([each.rest for each in set_points], np.float32)
         self._holds = np.array([each.stale == "hold" for each in set_points], bool)
