@@ -13,13 +13,14 @@ from ..common.quantities import counted
 from ..common.stats import ci95
 from ..common.stored_env import policy_env
 from ..runtime.control.latency import Latency, LatencyHistogram
+from ..runtime.control.steering import check_fixed_set_points
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, load_policy
-from ..sim.envs.spec import resolve_env
+from ..sim.envs.spec import resolve_env, with_set_points
 from ..sim.envs.task import Task
 from ..sim.evaluation.returns import task_for
-from ..sim.evaluation.robot import with_every_sample, with_fixed_set_points
+from ..sim.evaluation.robot import with_every_sample
 from ..sim.rollouts.episodes import play_episode
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
 from .emulator import emulate
@@ -176,7 +177,8 @@ def run_hil(
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force or port is None)
     seeds = eval_seeds(seed, episodes)
-    env_args = with_fixed_set_points(env_args, set_points, policy.interface)
+    check_fixed_set_points(set_points or {}, policy.interface.set_points)
+    env_args = with_set_points(env_args, set_points)
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, with_every_sample(env_args)))
         if port is None:

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...runtime.control.robot import Measurement, StepResult
-from ...runtime.control.steering import SetPointFeed, check_fixed_set_points
+from ...runtime.control.steering import SetPointFeed
 from ...runtime.errors import InputError
-from ...runtime.interface.channels import Interface
-from ..envs.spec import SET_POINTS
 from ..envs.task import Task
 
 
@@ -21,16 +19,6 @@ def with_every_sample(env_args: Mapping[str, Any] | None) -> dict[str, Any]:
             "lost_samples does not apply behind a board. Leave it out; `hdedge robot --loss` loses frames."
         )
     return {**(env_args or {}), "lost_samples": 0}
-
-
-def with_fixed_set_points(
-    env_args: Mapping[str, Any] | None, set_points: Mapping[str, float] | None, interface: Interface
-) -> Mapping[str, Any] | None:
-    """The arguments for a simulation that keeps these set-points, of a policy with this interface."""
-    if not set_points:
-        return env_args
-    check_fixed_set_points(set_points, interface.set_points)
-    return {**(env_args or {}), SET_POINTS: dict(set_points)}
 
 
 class SimulatedRobot:

@@ -12,13 +12,14 @@ from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.log import LogWriter
 from ...runtime.control.loop import ControlLoop, LoopReport, Tick
 from ...runtime.control.policies import FlatPolicy
-from ...runtime.control.steering import SetPointSource, Steering
+from ...runtime.control.steering import SetPointSource, Steering, check_fixed_set_points
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
+from ..envs.spec import with_set_points
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
 from . import display
 from .returns import task_for
-from .robot import SimulatedRobot, with_fixed_set_points
+from .robot import SimulatedRobot
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def run_in_sim(
     if callable(set_points):
         steering = Steering(policy.interface, set_points)
     else:
-        env_args = with_fixed_set_points(env_args, set_points, policy.interface)
+        check_fixed_set_points(set_points or {}, policy.interface.set_points)
+        env_args = with_set_points(env_args, set_points)
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, env_args, "rgb_array" if video else None))
         robot = SimulatedRobot(task, eval_seeds(seed, 1).start, steering)

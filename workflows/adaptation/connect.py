@@ -58,14 +58,12 @@ def simulation(
 ) -> Iterator[Connection]:
     from ...sim.envs.check import check_task
     from ...sim.envs.fit import interface_for
-    from ...sim.envs.spec import resolve_env
+    from ...sim.envs.spec import resolve_env, with_set_points
     from ...sim.envs.task import Task
     from ...sim.evaluation.robot import SimulatedRobot
     from ...sim.seeds import SELECTION, TRAINING
 
-    if set_points:
-        env_args = {**(env_args or {}), _SET_POINTS: dict(set_points)}
-    spec = resolve_env(stored, env, env_args)
+    spec = resolve_env(stored, env, with_set_points(env_args, set_points))
     with Task(spec) as task:
         check_task(task, is_new=is_new)
         simulated = SimulatedRobot(task)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...common.failures import ends_at_goal, failure_flags
 from ...common.outside_base import OutsideBase
-from ...common.stats import ci95
+from ...common.stats import ci95, mean_by_name
 from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
 from ...firmware_bridge.host.gate_check import check_gate
@@ -109,10 +109,7 @@ def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -
         failure_rate=sum(failure_flags(episodes)) / len(episodes),
         missed=missed,
         interrupted=interrupted,
-        tracking_error={
-            name: float(np.mean([episode.tracking_error[name] for episode in episodes]))
-            for name in episodes[0].tracking_error
-        },
+        tracking_error=mean_by_name([episode.tracking_error for episode in episodes]),
     )
 
 
