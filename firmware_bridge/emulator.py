@@ -22,9 +22,14 @@ from .virtual.terminal import pseudo_terminal
 from .wire.protocol import LinkError
 
 _SIMAVR_PACKAGES = "gcc libsimavr-dev libelf-dev"
-_SET_PIN, _PEEK, _STACK_BYTES, _RUN = range(4)
+_SET_PIN, _PEEK, _STACK_BYTES, _RUN, _ATTACH_I2C, _SET_I2C_REGISTER, _GET_I2C_REGISTER, _JAM_I2C = range(8)
 _PR_SET_PDEATHSIG = 1
 _CONTROL_TIMEOUT_S = 60
+
+
+def _check_i2c_registers(first: int, count: int) -> None:
+    if not 0 <= first <= first + count <= 256:
+        raise InputError(f"The I2C device's registers are 0 to 255, not {first} to {first + count - 1}.")
 
 
 class Emulator:
@@ -44,6 +49,26 @@ class Emulator:
     def peek(self, address: int) -> int:
         """A byte of the data space, where the registers are: PORTB is at 0x25, and OCR1AL at 0x88."""
         return self._ask(_PEEK, address)
+
+    def attach_i2c(self, address: int | None) -> None:
+        """Plug in the I2C bus's one device, which has 256 registers. None unplugs it."""
+        if address is not None and not 1 <= address <= 127:
+            raise InputError(f"An I2C address is from 1 to 127, not {address}.")
+        self._ask(_ATTACH_I2C, address or 0)
+
+    def set_i2c_registers(self, first: int, data: bytes) -> None:
+        """What the firmware will read from the device, from the register `first` on."""
+        _check_i2c_registers(first, len(data))
+        for register, value in enumerate(data, first):
+            self._ask(_SET_I2C_REGISTER, register, value)
+
+    def i2c_registers(self, first: int, count: int) -> bytes:
+        _check_i2c_registers(first, count)
+        return bytes(self._ask(_GET_I2C_REGISTER, first + offset) for offset in range(count))
+
+    def jam_i2c(self, jammed: bool = True) -> None:
+        """While the bus is jammed, as by a clock line held low, no transfer of Arduino's Wire ends."""
+        self._ask(_JAM_I2C, jammed)
 
     def stack_bytes(self) -> int:
         """The most stack that has been used since the start."""
@@ -84,9 +109,11 @@ def _end_with_parent() -> Callable[[], object] | None:
 
 
 @contextmanager
-def start_emulator(board: str, image: StrPath) -> Iterator[Emulator]:
-    """Run the ELF file `image` as `board` until the block ends."""
+def start_emulator(board: str, image: StrPath, *, paused: bool = False) -> Iterator[Emulator]:
+    """Run the ELF file `image` as `board` until the block ends. A `paused` Uno waits for `run_for` from the start."""
     target = board_named(board)
+    if paused and not target.is_arduino:
+        raise InputError("Only the uno's emulator can start paused.")
     image = os.path.abspath(image)
     if missing := missing_emulator(target):
         raise InputError(f"Cannot emulate the {board}: {missing}")
@@ -104,6 +131,8 @@ def start_emulator(board: str, image: StrPath) -> Iterator[Emulator]:
             control, its_end = map(stack.enter_context, socket.socketpair())
             control.settimeout(_CONTROL_TIMEOUT_S)
             command = [str(host), image, str(its_end.fileno())]
+            if paused:
+                command.append("paused")
             inherited = [its_end]
         process = subprocess.Popen(
             command,

@@ -48,6 +48,9 @@ def test_the_arduino_library_and_the_simavr_host_compile_without_warnings(policy
     for chip, variant in (("atmega328p", "standard"), ("atmega2560", "mega")):
         flags = [f"-mmcu={chip}", f"-I{core}/cores/arduino", f"-I{core}/variants/{variant}"]
         subprocess.run([*compiler, *flags, *tmp_path.glob("HdEdge/src/*.cpp")], check=True)
+    # The project's own build cannot have -Werror, which would reach Arduino's libraries too.
+    strict = ["avr-gcc", "-mmcu=atmega328p", "-std=gnu11", "-Os", "-Wall", "-Wextra", "-Werror", "-c"]
+    subprocess.run([*strict, *tmp_path.glob("HdEdge/src/*.c")], cwd=tmp_path, check=True)
     compile_for_host(["-Werror", FIRMWARE / "hosts" / "simavr_host.c", "-lsimavr"], tmp_path / "host")
 
 

@@ -1,9 +1,9 @@
 /* An Arduino Uno on simavr. Standard input and output are its serial line.
  *
- *     simavr_host FIRMWARE.elf CONTROL_DESCRIPTOR
+ *     simavr_host FIRMWARE.elf CONTROL_DESCRIPTOR [paused]
  *
  * It keeps to real time. Each request on the control socket is three uint32: an operation and two arguments. The
- * answer is one uint32. After the first RUN, time passes only on request.
+ * answer is one uint32. If it starts paused, or after the first RUN, time passes only on request.
  */
 #define _XOPEN_SOURCE 700
 #include <fcntl.h>
@@ -16,18 +16,28 @@
 #include <unistd.h>
 
 #include <simavr/avr_ioport.h>
+#include <simavr/avr_twi.h>
 #include <simavr/avr_uart.h>
 #include <simavr/sim_avr.h>
 #include <simavr/sim_elf.h>
 
-enum { SET_PIN, PEEK, STACK_BYTES, RUN };
+enum { SET_PIN, PEEK, STACK_BYTES, RUN, ATTACH_I2C, SET_I2C_REGISTER, GET_I2C_REGISTER, JAM_I2C };
 enum { CYCLES_PER_US = 16, SLICE_US = 250, MAX_LAG_US = 2000, RAM_START = 0x100, STACK_PAINT = 0xA5 };
+enum { TWCR = 0xBC, TWIE = 1 };
 
 static avr_t *avr;
 static int line, control, is_stepped, uart_is_full;
 static uint32_t static_end;
 static uint8_t sent[256], arrived[4096];
 static size_t sent_size, arrived_size, arrived_at;
+
+/* One device on the I2C bus, of the usual kind: the first byte written chooses a register, and each further byte
+ * written or read moves on to the next. */
+static struct {
+    uint8_t address; /* 0 if there is none */
+    uint8_t registers[256], at;
+    int is_addressed, awaits_register, is_jammed;
+} i2c;
 
 static void flush_sent(void) {
     if (sent_size && write(line, sent, sent_size) < 0) { /* like a real line, it drops what nobody reads */
@@ -46,6 +56,41 @@ static void on_uart(avr_irq_t *irq, uint32_t value, void *unused) {
 }
 
 static avr_irq_t *uart(int signal) { return avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), signal); }
+
+static avr_irq_t *twi(int signal) { return avr_io_getirq(avr, AVR_IOCTL_TWI_GETIRQ(0), signal); }
+
+static void on_twi_output(avr_irq_t *irq, uint32_t value, void *unused) {
+    const avr_twi_msg_irq_t message = {.u.v = value};
+    const uint8_t events = message.u.twi.msg, address = message.u.twi.addr;
+    (void)irq;
+    (void)unused;
+    if (events & TWI_COND_START) {
+        i2c.is_addressed = i2c.address && address >> 1 == i2c.address;
+        i2c.awaits_register = 1;
+    }
+    if (!i2c.is_addressed || events & TWI_COND_STOP) return;
+    if (events & TWI_COND_READ) {
+        avr_raise_irq(twi(TWI_IRQ_INPUT), avr_twi_irq_msg(TWI_COND_READ, address, i2c.registers[i2c.at++]));
+        return;
+    }
+    if (events & TWI_COND_WRITE) {
+        if (i2c.awaits_register) {
+            i2c.at = message.u.twi.data;
+        } else {
+            i2c.registers[i2c.at++] = message.u.twi.data;
+        }
+        i2c.awaits_register = 0;
+    }
+    avr_raise_irq(twi(TWI_IRQ_INPUT), avr_twi_irq_msg(TWI_COND_ACK, address, 1));
+}
+
+/* simavr has no clock line to hold low. To a driver that waits for interrupts, it is the same if none comes. */
+static void on_twi_status(avr_irq_t *irq, uint32_t value, void *unused) {
+    (void)irq;
+    (void)value;
+    (void)unused;
+    if (i2c.is_jammed) avr->data[TWCR] &= (uint8_t)~TWIE;
+}
 
 static void never_sleep(avr_t *chip, avr_cycle_count_t cycles) {
     (void)chip;
@@ -92,6 +137,10 @@ static void serve_control(void) {
     if (request[0] == SET_PIN) set_pin(request[1], request[2]);
     if (request[0] == PEEK && request[1] <= avr->ramend) answer = avr->data[request[1]];
     if (request[0] == STACK_BYTES) answer = stack_bytes();
+    if (request[0] == ATTACH_I2C) i2c.address = (uint8_t)request[1];
+    if (request[0] == SET_I2C_REGISTER) i2c.registers[(uint8_t)request[1]] = (uint8_t)request[2];
+    if (request[0] == GET_I2C_REGISTER) answer = i2c.registers[(uint8_t)request[1]];
+    if (request[0] == JAM_I2C) i2c.is_jammed = request[1] != 0;
     if (request[0] == RUN) {
         is_stepped = 1;
         run(request[1]);
@@ -124,8 +173,9 @@ int main(int count, char **arguments) {
     static elf_firmware_t firmware;
     int64_t due;
     int signal;
-    if (count != 3) return 2;
+    if (count != 3 && count != 4) return 2;
     control = atoi(arguments[2]);
+    is_stepped = count == 4;
     line = dup(STDOUT_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO); /* simavr prints */
     fcntl(line, F_SETFL, fcntl(line, F_GETFL) | O_NONBLOCK);
@@ -140,6 +190,8 @@ int main(int count, char **arguments) {
     for (signal = UART_IRQ_OUTPUT; signal < UART_IRQ_COUNT; signal++) {
         avr_irq_register_notify(uart(signal), on_uart, NULL);
     }
+    avr_irq_register_notify(twi(TWI_IRQ_OUTPUT), on_twi_output, NULL);
+    avr_irq_register_notify(twi(TWI_IRQ_STATUS), on_twi_status, NULL);
 
     for (due = now_us();;) {
         const int64_t ahead = due - now_us();

@@ -4,7 +4,7 @@ PORT = /dev/ttyACM0
 SMALLER = -mrelax -mcall-prologues -mstrict-X -fno-move-loop-invariants
 BUILDER = arduino-builder -compile -fqbn $(BOARD) -libraries . -tools /usr/bin -warnings all \
     -hardware /usr/share/arduino/hardware -hardware /usr/share/arduino-builder \
-    -prefs 'compiler.c.extra_flags=-Werror $(SMALLER) $(DEFINES)' -prefs 'compiler.c.elf.extra_flags=$(SMALLER)' \
+    -prefs 'compiler.c.extra_flags=$(SMALLER) $(DEFINES)' -prefs 'compiler.c.elf.extra_flags=$(SMALLER)' \
     -prefs 'compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ $(SMALLER) $(DEFINES)'
 
 SKETCH_policy_on_board = PolicyOnBoard
