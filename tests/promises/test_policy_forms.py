@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from hdedge.export.publish.onnx_writer import to_onnx
-from hdedge.runtime import FrontEnd, LastAction, OutOfRange, Policy, Reading, load_policy
+from hdedge.runtime import Clock, FrontEnd, Gravity, LastAction, OutOfRange, Policy, Reading, load_policy
 from hdedge.runtime.format.policy_file import encode
 from hdedge.runtime.interface.trip_checker import TripChecker
 from support.boards import require_board, robot_interface, served
-from support.models import random_policy, servo_interface, wheel_policy
+from support.models import random_policy, servo_interface, steered, wheel_policy
 
 FORMS = Path(__file__).parents[1] / "data/forms"
 ACT = """
@@ -34,6 +34,10 @@ def test_the_release_gives_the_same_actions_or_asks_for_an_upgrade(released_pyth
         "a rest that no feature reads": servo_interface(),
         "REST": servo_interface(front_end=remembering),
         "TRIP": replace(robot_interface(2, 2), trips=[OutOfRange(Reading("obs0"), -1, 1)]),
+        "SETP": steered(robot_interface(2, 2)),
+        "gravity": replace(robot_interface(2, 2), front_end=FrontEnd([Gravity(["obs0"] * 3, ["obs1"] * 3)])),
+        "clock": replace(robot_interface(2, 2), front_end=FrontEnd([Clock(2)])),
+        "steps": robot_interface(2, 2).with_action_steps({"action0": 0.1}),
     }
     policies = {name: random_policy(interface, 8) for name, interface in interfaces.items()}
     for name, policy in policies.items():
@@ -43,6 +47,8 @@ def test_the_release_gives_the_same_actions_or_asks_for_an_upgrade(released_pyth
     for (name, policy), line in zip(policies.items(), lines, strict=True):
         if name.isupper():
             assert f"needs the section '{name}'" in json.loads(line)
+        elif name in ("gravity", "clock", "steps"):
+            assert "kind of feature that this version does not know" in json.loads(line)
         else:
             assert json.loads(line) == policy.act_batch([[0.5, 1], [-1, 2]]).tolist()
 
@@ -72,7 +78,7 @@ def test_the_released_host_survives_a_trip_that_it_does_not_know(released_hdedge
 
 
 @pytest.mark.parametrize("backend", ["c", "numpy"])
-@pytest.mark.parametrize("name", ["rest-skippable", "rest", "trips"])
+@pytest.mark.parametrize("name", ["rest-skippable", "rest", "trips", "walking"])
 def test_a_stored_form_gives_the_same_actions_and_trips(name, backend):
     stored = json.loads((FORMS / f"{name}.json").read_text())
     policy = Policy((FORMS / f"{name}.hde").read_bytes(), backend)
