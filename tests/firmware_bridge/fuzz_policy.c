@@ -15,6 +15,10 @@ static void run(const hde_policy *policy) {
     uint16_t i, step, channel_at_fault;
     hde_self_test(policy, work, observation, action);
     for (i = 0; i < policy->observations; i++) observation[i] = i % 2 ? 3e38f : -1.5f;
+    for (i = 0; i < policy->set_points; i++) {
+        const hde_set_point set_point = hde_set_point_at(policy, (uint8_t)i);
+        if (!(set_point.low <= set_point.rest && set_point.rest <= set_point.high && set_point.rate >= 0)) abort();
+    }
     hde_reset_trips(&policy->trips, states);
     for (step = 0; step < sizeof gaps / sizeof *gaps; step++) {
         observation[0] = 100.0f * step * step;

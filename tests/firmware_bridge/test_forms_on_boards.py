@@ -13,7 +13,7 @@ from hdedge.firmware_bridge.project import write_sources
 from hdedge.runtime import Policy
 from hdedge.runtime.format.policy_file import encode
 from support.boards import require_board, robot_interface
-from support.models import FORMS, furuta_interface, random_policy, wild_observations
+from support.models import FORMS, furuta_interface, random_policy, walking, wild_observations
 
 ARM_PIN, GPIOR0 = 7, 0x3E
 
@@ -43,6 +43,14 @@ def test_the_uno_gives_the_same_bits_for_every_feature_and_an_outside_base():
     policy = Policy(encode(FORMS["outside base and front end"](robot_interface(3, 3))))
     with emulate(policy, "uno") as uno, Link(uno.port) as link:
         play_two_episodes(link, policy, wild_observations(60, 6))
+
+
+@pytest.mark.parametrize("board", ["uno", "cortex-m0", "cortex-m4"])
+def test_a_board_gives_the_same_bits_for_set_points_gravity_a_clock_and_steps(board):
+    require_board(board)
+    policy = random_policy(walking(robot_interface(3, 3), history=2), 9)
+    with emulate(policy, board) as emulator, Link(emulator.port) as link:
+        play_two_episodes(link, policy, wild_observations(60, 5))
 
 
 def test_a_furuta_policy_with_a_residual_fits_the_uno_and_starts_afresh_each_time_it_is_armed(tmp_path):

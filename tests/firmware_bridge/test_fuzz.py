@@ -21,7 +21,9 @@ from hdedge.runtime import (
     ActionChannel,
     Angle,
     Channel,
+    Clock,
     FrontEnd,
+    Gravity,
     Interface,
     LastAction,
     OutOfRange,
@@ -31,8 +33,9 @@ from hdedge.runtime import (
     Tilt,
     Velocity,
 )
+from hdedge.runtime.interface.front_end import Target
 from support.boards import floats, require, robot_interface
-from support.models import random_policy
+from support.models import random_policy, steered
 
 RUNS = int(os.environ.get("HDEDGE_FUZZ_RUNS", 30_000))
 
@@ -68,6 +71,9 @@ def test_the_policy_loader(tmp_path):
     servo = replace(with_front_end, actions=(ActionChannel("b", rest=0.5),))
     trips = [Stuck("x", "b"), OutOfRange(Velocity("x", wrap=8), -1, 1), OutOfRange(Tilt("x", ("x", "x")), -1, 1)]
     seeds.append(random_policy(replace(servo, trips=trips), 1).data)
+    walking = replace(servo, front_end=FrontEnd([Gravity(["x"] * 3, ["x"] * 3), Clock(2), Target("b", 0.1, "x")], 2))
+    for interface in (mixed, walking, with_front_end.with_base_action_inputs()):
+        seeds.append(random_policy(steered(interface), 1, residual=1).data)
     assert max(map(len, seeds)) <= 1024
     assert fuzz("fuzz_policy.c", tmp_path, seeds) > 300
 

@@ -60,7 +60,8 @@ def test_the_firmwares_kernel_gives_the_twins_bits_at_any_size_and_alignment(chi
 
 @pytest.mark.parametrize("chip", ["cortex-m0", "cortex-m4"], indirect=True)
 @pytest.mark.parametrize(
-    ("form", "bits", "level"), [("plain", 16, "-O0"), ("both", 8, "-Os"), ("outside base", 16, "-O2")]
+    ("form", "bits", "level"),
+    [("plain", 16, "-O0"), ("both", 8, "-Os"), ("outside base", 16, "-O2"), ("walking", 8, "-O2")],
 )
 def test_the_bundles_specialised_sources_give_the_twins_bits(chip, form, bits, level, tmp_path):
     policy = Policy(encode(FORMS[form](mixed_interface(), 9, bits)), "numpy")
