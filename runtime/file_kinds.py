@@ -103,7 +103,9 @@ _SCRIPT = FileKind(
     "If it defines a task, train on it: hdedge train {word}:make\nA function that acts can be "
     "exported from Python: hdedge.export.export(function, env=ENV)",
 )
-_ROBOT_MODEL = FileKind("an XML file, such as a robot's model", "Make a task of a model with: hdedge new {word}")
+_ROBOT_MODEL = FileKind(
+    "an XML file, such as a robot's model", "Make a task of a model with: hdedge new {word} --out FOLDER"
+)
 _SETTINGS = FileKind("a settings file", "Train with it: hdedge train --config {word}")
 _ARCHIVE = FileKind("an archive of other files", f"Unpack it, and name the policy in it. {_TAKES}")
 _WEB_PAGE = FileKind("a web page", "Download the file itself, and not the page that shows it.")
@@ -139,6 +141,7 @@ _BY_SUFFIX = {  # for the kinds that have no signature
     ".py": _SCRIPT,
     ".xml": _ROBOT_MODEL,
     ".urdf": _ROBOT_MODEL,
+    ".xacro": _ROBOT_MODEL,
     ".toml": _SETTINGS,
     ".pb": _TENSORFLOW,
     ".msgpack": _MSGPACK,

@@ -59,9 +59,7 @@ def rest_of(env: gym.Env, index: int, control: Control) -> float | None:
     if rest is None or space.shape != env.action_space.shape:
         return None
     # A span only narrows the control.
-    if not _has_range_of(space, index, control) and not mujoco_task_setting(
-        env, "action_span"
-    ):
+    if not _has_range_of(space, index, control) and not mujoco_task_setting(env, "action_span"):
         return None
     for wrapper in reversed(own_wrappers(env)):
         if isinstance(wrapper, gym.wrappers.RescaleAction):

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...common.user_code import import_source, load_callable, split_reference
 from ...runtime.errors import InputError, suggest
-from ..mjcf.files import MODEL_SUFFIXES, refuse_cycles
+from ..mjcf.files import MODEL_SUFFIXES, advice_to_convert, refuse_cycles
 from ..perturbations.settings import SETTINGS
 from .api import NEEDED, is_old_gym_env, require_gymnasium_api
 from .spec import BASE_CONTROLLER, FEATURE_FUNCTION, SET_POINTS, EnvSpec
@@ -114,6 +114,12 @@ def _refuse_cyclic_models(args: dict[str, Any]) -> None:
                 refuse_cycles(Path(path))
 
 
+def _refuse_model_as_task(name: str) -> None:
+    for path in (name, split_reference(name)[0]):
+        if path.lower().endswith((*MODEL_SUFFIXES, ".xacro")) and os.path.isfile(path):
+            raise InputError(f"{path} is a URDF or an MJCF model, and not a task. {advice_to_convert(Path(path))}")
+
+
 def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     """The environment with its time limit and feature function, but no perturbations or base controller."""
     quieten_mujoco()
@@ -126,6 +132,7 @@ def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
         raise InputError(f"{TIME_LIMIT} must be a whole number above 0, not {args[TIME_LIMIT]!r}.")
     limit = args.pop(TIME_LIMIT, None)
     features = args.pop(FEATURE_FUNCTION, None)
+    _refuse_model_as_task(spec.name)
     _refuse_cyclic_models(args)
     if not _is_callable(spec.name):
         env = _make_registered(split_reference(spec.name)[1], args)

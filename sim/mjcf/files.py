@@ -1,6 +1,8 @@
 """The files that a MuJoCo model is made of."""
 
 import os
+import re
+import shlex
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +15,8 @@ MAX_MODEL_FILES = 10_000
 MAX_NESTING = 100  # of models and includes within each other
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 _ASSET_FOLDERS = ("meshdir", "texturedir", "assetdir")
+_COMMENT = re.compile(rb"<!--.*?(-->|\Z)", re.DOTALL)
+_FIRST_TAG = re.compile(rb"<([A-Za-z][\w:]*)")
 
 
 class ModelFiles(NamedTuple):
@@ -32,6 +36,21 @@ class _Attributes(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.found += [(tag, key, value) for key, value in attrs if value]
+
+
+def without_comments(xml: bytes) -> bytes:
+    """With every line where it was."""
+    return _COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), xml)
+
+
+def is_urdf(model: Path) -> bool:
+    """Whatever its suffix. Xacro counts too."""
+    tag = _FIRST_TAG.search(without_comments(read_limited(model, MAX_MODEL_BYTES)))
+    return tag[1] == b"robot" if tag else model.suffix.lower() in (".urdf", ".xacro")
+
+
+def advice_to_convert(model: Path) -> str:
+    return f"Make a task of it with: hdedge new {shlex.quote(str(model))} --out FOLDER"
 
 
 def model_files(model: Path) -> ModelFiles:

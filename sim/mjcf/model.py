@@ -11,7 +11,7 @@ from ...runtime.errors import InputError
 from ...runtime.files import check_readable
 from ...runtime.interface.channels import Channel
 from .controls import check_control, controls_of
-from .files import MAX_MODEL_BYTES, refuse_cycles
+from .files import MAX_MODEL_BYTES, advice_to_convert, is_urdf, refuse_cycles
 from .names import JOINT_UNITS, joint_name, made_unique, name_of
 
 _SENSOR_UNITS = {
@@ -41,11 +41,15 @@ def _sensor_unit(model: Any, sensor: int) -> str:
     return unit if kind == "JOINTPOS" else f"{unit}/s"
 
 
+def sensor_names(model: Any) -> list[str]:
+    names = [name_of(model, mujoco.mjtObj.mjOBJ_SENSOR, sensor) or f"sensor{sensor}" for sensor in range(model.nsensor)]
+    return made_unique(names)
+
+
 def sensor_sources(model: Any) -> list[Source]:
     """A channel for each number of each sensor."""
-    names = [name_of(model, mujoco.mjtObj.mjOBJ_SENSOR, sensor) or f"sensor{sensor}" for sensor in range(model.nsensor)]
     sources = []
-    for sensor, name in enumerate(made_unique(names)):
+    for sensor, name in enumerate(sensor_names(model)):
         size = int(model.sensor_dim[sensor])
         unit = _sensor_unit(model, sensor)
         axes = _AXES.get(size) or [f"[{index}]" for index in range(size)]
@@ -104,13 +108,21 @@ def action_names(model: Any) -> list[str]:
 
 
 def load_model(path: Path) -> Any:
-    """The compiled model. Refuses one that has nothing to drive or to measure."""
+    """The compiled model, once it is checked."""
     check_readable(path, MAX_MODEL_BYTES)
+    if is_urdf(path):
+        raise InputError(f"{path} is a URDF, and a task needs MJCF with actuators. {advice_to_convert(path)}")
     refuse_cycles(path)
     try:
         model = mujoco.MjModel.from_xml_path(str(path))
     except ValueError as error:
         raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
+    check_model(model, path)
+    return model
+
+
+def check_model(model: Any, path: Path) -> None:
+    """Refuses one that has nothing to drive or to measure."""
     if not model.nu:
         raise InputError(
             f'{path} has no <actuator>. Add one for each motor, such as <motor joint="…" ctrlrange="-1 1"/>.'
@@ -119,7 +131,6 @@ def load_model(path: Path) -> Any:
         check_control(model, control)
     if not sources_of(model):
         raise InputError(f"{path} has no <sensor>, hinge or slide, so nothing can be measured. Add a <gyro>, for one.")
-    return model
 
 
 def substeps_for(model: Any, hz: float) -> int:

@@ -34,6 +34,10 @@ def position_source(model: Any, joint: int) -> Source:
     return _sensor_source(model, joint, "qpos") or _own_source(model, joint, "qpos")
 
 
+def speed_source(model: Any, joint: int) -> Source:
+    return _sensor_source(model, joint, "qvel") or _own_source(model, joint, "qvel")
+
+
 def observed_sources(model: Any) -> list[Source]:
     """Its sensors, and each driven joint whose position they leave out. With no sensors, all hinges and slides."""
     if not model.nsensor:
@@ -51,6 +55,7 @@ def observed_sources(model: Any) -> list[Source]:
 def notes_on(model: Any, observed: list[Source]) -> list[str]:
     """A sentence for each joint that the policy will know nothing of."""
     notes = []
+    followers = model.eq_obj1id[model.eq_type == mujoco.mjtEq.mjEQ_JOINT]
     for joint in range(model.njnt):
         name = joint_name(model, joint)
         if not has_encoder(model, joint):
@@ -59,6 +64,8 @@ def notes_on(model: Any, observed: list[Source]) -> list[str]:
                     f"The joint '{name}' is free or a ball, and no sensor measures it, so the policy cannot tell how "
                     "that body lies. Add a <site> to it, with a <gyro> and an <accelerometer>."
                 )
+        elif joint in followers:
+            continue
         elif position_source(model, joint) not in observed and not _sensor_source(model, joint, "qvel"):
             position = _own_source(model, joint, "qpos").channel.name
             speed = _own_source(model, joint, "qvel").channel.name

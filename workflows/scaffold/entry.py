@@ -1,20 +1,30 @@
-"""From an MJCF model to a task file that trains as it is."""
+"""From a URDF or an MJCF model to a task file that trains as it is."""
 
-import filecmp
 import os
-import shutil
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...runtime.errors import InputError
-from ...runtime.files import StrPath, write_atomically
+from ...runtime.errors import InputError, suggest
+from ...runtime.files import StrPath, read_limited, write_atomically
 from ...sim.envs.make import quieten_mujoco
-from ...sim.mjcf.files import model_files
-from ...sim.mjcf.model import action_names, load_model
-from .channels import notes_on, observed_sources
-from .template import task_text
+from ...sim.mjcf.controls import start_state
+from ...sim.mjcf.files import is_urdf, model_files
+from ...sim.mjcf.model import action_names, check_model, load_model
+from .anatomy import Anatomy
+from .contacts import has_slow_contacts
+from .draft import ASSET_FOLDER, Draft
+from .drive import drive_task
+from .hold import hold_task
+from .meshes import MAX_MESH_BYTES
+from .models import draft_of_mjcf, draft_of_urdf
+from .reach import reach_task
+from .rigging import add_site, ensure_imu, rest_servos
+from .task_text import TaskText
 
 TASK_FILE = "task.py"
+_BASE_OF_TASK = {"hold": None, "drive": "free", "reach": "fixed"}
+_BASES = ("free", "fixed")
 
 
 @dataclass(frozen=True)
@@ -24,39 +34,98 @@ class NewTask:
     task: Path
     observations: list[str]
     actions: list[str]
-    notes: list[str]  # what the model lacks, though it trains
+    notes: list[str]  # what was assumed, and what the model lacks though it trains
+    model: Path | None = None  # the MJCF that the task loads
+    set_points: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)  # those that train it and export its policy
 
 
-def _place_model(model: Path, folder: Path) -> str:
-    """Copies the model beside the task if its files all lie in its own folder. Returns its path from the task."""
+def _as_it_is(model: Path, folder: Path) -> tuple[str, dict[str, bytes]]:
+    """The model's path from the task, and its files to copy there. They come along if all lie in its own folder."""
     files, is_complete = model_files(model)
     if model.is_relative_to(folder) or not is_complete or not all(path.is_relative_to(model.parent) for path in files):
-        return Path(os.path.relpath(model, folder)).as_posix()
-    copies = {path: folder / path.relative_to(model.parent) for path in files}
-    for path, copy in copies.items():
-        if copy.exists() and not filecmp.cmp(copy, path, shallow=False):
-            raise InputError(f"{copy} exists and differs from {path}, so it was left alone. Choose another --out.")
-    for path, copy in copies.items():
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
-    return model.name
+        return Path(os.path.relpath(model, folder)).as_posix(), {}
+    return model.name, {str(path.relative_to(model.parent)): read_limited(path, MAX_MESH_BYTES) for path in files}
 
 
-def new_task(model: StrPath, out: StrPath) -> NewTask:
-    """Write `out`/task.py for the MJCF file `model`, with a copy of the model beside it. Nothing is overwritten."""
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """Nothing is written if any of them would replace a different file."""
+    for name, content in files.items():
+        path = folder / name
+        if path.exists() and not (path.is_file() and path.read_bytes() == content):
+            raise InputError(f"{path} exists and differs from the new one, so it was left alone. Choose another --out.")
+    for name, content in files.items():
+        if not (folder / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / name, content)
+
+
+def _hold(draft: Draft, model_path: str) -> TaskText:
+    upright = None
+    if Anatomy(*draft.compile()).free_joint is not None:
+        ensure_imu(draft)
+        anatomy = Anatomy(*draft.compile())
+        upright = add_site(draft, anatomy, "centre", anatomy.root, anatomy.centre)
+    return hold_task(draft.compile()[0], model_path, upright)
+
+
+_WRITERS = {"hold": _hold, "drive": drive_task, "reach": reach_task}
+
+
+def _draft(path: Path, task: str, base: str | None) -> Draft | None:
+    """None for an MJCF that serves as it is."""
+    if is_urdf(path):
+        return draft_of_urdf(path, base)
+    model = load_model(path)
+    if task == "hold" and not base and not (model.njnt and has_slow_contacts(Anatomy(model, start_state(model)))):
+        return None
+    if not model.njnt:
+        raise InputError(f"{path} has no joints. Add one for each part that moves.")
+    return draft_of_mjcf(path, base)
+
+
+def _commands(folder: Path, train_options: str) -> list[str]:
+    task, run, bundle = (shlex.quote(str(folder / name)) for name in (f"{TASK_FILE}:make", "run", "bundle"))
+    return [f"hdedge train {task} {train_options}".strip() + f" --out {run}", f"hdedge export {run} --out {bundle}"]
+
+
+def new_task(model: StrPath, out: StrPath, *, task: str = "hold", base: str | None = None) -> NewTask:
+    """Write `out`/task.py for a URDF or an MJCF file, with an MJCF model beside it. Nothing is overwritten.
+
+    `task` is "hold", "drive" or "reach". `base` is "free" or "fixed"; by default it suits the task and the robot.
+    """
+    if task not in _BASE_OF_TASK:
+        raise InputError(f"There is no task '{task}'. {suggest(task, _BASE_OF_TASK)}")
+    if base not in (None, *_BASES):
+        raise InputError(f"There is no base '{base}'. {suggest(str(base), _BASES)}")
+    if base and _BASE_OF_TASK[task] not in (None, base):
+        raise InputError(f"--task {task} needs a {_BASE_OF_TASK[task]} base. Leave out --base {base}.")
+    folder = Path(out)
+    if (folder / TASK_FILE).exists():
+        raise InputError(f"{folder / TASK_FILE} exists, so it was left alone. Choose another --out.")
     quieten_mujoco()
     path = Path(model).resolve()
-    task = Path(out) / TASK_FILE
-    loaded = load_model(path)
-    if task.exists():
-        raise InputError(f"{task} exists, so it was left alone. Choose another --out.")
-    observed = observed_sources(loaded)
-    task.parent.mkdir(parents=True, exist_ok=True)
-    model_path = _place_model(path, task.parent.resolve())
-    write_atomically(task, task_text(loaded, model_path, observed))
+
+    draft = _draft(path, task, base or _BASE_OF_TASK[task])
+    if draft is None:
+        compiled = load_model(path)
+        model_path, files = _as_it_is(path, folder.resolve())
+        written = hold_task(compiled, model_path, upright=None)
+    else:
+        model_path = f"{path.stem}.xml" if path.suffix.lower() == ".urdf" else f"{path.stem}_{task}.xml"
+        written = _WRITERS[task](draft, model_path)
+        rest_servos(draft)
+        compiled, _ = draft.compile()
+        check_model(compiled, path)
+        files = {f"{ASSET_FOLDER}/{name}": content for name, content in draft.assets.items()}
+        files[model_path] = draft.to_xml(short_numbers=is_urdf(path)).encode()
+    _write(folder, files | {TASK_FILE: written.text.encode()})
     return NewTask(
-        task=task,
-        observations=[source.channel.name for source in observed],
-        actions=action_names(loaded),
-        notes=notes_on(loaded, observed),
+        task=folder / TASK_FILE,
+        observations=[source.channel.name for source in written.observed],
+        actions=action_names(compiled),
+        notes=(draft.notes if draft else []) + written.notes,
+        model=folder / model_path,
+        set_points=list(written.set_points),
+        commands=_commands(folder, written.train_options),
     )

@@ -1,15 +1,13 @@
-"""The text of a new task file."""
+"""The text of a task that holds the starting pose."""
 
-import re
 from typing import Any
 
-from ...sim.mjcf.controls import Control, controls_of, joint_of, start_state
+from ...sim.mjcf.controls import controls_of, start_state
 from ...sim.mjcf.model import Source
-from .channels import has_encoder, position_source
+from .channels import notes_on, observed_sources
+from .task_text import HZ, TaskText, indented, observe_block, safe_action_block, stuck_lines
 
-_HZ = 50
 _POSE_UNITS = ("rad", "m", "")
-_MEANT_TO_STALL = re.compile("grip|finger|thumb|jaw|claw", re.IGNORECASE)
 
 _TEMPLATE = '''\
 """Train with: hdedge train task.py:make
@@ -28,12 +26,9 @@ HZ = {hz}
 MAX_EPISODE_STEPS = 500
 
 # What the policy reads. Delete any channel that the real robot cannot measure: the reward stays the same.
-OBSERVE = [
-{observe}]
+{observe}
 
-# What each motor does when the robot is not armed: a value, "hold" or "off". Check these before you connect it.
-SAFE_ACTION = [
-{safe}]
+{safe}
 
 # The robot stops if a reading stays still while its motor is driven hard, as when an encoder's plug falls out.
 # Leave out a joint that is meant to stall, such as a gripper, or a motor that leans on its stop.
@@ -86,47 +81,25 @@ def make(render_mode=None):
 '''
 
 
-def _indented(lines: list[str]) -> str:
-    return "".join(f"    {line}\n" for line in lines)
-
-
-def _safe_action(control: Control) -> float | str:
-    if control.rest is not None:
-        return "hold"
-    return 0.0 if control.low <= 0 <= control.high else "off"
-
-
-def _safe_line(control: Control) -> str:
-    return f"{_safe_action(control)!r},  # {control.name!r}, from {control.low:g} to {control.high:g}"
-
-
-def _trip_lines(model: Any, controls: list[Control]) -> list[str]:
-    """One for the first control of each hinge or slide that a motor turns directly."""
-    lines: dict[int, str] = {}
-    for control in controls:
-        joint = joint_of(model, control.actuator)
-        if joint is None or joint in lines or not has_encoder(model, joint):
-            continue
-        reading = position_source(model, joint).channel.name
-        line = f"Stuck({reading!r}, {control.name!r}, seconds=1.0),"
-        lines[joint] = f"# {line}" if _MEANT_TO_STALL.search(f"{reading} {control.name}") else line
-    return list(lines.values())
-
-
 def _target_lines(model: Any, observed: list[Source]) -> list[str]:
     start = start_state(model)
     poses = [source for source in observed if source.channel.unit in _POSE_UNITS] or observed
     return [f"{channel.name!r}: {round(getattr(start, array).item(address), 4)}," for channel, array, address in poses]
 
 
-def task_text(model: Any, model_path: str, observed: list[Source]) -> str:
-    """`model_path` leads from the task file to the model."""
+def hold_task(model: Any, model_path: str, upright: str | None) -> TaskText:
+    """`model_path` leads from the task file to the model. `upright` names a site whose z axis is to stay up."""
     controls = controls_of(model)
-    return _TEMPLATE.format(
+    observed = observed_sources(model)
+    target = _target_lines(model, observed)
+    if upright:
+        target.append(f"{upright + '.up.z'!r}: 1.0,")
+    text = _TEMPLATE.format(
         model=model_path,
-        hz=_HZ,
-        observe=_indented([f"{channel.name!r},  # {channel.unit or 'no unit'}" for channel, _, _ in observed]),
-        safe=_indented([_safe_line(control) for control in controls]),
-        trips=_indented(_trip_lines(model, controls)),
-        target=_indented(_target_lines(model, observed)),
+        hz=HZ,
+        observe=observe_block(observed),
+        safe=safe_action_block(controls),
+        trips=indented(stuck_lines(model, controls)),
+        target=indented(target),
     )
+    return TaskText(text, observed, notes=notes_on(model, observed))
