@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...common.trust import named_by_user, require_trust
@@ -85,14 +85,15 @@ def _task_reference(stored: Any, env: str | None) -> str:
 
 @contextmanager
 def robot(
-    stored: Any, env: str | None, port: str, arm: Consent, *, baud: int | None, limit: float
+    stored: Any, env: str | None, port: str, arm: Consent, *, baud: int | None, limit: float, time_limit: int = 0
 ) -> Iterator[Connection]:
-    """The task's functions have each been tried on a reading, and nothing is armed."""
+    """The task's functions have each been tried on a reading, and nothing is armed. `time_limit` is for a resume."""
     reference = _task_reference(stored, env)
     task_file = TaskFile(reference)
     name = f"The board on {port}"
     with SerialRobot(port, baud=baud, limit=limit) as opened:
         task = task_file.task_on(opened)
+        task = replace(task, time_limit=time_limit or task.time_limit)
         runner = EpisodeRunner(opened.guarded, task, consent=lambda: arm(opened) if callable(arm) else arm, keep=True)
         runner.judge.rehearse(opened.read())
         assert task.time_limit

@@ -179,7 +179,10 @@ def adapt(
             to = stack.enter_context(connect.simulation(stored_env, env, env_args, hz=hz, is_new=earlier is None))
         else:
             limit = _robots_limit(limit, frozen, earlier)
-            to = stack.enter_context(connect.robot(stored_env, env, port, arm, baud=baud, limit=limit))
+            steps = earlier.episode_limit if earlier else 0
+            to = stack.enter_context(
+                connect.robot(stored_env, env, port, arm, baud=baud, limit=limit, time_limit=steps)
+            )
         setup = _make_setup(frozen, to, earlier, settings)
         Schedule(setup)  # refuses too small a budget before there is a folder
         if earlier:

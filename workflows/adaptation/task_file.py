@@ -3,7 +3,9 @@
 import ast
 import hashlib
 import inspect
+import warnings
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ...common.user_code import import_source, split_reference
@@ -14,6 +16,13 @@ from ...runtime.files import read_limited
 DEFAULT_EPISODE_STEPS = 1000
 MAX_EPISODE_STEPS = 10**6
 _MAX_SOURCE_BYTES = 2**22
+# MujocoTask's arguments that a robot needs too, each with the name that it has at the top of a task file.
+_TOP_NAMES = {
+    "reward": "reward",
+    "terminated": "terminated",
+    "succeeded": "succeeded",
+    "max_episode_steps": "MAX_EPISODE_STEPS",
+}
 
 
 def _syntax_of(code: Any) -> ast.Module:
@@ -42,13 +51,47 @@ def _says_batched(code: Any, names: dict[str, Any]) -> bool:
     return False
 
 
+def _simulations_arguments(syntax: ast.Module) -> dict[str, ast.expr]:
+    """Those of the file's call of MujocoTask, if it has just one."""
+    calls = [
+        node
+        for node in ast.walk(syntax)
+        if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "MujocoTask"
+    ]
+    if len(calls) != 1:
+        return {}
+    by_place = dict(zip(("model", "reward", "terminated"), calls[0].args, strict=False))
+    return by_place | {keyword.arg: keyword.value for keyword in calls[0].keywords if keyword.arg}
+
+
+def _with_simulations_definition(module: ModuleType) -> dict[str, Any]:
+    """The file's names, and under its usual name whatever else it gives MujocoTask, so that both judge alike."""
+    names = dict(vars(module))
+    arguments = _simulations_arguments(_syntax_of(module))
+    for argument, top_name in _TOP_NAMES.items():
+        given = arguments.get(argument)
+        if given is None or top_name in names:
+            continue
+        if isinstance(given, ast.Constant):
+            names[top_name] = given.value
+        elif isinstance(given, ast.Name) and given.id in names:
+            names[top_name] = names[given.id]
+        elif argument != "reward":  # the lack of that is an error
+            warnings.warn(
+                f"The simulation's `{argument}` is made inside a function of {module.__file__}, so a robot's episodes "
+                f"go without it, and are judged otherwise. Define it at the top of the file, as {top_name}.",
+                stacklevel=1,
+            )
+    return names
+
+
 class TaskFile:
     """The functions of the script or module that `reference` names."""
 
     def __init__(self, reference: str) -> None:
         source = split_reference(reference)[0]
         module = import_source(source) if source else None
-        self._names = vars(module) if module else {}
+        self._names = _with_simulations_definition(module) if module else {}
         if not callable(self._names.get("reward")):
             raise InputError(
                 f"A robot needs a task file with a function reward(observation, action), and {source or reference} "

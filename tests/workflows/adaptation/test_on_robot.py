@@ -68,6 +68,21 @@ def test_success_is_judged_wherever_the_episode_ends(monkeypatch, tmp_path, func
     assert result.failure_rate == failure_rate
 
 
+def test_what_the_simulation_is_given_under_other_names_judges_the_robot_too(monkeypatch, tmp_path):
+    text = (
+        "def score(observation, action): return 2.0\n"
+        "def arrived(observation): return False\n"
+        "def make(): return MujocoTask('model.xml', score, succeeded=arrived, max_episode_steps=7)\n"
+    )
+    (tmp_path / "named.py").write_text(text)
+    (tmp_path / "inline.py").write_text(text.replace("=arrived", "=lambda observation: False"))
+    BoardOnFakeClock(monkeypatch, WHEEL)
+    result = evaluate_on_robot(wheel_policy(), "port", arm=True, env=str(tmp_path / "named.py"), episodes=1)
+    assert (result.failure_rate, result.returns) == (1, [14])
+    with pytest.warns(UserWarning, match="`succeeded` is made inside a function"):
+        evaluate_on_robot(wheel_policy(), "port", arm=True, env=str(tmp_path / "inline.py"), episodes=1)
+
+
 def test_functions_for_arrays_serve_a_robot(monkeypatch, tmp_path):
     functions = (
         "import numpy as np\n"
