@@ -115,6 +115,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
             label=teacher.spec.label,
             folder_stem=folder_stem,
             teacher_hint=teacher.hint,
+            already_shown=warnings if source is None else (),  # by the check of a task that is new to hdedge
             remedy=partial(search.remedy, trial),
         )
         published = publish(candidate, gate, request)

@@ -1,5 +1,6 @@
 """Train, then prune by weight norm and go on training, stage by stage."""
 
+import sys
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
 from pathlib import Path
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from ..common.newest import LAST_CHECKPOINT
 from ..runtime.files import write_atomically
+from ..sim.envs.spec import DEFAULT_ENV
 from ..sim.workers import Workers
 from ..train.collection.evaluation import evaluate_actor
 from ..train.entry import run_plan
@@ -72,6 +74,8 @@ def train_chain(env: str | None = None, *, progress: bool = False, **arguments: 
     Each stage starts from the best snapshot of the one before, with its critic, in a subfolder of the run.
     """
     first = plan_run(env, **arguments)
+    if progress and env is None and first.spec.name != DEFAULT_ENV:  # a copied project has two tasks of one name
+        print(f"Task: {first.spec.name}", file=sys.stderr)
     result = run_plan(first, progress)
     chain = ChainResult(result, result.run, [_stage("train", first.config.D, None, result)])
     for dimensions in first.config.prune_to:

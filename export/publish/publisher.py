@@ -1,7 +1,7 @@
 """The end of every export: the board's budget, the gate, the comparison of backends, and the bundle."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ class Candidate:
     folder_stem: Path  # a new bundle's folder is this, with its D and a number
     baseline: Controller | None = None  # what it would replace on the robot; it should do no worse
     teacher_hint: str = ""  # what to check if the reference plays badly, where more training is not the answer
+    already_shown: Sequence[str] = ()  # warnings of its report that the user has had, and need not have twice
     remedy: Callable[[], str] | None = None  # looks for what to try after a failed gate, which may take a while
 
 
@@ -147,5 +148,6 @@ def publish(candidate: Candidate, gate: Gate | None, request: Request) -> Publis
     )
     report = write_bundle(folder, policy, onnx_graph, boards, report)
     for warning in report.warnings:
-        warnings.warn(warning, stacklevel=1)
+        if warning not in candidate.already_shown:
+            warnings.warn(warning, stacklevel=1)
     return Published(folder, policy, report)

@@ -141,10 +141,10 @@ def normalised():
     return gym.wrappers.NormalizeObservation(Reach())
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_wrapper_that_the_bundle_lacks_is_named(tmp_path):
+def test_a_wrapper_that_the_bundle_lacks_is_named_once(tmp_path, recwarn):
     result = export(follow, env=f"{__file__}:normalised", out=tmp_path, force=True, max_episodes=4, **QUICK)
     assert any("NormalizeObservation" in warning for warning in result.warnings)
+    assert sum("NormalizeObservation" in str(warning.message) for warning in recwarn) == 1
 
 
 def test_a_gate_error_survives_pickling(tmp_path):

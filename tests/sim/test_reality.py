@@ -7,10 +7,15 @@ import numpy as np
 import pytest
 
 from hdedge.runtime import InputError
+from hdedge.sim import stress
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
+from hdedge.sim.rollouts.controllers import IdleController
+from support import mjcf_tasks
 from support.adapting import SERVO
 from support.commands import hdedge, hdedge_json
+from support.models import random_policy
+from support.robots import ARM_POSE, saved, write_arm
 
 ACTIONS = np.array([[0.5], [-0.1], [1.0], [0.0]], np.float32)
 
@@ -102,3 +107,48 @@ def test_stress_finds_the_tolerated_delay_and_run_warns_beyond_it(pendulum_bundl
     assert "tolerates a delay" in hdedge("run", bundle, "--env", f"{tmp_path}/slow.py:make", "--steps", 2).stderr
     (bundle / "stress.json").write_text(json.dumps(found | {"max_delay_steps": 30}))
     assert "tolerates" not in hdedge("run", bundle, "--hz", 0, "--steps", 200).stderr
+
+
+def sled_places(name="sled", **arguments):
+    with Task(EnvSpec(mjcf_tasks.spec(name), arguments)) as task:
+        task.reset(0)
+        return [task.step(np.float32([0.5])).observation[0] for _ in range(10)]
+
+
+def test_friction_scale_reaches_contacts_that_are_declared_as_pairs():
+    pair = '<contact><pair geom1="floor" geom2="sled" friction="0.4 0.4"/></contact>'
+    slippery, usual, rough = (sled_places(more=pair, friction_scale=scale)[-1] for scale in (0.5, 1, 2))
+    assert slippery > 1.2 * usual > 2 * rough
+
+
+def test_a_perturbation_that_changes_nothing_is_reported_and_not_called_tolerated(tmp_path):
+    arguments = {"more": '<option gravity="0 0 0"><flag contact="disable"/></option>', "max_episode_steps": 5}
+    with pytest.warns(UserWarning, match="friction_scale changes nothing"):
+        sled_places(friction_scale=2, **arguments)
+    with Task(EnvSpec(mjcf_tasks.spec("pushing"), arguments)) as task:
+        policy = saved(random_policy(task.interface), tmp_path)
+    with pytest.warns(UserWarning, match="friction_scale changes nothing in this model"):
+        found = stress(policy, mjcf_tasks.spec("pushing"), env_args=arguments, episodes=1)
+    assert found.no_effect == ["friction_scale"] and "friction_scale" not in found.curves
+    assert {"mass_scale", "lost_samples"} <= found.curves.keys()
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_that_share_of_samples_is_lost_singly_and_in_runs_of_up_to_five(share):
+    with Task(EnvSpec(SERVO, {"lost_samples": share, "max_episode_steps": 10**5})) as task:
+        task.reset(0)
+        gaps = np.array([task.step(ACTIONS[3]).elapsed for _ in range(6000)])
+    assert (gaps - 1).sum() / gaps.sum() == pytest.approx(share, rel=0.2)
+    assert set(gaps) == {1, 2, 3, 4, 5, 6}
+
+
+def test_a_servos_delay_is_filled_with_its_rest_and_so_is_the_idle_action(tmp_path):
+    env = write_arm(tmp_path)
+    model = tmp_path / "arm.xml"
+    key = f'<keyframe><key qpos="{ARM_POSE[0]} {ARM_POSE[1]}"/></keyframe></mujoco>'
+    model.write_text(model.read_text().replace("</mujoco>", key))
+    with Task(EnvSpec.named_by_user(env, {"action_delay": 5})) as task:
+        assert IdleController(task.interface).act_on_features(np.zeros((1, 4)))[0] == pytest.approx(ARM_POSE)
+        task.reset(0)
+        places = np.array([task.step(np.zeros(2, np.float32)).observation[:2] for _ in range(6)])
+    assert np.abs(places[:5] - ARM_POSE).max() < 1e-6 < 0.01 < np.abs(places[5] - ARM_POSE).min()

@@ -90,3 +90,8 @@ def miswritten(mistake):
 
 def with_delayed_sensor():
     return sled(sensor='delay="0.05" nsample="10"', start=redraw_the_world)
+
+
+def pushing(**arguments):
+    """Any action earns more than none."""
+    return sled(lambda observation, action: abs(action["motor"]), **arguments)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...runtime.errors import InputError
 from ..collection.rollout import Rollout
 from ..settings.config import OffPolicyConfig
 from .priorities import PriorityTree
@@ -36,8 +37,15 @@ class Replay:
     def __init__(self, config: OffPolicyConfig, state_size: int, actions: int) -> None:
         self._config = config
         self._cuts = np.cumsum([state_size, state_size, actions, 1]).tolist()
-        self._rows = np.zeros((config.replay_size, self._cuts[-1] + 1), np.float32)  # memory is taken as it fills
-        self._tree = PriorityTree(config.replay_size) if config.prioritised else None
+        width = self._cuts[-1] + 1
+        try:
+            self._rows = np.zeros((config.replay_size, width), np.float32)  # memory is taken as it fills
+            self._tree = PriorityTree(config.replay_size) if config.prioritised else None
+        except MemoryError:
+            raise InputError(
+                f"A replay buffer of {config.replay_size:,} steps needs {4e-9 * width * config.replay_size:,.1f} GB, "
+                "which is more memory than there is. Use a smaller --set replay_size=N."
+            ) from None
         self._top_priority = 1.0
         self._size = self._next = 0
 
