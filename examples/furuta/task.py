@@ -26,7 +26,7 @@ FRONT_END = FrontEnd(
 )
 
 # An encoder whose plug has fallen out keeps its count, and the policy would push for ever.
-TRIPS = [Stuck("arm", "motor", effort=0.2), Stuck("pendulum", "motor", seconds=1.0)]
+TRIPS = [Stuck("arm", "motor", effort=0.2), Stuck("pendulum", "motor", effort=0.1, seconds=1.0)]
 
 # Drawn afresh for each episode, and wider than what the real pendulum is expected to need.
 RANDOMISED = {
