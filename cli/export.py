@@ -69,7 +69,10 @@ def _summary(result: Any) -> list[str]:
 @common.env_args_option
 @click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")
 @click.option(
-    "--onnx-output", metavar="NAME", help="Which output of an ONNX actor holds the actions, if it has several."
+    "--onnx-output",
+    type=common.TEXT,
+    metavar="NAME",
+    help="Which output of an ONNX actor holds the actions, if it has several.",
 )
 @click.option("--bits", type=int, help="8, 16, or 32 for float32 weights. [default: 8 if that is enough, else 16]")
 @click.option("--prune", type=click.Choice(["greedy", "norm"]), help="How to choose dimensions. [default: greedy]")
@@ -79,9 +82,13 @@ def _summary(result: Any) -> list[str]:
 @click.option("--min-return", type=float, help="Also fail below this mean return.")
 @click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
 @click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 200, or fewer if they are long]")
-@click.option("--board", metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native.")
+@click.option(
+    "--board", type=common.TEXT, metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native."
+)
 @click.option("--hz", type=common.Number(0, min_open=True), help="A rate for the board to keep up, besides the task's.")
-@click.option("--name", help="The prefix of the C names. [default: from --out, or else from the environment]")
+@click.option(
+    "--name", type=common.TEXT, help="The prefix of the C names. [default: from --out, or else from the environment]"
+)
 @click.option("--out", type=common.PATH, help="The bundle's folder. [default: a new one in the run, or under runs/]")
 @click.option("--force", is_flag=True, help="Write the bundle even if the gate fails. It must still fit the board.")
 @click.option("--seed", type=int, help="Of distillation. [default: 0]")

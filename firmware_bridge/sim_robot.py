@@ -65,6 +65,7 @@ class _Body:
     def _restart(self) -> None:
         self._observation = self._task.reset(self._seed)
         self._places = self._servo_places()
+        self._task.batched.hold_until_actions_arrive(0, self._places)
         self._seed += 1
         self._return = 0.0
         self._has_moved = False

@@ -1,5 +1,8 @@
 """Replace a board's policy until its next reset, without flashing."""
 
+import warnings
+
+from ...runtime.control.limit import stored_limit
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
@@ -26,6 +29,13 @@ def send_policy(link: Link, data: bytes) -> None:
 
 def upload_over(link: Link, policy: Policy) -> None:
     require_own_policy(link)
+    limit = stored_limit(policy)
+    if limit is not None and limit < 1:
+        warnings.warn(
+            f"This policy was adapted under --limit {limit:g}, which a board does not keep. Narrow the motors' bounds "
+            "in its robot file before you arm it.",
+            stacklevel=1,
+        )
     needed = len(policy.data) + 2 * policy.model.work_size
     available = link.greeting.policy_ram_bytes
     if needed > available:

@@ -1,7 +1,7 @@
 """Refuses an environment that was written for the old Gym API, and says what Gymnasium's needs."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -39,6 +39,13 @@ def _check_reset_result(layer: gym.Env, result: Any) -> None:
 def _check_step_result(layer: gym.Env, result: Any) -> None:
     if not isinstance(result, tuple | list) or len(result) != 5:
         raise _refusal(layer, f"step() returns {_described(result)}, and not five")
+    _, reward, terminated, truncated, info = result
+    name = type(layer).__name__
+    if not isinstance(info, Mapping):
+        raise InputError(f"{name}.step() returns {type(info).__name__} last, where a dict is needed. {NEEDED}")
+    for role, value in (("reward", reward), ("terminated", terminated), ("truncated", truncated)):
+        if np.size(value) != 1:
+            raise InputError(f"{name}.step() returns {np.size(value)} values as its {role}. It must be one value.")
 
 
 def _check_first_call(layer: gym.Env, method: str, check: Callable[[gym.Env, Any], None]) -> None:

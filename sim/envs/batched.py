@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -20,6 +21,7 @@ from ..perturbations.perturbation import Perturbation
 from ..perturbations.settings import amounts_for
 from .global_random import global_streams_restored, seed_global_streams
 from .gym_loop import GymLoop
+from .layers import is_real_robot
 from .make import make_env
 from .simulation import RawStep, Simulation
 from .spaces import interface_of
@@ -100,6 +102,7 @@ class BatchedEnv:
             self._closing = stack.pop_all()
 
         task = self.env.unwrapped
+        self._is_real_robot = is_real_robot(self.env)
         self._stated_limit = time_limit_of(self.env)
         self.time_limit = self._stated_limit or FALLBACK_TIME_LIMIT
         self.observations = np.zeros((copies, len(self.interface.observations)), np.float32)
@@ -143,6 +146,8 @@ class BatchedEnv:
         raw = self._advance(copies, actions)
         if self._perturbation and self._perturbation.loses_samples:
             self._hold_through_lost_samples(copies, actions, raw, self._perturbation.count_lost_samples(copies))
+        if self._is_real_robot:
+            self._follow_the_robot(copies)
         observations, features = self._take_sample(copies, raw.readings)
         self.truth[copies] = raw.truth
         self._returns[copies] += raw.rewards
@@ -151,6 +156,11 @@ class BatchedEnv:
         return Step(
             observations, features, raw.truth, raw.rewards, raw.terminated, raw.truncated, raw.unstable, episodes
         )
+
+    def hold_until_actions_arrive(self, copy: int, places: Mapping[int, float]) -> None:
+        """After a reset: these servos stay at these places while the first action is delayed, as a board's do."""
+        if self._perturbation:
+            self._perturbation.hold_until_actions_arrive(copy, places)
 
     def final_info(self, copy: int) -> dict[str, Any]:
         """The last `info` of a copy whose episode has ended."""
@@ -183,6 +193,13 @@ class BatchedEnv:
         if perturbation:
             raw.readings[:] = perturbation.sense(copies, raw.readings)
         return raw
+
+    def _follow_the_robot(self, copies: np.ndarray) -> None:
+        """A SerialRobotEnv tells how many periods a step took, and what its motors were really given."""
+        infos = [self._simulation.final_info(copy) for copy in copies.tolist()]
+        if all("elapsed" in info for info in infos):
+            self.elapsed[copies] = [info["elapsed"] for info in infos]
+            self._front_end.acted(copies, np.array([info["applied_action"] for info in infos]))
 
     def _cut_at_time_limit(self, raw: RawStep, is_over: np.ndarray) -> None:
         if not self._stated_limit and (is_over & ~raw.terminated & ~raw.truncated).any():

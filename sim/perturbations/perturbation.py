@@ -89,6 +89,11 @@ class Perturbation:
         if self._pushes:
             self._pushes.begin_episode(copy, model, self._drawn["push"][copy, 0], _stream(seed, _PUSH_STREAM))
 
+    def hold_until_actions_arrive(self, copy: int, places: Mapping[int, float]) -> None:
+        """At an episode's start: fill the delay with these actions, by their motor, in place of the neutral ones."""
+        if self._action_line:
+            self._action_line.refill(copy, list(places), list(places.values()))
+
     def count_lost_samples(self, copies: np.ndarray) -> np.ndarray:
         """Before the next one that arrives."""
         return self._losses.next(copies)[:, 0].astype(int)

@@ -29,7 +29,9 @@ def has_friction(model: Any) -> bool:
         return True
     if model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CONTACT):
         return False
-    return bool(model.npair or np.count_nonzero(model.geom_contype | model.geom_conaffinity) > 1)
+    colliding = (model.geom_contype | model.geom_conaffinity) != 0
+    can_rub = colliding.sum() > 1 and (model.geom_condim[colliding] > 1).any()  # a condim of 1 is frictionless
+    return bool(can_rub or (model.pair_dim > 1).any())
 
 
 class ModelScaler:

@@ -72,8 +72,10 @@ def amounts_for(env: gym.Env, interface: Interface, args: Mapping[str, Any]) -> 
             amounts[name] = amount
     if "friction_scale" in amounts and not has_friction(model):
         warnings.warn(
-            "friction_scale changes nothing in this model, which has no contacts, damping or frictionloss. "
+            "friction_scale changes nothing in this model, which has no rubbing contacts, damping or frictionloss. "
             "Give its joints the damping that the real ones have.",
             stacklevel=1,
         )
+    if "jerk_penalty" in amounts and not parts["motors"]:
+        warnings.warn("jerk_penalty changes nothing in this task, whose actions are all discrete.", stacklevel=1)
     return amounts

@@ -18,6 +18,9 @@ class DelayLine:
         self._rows[copy] = row
         self._delays[copy] = delay
 
+    def refill(self, copy: int, columns: list[int], values: list[float]) -> None:
+        self._rows[copy][:, columns] = values
+
     def pass_through(self, copies: np.ndarray, rows: np.ndarray) -> np.ndarray:
         places = (self._places[copies] + 1) % self._rows.shape[1]
         self._places[copies] = places

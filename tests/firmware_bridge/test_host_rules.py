@@ -1,5 +1,6 @@
 """What the host does for any robot: the limit, the time between samples, the applied action, trips and warnings."""
 
+import pickle
 import signal
 import time
 import warnings
@@ -158,6 +159,25 @@ def test_a_dry_run_and_the_environment_count_lost_samples_too(monkeypatch):
         assert {env.step([0])[4]["elapsed"] for _ in range(10)} == {1, 2}
 
 
+def real_wheel():
+    env = SerialRobotEnv("port", lambda *_: 0)
+    env.front_end = WHEEL.front_end
+    env.arm()
+    return env
+
+
+def test_a_robot_that_is_named_as_an_environment_counts_lost_samples_too(monkeypatch):
+    line = BoardOnFakeClock(monkeypatch, WHEEL, loses=lambda count: count % 7 == 0)
+    line.board._on_sample = lambda: (line._sample(), line.board.readings.fill(line.board.time_us.value / 1000))
+    speeds = []
+    with Task(EnvSpec.named_by_user(f"{__file__}:real_wheel")) as task:
+        task.reset(0)
+        for _ in range(20):
+            outcome = task.step([0])
+            speeds.append((outcome.elapsed, round(task.batched.features.item(), 3)))
+    assert set(speeds) == {(1, 1), (2, 1)}
+
+
 @pytest.mark.parametrize(("limit", "slew"), [(0.05, 0), (1, 0.01)])
 def test_the_policy_remembers_the_action_that_was_applied(monkeypatch, tmp_path, limit, slew):
     interface = replace(robot_interface(1, 1), front_end=FrontEnd([Reading("obs0"), LastAction("action0")]))
@@ -188,7 +208,7 @@ def test_the_host_trips_for_a_board_that_knows_no_trips_and_only_arming_clears_i
         robot.observe()
         with pytest.raises(TripError, match="'encoder'") as caught:
             drive(robot, 1, 60)
-        assert caught.value.reason == reason and line.board.motors[0] == 0
+        assert pickle.loads(pickle.dumps(caught.value)).reason == reason and line.board.motors[0] == 0
         for call in (robot.resume, robot.observe, lambda: robot.act([1])):
             with pytest.raises(TripError):
                 call()

@@ -17,6 +17,7 @@ from hdedge.runtime.format.policy_file import join_sections, split_sections
 from support.boards import SAFE, Rig, floats, robot_interface, served, wait_until
 from support.commands import hdedge, hdedge_json
 from support.models import random_policy
+from support.robots import with_meta
 
 RAM = 4096
 READING = np.array([0.1, -0.2, 0.3, 1.5], np.float32)
@@ -148,6 +149,11 @@ def test_an_upload_runs_until_the_next_reset(board, policy, tmp_path):
     assert boards_action(board.port) == new.act(READING).tobytes()
     board.do(board.board.boot)
     assert boards_action(board.port) == policy.act(READING).tobytes()
+
+
+def test_an_upload_says_that_a_board_does_not_keep_the_policys_limit(board, policy):
+    with pytest.warns(UserWarning, match=r"--limit 0\.1, which a board does not keep"):
+        upload_policy(with_meta(policy, limit=0.1), board.port)
 
 
 def broken_uploads():

@@ -65,14 +65,14 @@ def test_a_joint_that_was_moved_out_of_its_window_by_hand_comes_back_slowly(monk
     assert np.abs(np.diff([0, *path])).max() < 0.021 and path[-1] == pytest.approx(1.3)
 
 
-def test_a_simulated_arm_with_gears_and_no_safe_action_stays_within_its_limit(tmp_path):
+def test_a_simulated_arm_with_gears_a_delay_and_no_safe_action_stays_within_its_limit(tmp_path):
     env = write_arm(tmp_path)
     model, script = tmp_path / "arm.xml", tmp_path / "arm.py"
     model.write_text(model.read_text().replace('<position joint="elbow"/>', '<position joint="elbow" gear="1.5"/>'))
     script.write_text(script.read_text().replace('safe_action="hold"', 'observe=["shoulder.vel", "elbow.pos"]'))
     with Task(EnvSpec.named_by_user(env)) as task:
         policy = random_policy(task.interface)
-    with simulated_robot(tmp_path / "robot", "--env", env):
+    with simulated_robot(tmp_path / "robot", "--env", env, "--env-arg", "action_delay=20"):
         run_on_robot(policy, str(tmp_path / "robot"), arm=True, limit=0.1, steps=100, log=tmp_path / "log.csv")
     log = read_log(tmp_path / "log.csv")
     assert np.abs(log["applied:shoulder"] - ARM_POSE[0]).max() <= 0.2001

@@ -10,7 +10,7 @@ from hdedge.sim.envs.fit import interface_for
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
 from hdedge.train.runs.plan import plan_run
-from support.envs import spec
+from support.envs import Reach, spec
 from support.odd_envs import odd
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -173,3 +173,26 @@ def test_training_warns_before_it_starts():
         plan_run(odd("wrapped"), env_args={"wrapper": "NormalizeObservation"})
     with pytest.warns(UserWarning, match="disturb each other"):
         plan_run(odd("SharedWorld"))
+
+
+class Misstepping(Reach):
+    def __init__(self, result):
+        super().__init__()
+        self.result = result
+
+    def step(self, action):
+        return self.observe(), *self.result
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ([1.0, False, False, None], "NoneType last, where a dict"),
+        ([1.0, False, {}, False], "bool last, where a dict"),
+        ([[1.0, 2.0], False, False, {}], "2 values as its reward"),
+        ([1.0, [False, True], False, {}], "2 values as its terminated"),
+    ],
+)
+def test_five_values_of_the_wrong_kinds_are_named(result, words):
+    with pytest.raises(InputError, match=words):
+        plan_run(f"{__file__}:Misstepping", env_args={"result": result})

@@ -152,3 +152,10 @@ def test_a_servos_delay_is_filled_with_its_rest_and_so_is_the_idle_action(tmp_pa
         task.reset(0)
         places = np.array([task.step(np.zeros(2, np.float32)).observation[:2] for _ in range(6)])
     assert np.abs(places[:5] - ARM_POSE).max() < 1e-6 < 0.01 < np.abs(places[5] - ARM_POSE).min()
+
+
+def test_frictionless_contacts_and_a_jerk_penalty_on_switches_are_reported_too():
+    with pytest.warns(UserWarning, match="friction_scale changes nothing"):
+        sled_places(friction_scale=2, more='<default><geom condim="1"/></default>')
+    with pytest.warns(UserWarning, match="jerk_penalty changes nothing"):
+        Task(EnvSpec("CartPole-v1", {"jerk_penalty": 1})).close()
