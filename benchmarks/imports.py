@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import peer_sb3
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.env_util import make_vec_env
@@ -25,10 +26,7 @@ MAX_LOOKS = 30
 
 
 def ppo(env: str) -> Any:
-    envs = VecNormalize(make_vec_env(env, 16, seed=0), gamma=0.98)
-    policy = {"log_std_init": -1, "activation_fn": torch.nn.ReLU, "net_arch": [64, 64]}
-    rollouts = {"n_steps": 128, "batch_size": 256, "n_epochs": 6, "gamma": 0.98, "gae_lambda": 0.92}
-    return sb3.PPO("MlpPolicy", envs, 5e-4, **rollouts, policy_kwargs=policy, seed=0, device="cpu")
+    return peer_sb3.fast_ppo(env, seed=0)
 
 
 def sac(env: str) -> Any:

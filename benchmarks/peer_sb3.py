@@ -8,36 +8,41 @@ import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
 import torch
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize
 
-# The tuned values of RL Baselines3 Zoo (hyperparams/ppo.yml), which are for the v4 tasks.
-_ZOO_NAMES = ("batch_size", "gamma", "learning_rate", "ent_coef", "clip_range", "n_epochs", "gae_lambda")
-_ZOO = {
-    "HalfCheetah-v5": ((64, 0.98, 2.0633e-5, 0.000401762, 0.1, 20, 0.92), {"max_grad_norm": 0.8, "vf_coef": 0.58096}),
-    "Hopper-v5": ((32, 0.999, 9.80828e-5, 0.00229519, 0.2, 5, 0.99), {"max_grad_norm": 0.7, "vf_coef": 0.835671}),
-}
-_ZOO_POLICY = {"log_std_init": -2, "ortho_init": False, "activation_fn": torch.nn.ReLU, "net_arch": [256, 256]}
-_ZOO_ROLLOUT = 512
+ENVS = 16
+STEPS_PER_ENV = 128
 
 
-def default_ppo(env: str, seed: int) -> Any:
-    return sb3.PPO("MlpPolicy", env, seed=seed, device="cpu")
-
-
-def zoo_trainer(env: str, seed: int) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
-    """A function that trains a little and returns the steps that it took, and the greedy policy."""
-    settings = dict(zip(_ZOO_NAMES, _ZOO[env][0], strict=True)) | _ZOO[env][1]
-    made = VecNormalize(DummyVecEnv([lambda: gym.make(env, disable_env_checker=True)]), gamma=settings["gamma"])
-    model = sb3.PPO(
-        "MlpPolicy", made, n_steps=_ZOO_ROLLOUT, policy_kwargs=_ZOO_POLICY, seed=seed, device="cpu", **settings
+def fast_ppo(env: str, seed: int, gamma: float = 0.98) -> Any:
+    """The fastest set-up that we know on two cores. The Zoo's tuned values take far longer to the same return."""
+    envs = VecNormalize(make_vec_env(env, ENVS, seed=seed), gamma=gamma)
+    return sb3.PPO(
+        "MlpPolicy",
+        envs,
+        learning_rate=5e-4,
+        n_steps=STEPS_PER_ENV,
+        batch_size=256,
+        n_epochs=6,
+        gamma=gamma,
+        gae_lambda=0.92,
+        policy_kwargs={"log_std_init": -1, "activation_fn": torch.nn.ReLU, "net_arch": [64, 64]},
+        seed=seed,
+        device="cpu",
     )
 
-    def train() -> int:
-        model.learn(_ZOO_ROLLOUT, reset_num_timesteps=False)
-        return _ZOO_ROLLOUT
 
-    return train, lambda observation: greedy(model)(made.normalize_obs(observation))
+def trainer(env: str, seed: int, gamma: float) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
+    """A function that trains a little and returns the steps that it took, and the greedy policy."""
+    model = fast_ppo(env, seed, gamma)
+
+    def train() -> int:
+        model.learn(ENVS * STEPS_PER_ENV, reset_num_timesteps=False)
+        return ENVS * STEPS_PER_ENV
+
+    return train, lambda observation: greedy(model)(model.get_env().normalize_obs(observation))
 
 
 def greedy(model: Any) -> Callable[[np.ndarray], np.ndarray]:

@@ -1,4 +1,4 @@
-"""HalfCheetah as a user's own task: behind a wrapper, so hdedge must call its `step`."""
+"""HalfCheetah behind a wrapper, as a user's own Gymnasium environment would be."""
 
 import gymnasium as gym
 
