@@ -2,12 +2,15 @@
 
     python benchmarks/model_speed.py MODEL.xml [SEED...]
 
-The bare batch has all cores and no profiler, and does nothing but step the task's model with the actions that training
-took most recently, from the episodes in its last checkpoint. Our time is that of the whole command.
+The bare batch has all cores, and does nothing but step the task's model with the actions that training took most
+recently, from the episodes in its last checkpoint. Our time is that of the whole command. Our workers switch MuJoCo's
+profiler off, so the batch is timed both as MuJoCo ships it and with that done for it.
 """
 
 import sys
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -29,23 +32,24 @@ COPIES = 128
 
 
 class BareBatch:
-    def __init__(self, env: str, run: Path) -> None:
+    def __init__(self, env: str, run: Path, profiles: bool) -> None:
+        if not profiles:
+            stop_mujoco_timers()
         self._run = run
         self._task: Any = make_env(EnvSpec(env)).unwrapped
         self._batch = Batch(self._task.model, COPIES, nthread=available_cores(), persistent=True)
         self._controls = self._batch.bind("ctrl")
         self._steps = 0
-        self.rates: list[float] = []
-        stop_mujoco_timers()
 
     def _recent_actions(self) -> list[np.ndarray]:
         path = self._run / "last.safetensors"
         workers = Checkpoint.load(path).collector if path.exists() else []
         return [lane["actions"] for worker in workers for lane in worker["lanes"] if len(lane["actions"])]
 
-    def take_turn(self) -> None:
+    def take_turn(self) -> float | None:
+        """Its steps a second, once training has stored any actions."""
         if not (episodes := self._recent_actions()):
-            return
+            return None
         length = self._task.max_episode_steps
         shape = (length, self._controls.shape[1])
         actions = np.stack([np.resize(episodes[copy % len(episodes)], shape) for copy in range(COPIES)], axis=1)
@@ -58,15 +62,33 @@ class BareBatch:
             self._steps += 1
             return COPIES
 
-        self.rates.append(rate(step))
+        return rate(step)
+
+
+@cache
+def bare_batch(env: str, run: Path, profiles: bool) -> BareBatch:
+    return BareBatch(env, run, profiles)
+
+
+def bare_turn(env: str, run: Path, profiles: bool) -> float | None:
+    return bare_batch(env, run, profiles).take_turn()
 
 
 def measure(model: Path, seed: int, folder: Path) -> dict[str, Any]:
     env = f"{new_task(model, out=folder / 'task').task.resolve()}:make"
     run = folder / "run"
-    bare = BareBatch(env, run)
-    timing = run_command("train", env, "--steps", STEPS, "--seed", seed, "--out", run, between=bare.take_turn)
-    return {"seconds": timing.seconds, "peaks": timing.peaks(), "bare": mean(bare.rates)}
+    rates: dict[bool, list[float]] = {True: [], False: []}  # by whether the profiler is on
+    spawn = get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as profiled, ProcessPoolExecutor(1, spawn) as unprofiled:
+
+        def take_turns() -> None:
+            for profiles, process in ((True, profiled), (False, unprofiled)):
+                if found := process.submit(bare_turn, env, run, profiles).result():
+                    rates[profiles].append(found)
+
+        take_turns()  # loads the models
+        timing = run_command("train", env, "--steps", STEPS, "--seed", seed, "--out", run, between=take_turns)
+    return {"seconds": timing.seconds, "peaks": timing.peaks(), "bare": [mean(each) for each in rates.values()]}
 
 
 def main(model: Path, seeds: list[int]) -> None:
@@ -74,9 +96,10 @@ def main(model: Path, seeds: list[int]) -> None:
     for seed in seeds or SEEDS:
         run = measured(f"speed-{model.parent.name}-{model.stem}-{seed}", partial(measure, model, seed))
         speed = STEPS / run["seconds"]
-        rows.append([seed, run["seconds"], speed, run["bare"], f"{speed / run['bare']:.0%}", *run["peaks"]])
+        beside = [f"{speed / bare:.0%} of {bare:,.0f}" for bare in run["bare"]]
+        rows.append([seed, run["seconds"], speed, *beside, *run["peaks"]])
     memory = ["peak MB by a quarter", "by half", "by the end"]
-    print_table(["seed", "train s", "steps/s", "bare steps/s", "ours to it", *memory], rows)
+    print_table(["seed", "train s", "steps/s", "of bare steps/s", "with no profiler", *memory], rows)
 
 
 if __name__ == "__main__":

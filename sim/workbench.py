@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -15,6 +15,14 @@ from .envs.spec import EnvSpec
 from .mjcf.batch import steps_on_batch
 
 MAX_EPISODES_AT_ONCE = 64
+_SPARE_COPIES = 16  # in a training batch, for evaluations. A batch of their own would hold the meshes once more
+
+
+class Copies(NamedTuple):
+    """Some of an environment's copies."""
+
+    env: BatchedEnv
+    indices: range
 
 
 class Workbench:
@@ -27,6 +35,7 @@ class Workbench:
         self.kept: dict[str, Any] = {}
         self.training_was_disturbed = False  # another job has played on the training environment
         self._training: BatchedEnv | None = None
+        self._spare = range(0)  # of the training environment's copies
         self._playing: BatchedEnv | None = None
 
     @cached_property
@@ -43,18 +52,29 @@ class Workbench:
     def _allows_many_copies(self) -> bool:
         return self._template is not None or copies_are_independent(self.spec)
 
-    def training_env(self, copies: int) -> BatchedEnv:
-        """An environment whose episodes go on from one job to the next."""
+    def load_task(self) -> None:
+        """Do now the slow part of what the first job would."""
+        _ = self._allows_many_copies
+
+    def training_copies(self, count: int) -> Copies:
+        """The first copies of an environment, whose episodes go on from one job to the next."""
         if not self._allows_many_copies:  # found out now, while no copy exists that the trial could disturb
-            copies = 1
-        self._training = BatchedEnv(self.spec, copies, template=self._template, features_of=self._features_of)
-        return self._training
+            count = 1
+        self._spare = range(count, count + (_SPARE_COPIES if self._template else 0))
+        self._training = BatchedEnv(self.spec, self._spare.stop, template=self._template, features_of=self._features_of)
+        return Copies(self._training, range(count))
 
-    def playing_env(self, episodes: int, width: int, changes: Mapping[str, Any]) -> BatchedEnv:
-        """An environment for one job's episodes, with `changes` to the task's perturbations.
+    def playing_copies(self, episodes: int, width: int, changes: Mapping[str, Any]) -> Copies:
+        """Copies for one job's episodes, with `changes` to the task's perturbations.
 
-        It has a copy for each episode, but at most `width` where each copy is a whole Gymnasium environment.
+        There is one for each episode, but at most `width` where each copy is a whole Gymnasium environment.
         """
+        if self._training and self._spare and not changes:
+            return Copies(self._training, self._spare)
+        env = self._playing_env(episodes, width, changes)
+        return Copies(env, range(env.copies))
+
+    def _playing_env(self, episodes: int, width: int, changes: Mapping[str, Any]) -> BatchedEnv:
         copies = min(episodes, MAX_EPISODES_AT_ONCE if self._template else width)
         if (copies > 1 or self._training) and not self._allows_many_copies:
             if self._training:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
+from ..sim.workbench import Workbench
 from ..sim.workers import Workers
 from .runs.plan import Plan, plan_run
 from .runs.result import TrainResult
@@ -12,8 +13,10 @@ from .runs.result import TrainResult
 
 def run_plan(plan: Plan, progress: bool) -> TrainResult:
     with Workers(plan.spec, plan.config.workers, plan.interface) as workers:
-        from .trainer import run_training  # the workers start up while torch is imported
+        workers.submit([Workbench.load_task] * workers.count)
+        from .trainer import run_training  # the workers load the task while torch is imported
 
+        workers.gather()
         return run_training(plan, workers, progress)
 
 

@@ -72,6 +72,6 @@ def evaluate(
     seeds = eval_seeds(seed, episodes)
     spec = resolve_env(policy_env(policy), env, env_args)
     with closing(Workbench(spec)) as bench:
-        batch = bench.playing_env(episodes, width=1, changes={})
+        batch = bench.playing_copies(episodes, width=1, changes={}).env
         interface_for(policy.interface, batch.env, batch.interface, spec.name)
         return Evaluation.of(play_on(batch, policy, seeds))

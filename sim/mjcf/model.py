@@ -103,12 +103,23 @@ def action_names(model: Any) -> list[str]:
     return [control.name for control in controls_of(model)]
 
 
+def _compile(path: Path) -> Any:
+    """`from_xml_path` and MuJoCo's cache would each keep the meshes for good, which can treble a worker's memory."""
+    cache = mujoco.mj_getCache()
+    capacity = mujoco.mj_getCacheCapacity(cache)
+    mujoco.mj_setCacheCapacity(cache, 0)
+    try:
+        return mujoco.MjSpec.from_file(str(path)).compile()
+    finally:
+        mujoco.mj_setCacheCapacity(cache, capacity)
+
+
 def load_model(path: Path) -> Any:
     """The compiled model. Refuses one that has nothing to drive or to measure."""
     check_readable(path, MAX_MODEL_BYTES)
     refuse_cycles(path)
     try:
-        model = mujoco.MjModel.from_xml_path(str(path))
+        model = _compile(path)
     except ValueError as error:
         raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
     if not model.nu:

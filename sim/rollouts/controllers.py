@@ -49,15 +49,15 @@ def is_stateless(controller: Controller) -> bool:
 
 
 class SideBySide:
-    """A controller for the first `width` copies of `env`. One with a memory is copied for each."""
+    """A controller for these copies of `env`. One with a memory is copied for each."""
 
-    def __init__(self, controller: Controller, env: BatchedEnv, width: int) -> None:
+    def __init__(self, controller: Controller, env: BatchedEnv, copies: range) -> None:
         self._env = env
         self._shared: Any = controller
         self._reads_features = isinstance(controller, FeatureController)
-        self._own: list[Any] = []
+        self._own: dict[int, Any] = {}
         if not is_stateless(controller):
-            self._own = [controller, *(deepcopy(controller) for _ in range(width - 1))]
+            self._own = {copy: controller if copy == copies[0] else deepcopy(controller) for copy in copies}
 
     def reset(self, copy: int) -> None:
         if self._own:

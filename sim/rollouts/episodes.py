@@ -13,10 +13,13 @@ from ..workers import Workers
 from .controllers import Controller, SideBySide, is_stateless
 
 
-def play_on(env: BatchedEnv, controller: Controller, seeds: Sequence[int]) -> list[Episode]:
-    """One episode for each seed, in their order. A copy that has ended its episode takes the next seed."""
-    width = min(env.copies, len(seeds))
-    players = SideBySide(controller, env, width)
+def play_on(env: BatchedEnv, controller: Controller, seeds: Sequence[int], among: range | None = None) -> list[Episode]:
+    """One episode for each seed, in their order. A copy that has ended its episode takes the next seed.
+
+    `among` are the copies that it may use, if not all.
+    """
+    used = (among or range(env.copies))[: len(seeds)]
+    players = SideBySide(controller, env, used)
     waiting = iter(enumerate(seeds))
     playing: dict[int, int] = {}  # the place of each busy copy's seed
     finished: dict[int, Episode] = {}
@@ -27,7 +30,7 @@ def play_on(env: BatchedEnv, controller: Controller, seeds: Sequence[int]) -> li
             env.reset(copy, seed)
             players.reset(copy)
 
-    for copy in range(width):
+    for copy in used:
         begin(copy)
     copies = np.array(sorted(playing))
     while playing:
@@ -48,10 +51,10 @@ def _play_share(
 ) -> list[Episode]:
     if not seeds:
         return []
-    env = bench.playing_env(len(seeds), width, changes)
+    env, copies = bench.playing_copies(len(seeds), width, changes)
     if bench.is_local and not is_stateless(controller):  # what cannot go to a worker may not bear copying either
-        return [play_on(env, controller, [seed])[0] for seed in seeds]
-    return play_on(env, controller, seeds)
+        return [play_on(env, controller, [seed], copies)[0] for seed in seeds]
+    return play_on(env, controller, seeds, copies)
 
 
 def play(

@@ -42,9 +42,10 @@ def _visit_share(
     bench: Workbench,
 ) -> VisitedStates:
     at_once = 1 if bench.is_local and not is_stateless(controller) else -(-count // _SHORT_EPISODE_STEPS)
-    env = bench.playing_env(at_once, width, changes)
-    at_once = min(at_once, env.copies)
-    players, heads = SideBySide(controller, env, at_once), Heads(env.interface.actions)
+    env, available = bench.playing_copies(at_once, width, changes)
+    assert available.start == 0  # no worker both trains and distils
+    at_once = min(at_once, len(available))
+    players, heads = SideBySide(controller, env, available[:at_once]), Heads(env.interface.actions)
     variations, numbers = itertools.cycle(_VARIATIONS), itertools.count()
     steps_left = np.zeros(at_once, int)  # 0 for a copy that is free
     noises = np.zeros(at_once)

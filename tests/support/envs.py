@@ -186,7 +186,7 @@ class Proportional:
 
 
 def profiler_seconds(bench):
-    env = bench.training_env(1)
+    env = bench.training_copies(1).env
     env.reset(0, seed=0)
     env.step(np.array([0]), np.zeros((1, 1), np.float32))
     return env.env.unwrapped.data.timer[0].duration

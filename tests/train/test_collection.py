@@ -24,7 +24,7 @@ def collect(name, count, whole_episodes=False, std=1.0):
         InputScaler(np.zeros(inputs), np.ones(inputs), 8), np.ones((inputs, 2)), readout, readout, readout[0]
     )
     method = Runner.collect_episodes if whole_episodes else Runner.collect_steps
-    return method(Runner(env, np.random.SeedSequence(0)), Behaviour(actor, std), count)
+    return method(Runner(env, env.copies, np.random.SeedSequence(0)), Behaviour(actor, std), count)
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,8 @@ from .runner import Runner, share_out
 
 
 def _start_runner(copies: int, seed: np.random.SeedSequence, bench: Workbench) -> None:
-    bench.kept["runner"] = Runner(bench.training_env(copies), seed)
+    env, indices = bench.training_copies(copies)
+    bench.kept["runner"] = Runner(env, len(indices), seed)
 
 
 def _runner_of(bench: Workbench) -> Runner:

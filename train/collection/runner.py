@@ -48,21 +48,23 @@ class _ActionHistory:
 
 
 class Runner:
-    def __init__(self, env: BatchedEnv, seed: np.random.SeedSequence) -> None:
+    def __init__(self, env: BatchedEnv, copies: int, seed: np.random.SeedSequence) -> None:
+        """It uses the first `copies` of the environment."""
         self._env = env
+        self._copies = copies
         self._rng = np.random.default_rng(seed)
         self._heads = Heads(env.interface.actions)
-        self._all_copies = np.arange(env.copies)
-        self._seeds = [0] * env.copies
-        self._history = _ActionHistory(env.copies)
+        self._all_copies = np.arange(copies)
+        self._seeds = [0] * copies
+        self._history = _ActionHistory(copies)
         self.begin_episodes()
         # Copies that begin together would all be at one stage of their episodes in each rollout. So each but the first
         # gives its first episode up after this many more steps. 0: it has no such episode.
-        self._steps_to_stagger = self._all_copies * env.time_limit // env.copies
+        self._steps_to_stagger = self._all_copies * env.time_limit // copies
 
     def begin_episodes(self) -> None:
         """On every copy."""
-        for copy in range(self._env.copies):
+        for copy in range(self._copies):
             self._begin_episode(copy)
 
     def _begin_episode(self, copy: int, seed: int | None = None) -> None:
@@ -84,7 +86,7 @@ class Runner:
 
     def collect_steps(self, behaviour: Behaviour, count: int) -> Rollout:
         """`count` steps, shared among the copies."""
-        steps = [self._step(behaviour, self._all_copies[:left]) for left in range(count, 0, -self._env.copies)]
+        steps = [self._step(behaviour, self._all_copies[:left]) for left in range(count, 0, -self._copies)]
         is_due = (self._steps_to_stagger > 0) & (self._steps_to_stagger <= len(steps))
         self._steps_to_stagger = np.maximum(self._steps_to_stagger - len(steps), 0)
         for copy in np.flatnonzero(is_due).tolist():
@@ -93,7 +95,7 @@ class Runner:
 
     def collect_episodes(self, behaviour: Behaviour, count: int) -> Rollout:
         """`count` whole episodes, shared among the copies."""
-        quotas = np.array(share_out(count, self._env.copies))
+        quotas = np.array(share_out(count, self._copies))
         steps = []
         while quotas.any():
             steps.append(self._step(behaviour, quotas.nonzero()[0]))
@@ -129,7 +131,7 @@ class Runner:
         return behaviour.annotate(rollout, order)
 
     def state(self) -> dict[str, Any]:
-        copies = zip(self._seeds, self._history.by_copy(), self._env.features, strict=True)
+        copies = zip(self._seeds, self._history.by_copy(), self._env.features[: self._copies], strict=True)
         return {
             "rng": self._rng.bit_generator.state,
             "lanes": [
@@ -141,7 +143,7 @@ class Runner:
     def restore(self, state: dict[str, Any]) -> bool:
         """Replays each copy's episode. False if any then is not where it was, and has begun a new one instead."""
         saved = state["lanes"]
-        if len(saved) != self._env.copies:
+        if len(saved) != self._copies:
             return False
         self._rng.bit_generator.state = state["rng"]
         self._steps_to_stagger[:] = state.get("steps_to_stagger", 0)

@@ -13,6 +13,7 @@ _GYM_STEPS_PER_COPY = 64
 _MJCF_STEPS_PER_COPY = 32
 _MAX_GYM_COPIES = 64
 _MAX_MJCF_COPIES = 1024
+_LONG_RUN_STEPS = 750_000
 
 
 def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
@@ -30,7 +31,10 @@ def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
 
 def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool) -> PPOConfig:
     by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
-    rollout_steps = config.rollout_steps or by_steps
+    # Each call costs a batch about the same whatever its width, so a long run gains from a wider one.
+    is_wide = is_mjcf_batch and config.steps >= _LONG_RUN_STEPS and not config.rollout_steps
+    rollout_steps = config.rollout_steps or (4096 if is_wide else by_steps)
+    minibatch = config.minibatch or (512 if is_wide else 256)
     if is_mjcf_batch:
         envs = min(rollout_steps // _MJCF_STEPS_PER_COPY, _MAX_MJCF_COPIES)
     else:
@@ -39,7 +43,7 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool) ->
     if config.update == "c" and obstacle:
         raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
     update = "torch" if obstacle or config.update == "torch" else "c"
-    return replace(config, rollout_steps=rollout_steps, envs=config.envs or envs, update=update)
+    return replace(config, rollout_steps=rollout_steps, minibatch=minibatch, envs=config.envs or envs, update=update)
 
 
 def settle(config: Config, interface: Interface, *, is_mjcf_batch: bool, allows_many_copies: bool) -> Config:
