@@ -78,6 +78,6 @@ def evaluate(
     seeds = eval_seeds(seed, episodes)
     spec = resolve_env(policy_env(policy), env, with_set_points(env_args, set_points))
     with closing(Workbench(spec)) as bench:
-        batch = bench.playing_env(episodes, width=1, changes={})
+        batch = bench.playing_copies(episodes, width=1, changes={}).env
         interface_for(policy.interface, batch.env, batch.interface, spec.name)
         return Evaluation.of(play_on(batch, policy, seeds))

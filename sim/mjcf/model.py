@@ -107,6 +107,17 @@ def action_names(model: Any) -> list[str]:
     return [control.name for control in controls_of(model)]
 
 
+def _compile(path: Path) -> Any:
+    """`from_xml_path` and MuJoCo's cache would each keep the meshes for good, which can treble a worker's memory."""
+    cache = mujoco.mj_getCache()
+    capacity = mujoco.mj_getCacheCapacity(cache)
+    mujoco.mj_setCacheCapacity(cache, 0)
+    try:
+        return mujoco.MjSpec.from_file(str(path)).compile()
+    finally:
+        mujoco.mj_setCacheCapacity(cache, capacity)
+
+
 def load_model(path: Path) -> Any:
     """The compiled model, once it is checked."""
     check_readable(path, MAX_MODEL_BYTES)
@@ -114,7 +125,7 @@ def load_model(path: Path) -> Any:
         raise InputError(f"{path} is a URDF, and a task needs MJCF with actuators. {advice_to_convert(path)}")
     refuse_cycles(path)
     try:
-        model = mujoco.MjModel.from_xml_path(str(path))
+        model = _compile(path)
     except ValueError as error:
         raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
     check_model(model, path)

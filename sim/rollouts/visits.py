@@ -41,9 +41,10 @@ def _visit_share(
     bench: Workbench,
 ) -> VisitedStates:
     at_once = 1 if bench.is_local and not is_stateless(controller) else -(-count // _SHORT_EPISODE_STEPS)
-    env = bench.playing_env(at_once, width, changes)
-    at_once = min(at_once, env.copies)
-    players = SideBySide(controller, env, at_once)
+    env, available = bench.playing_copies(at_once, width, changes)
+    assert available.start == 0  # no worker both trains and distils
+    at_once = min(at_once, len(available))
+    players = SideBySide(controller, env, available[:at_once])
     action_map = ActionMap(env.interface)
     variations, numbers = itertools.cycle(_VARIATIONS), itertools.count()
     steps_left = np.zeros(at_once, int)  # 0 for a copy that is free

@@ -92,6 +92,11 @@ def with_delayed_sensor():
     return sled(sensor='delay="0.05" nsample="10"', start=redraw_the_world)
 
 
+def pushing(**arguments):
+    """Any action earns more than none."""
+    return sled(lambda observation, action: abs(action["motor"]), **arguments)
+
+
 SET_POINTS = [
     SetPoint("speed", -0.2, 0.4, unit="m/s", tracks="x.vel"),
     SetPoint("spot", -0.1, 0.1, unit="m", rest=0.05, tracks="place", stale="hold", rate=0.2),

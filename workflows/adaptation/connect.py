@@ -154,16 +154,19 @@ def robot(
     set_points: Mapping[str, float] | None,
     baud: int | None,
     limit: float,
+    time_limit: int = 0,
 ) -> Iterator[Connection]:
     """The task's functions have each been tried on a reading, and nothing is armed.
 
     `policy` is None for a base that is the user's own code. With no `set_points`, any that are stored stay fixed.
+    `time_limit` is for a resume.
     """
     reference = _task_reference(stored, env)
     task_file = TaskFile(reference)
     name = f"The board on {port}"
     with SerialRobot(port, baud=baud, limit=limit) as opened:
         task = task_file.task_on(opened)
+        task = replace(task, time_limit=time_limit or task.time_limit)
         assert task.time_limit
         interface = _steered_interface(opened.interface, policy, task_file, name)
         check_fixed_set_points(set_points or {}, interface.set_points)

@@ -190,6 +190,7 @@ def adapt(
                 set_points=set_points,
                 baud=baud,
                 limit=_robots_limit(limit, frozen, earlier),
+                time_limit=earlier.episode_limit if earlier else 0,
             )
         to = stack.enter_context(opening)
         setup = _make_setup(frozen, to, earlier, settings)
