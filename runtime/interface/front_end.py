@@ -303,7 +303,8 @@ def feature_from_record(record: bytes, observations: Sequence[str], actions: Seq
         if kind is Clock:
             return Clock(**named_settings)
         if kind is Target:
-            return Target(names[first], start=None if second == NO_CHANNEL else observations[second], **named_settings)
+            start = None if second == NO_CHANNEL else observations[int(second)]
+            return Target(names[first], start=start, **named_settings)
         return kind(channel=names[first], **named_settings)
     except IndexError:
         raise InputError("a feature reads a channel that does not exist") from None
