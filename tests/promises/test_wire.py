@@ -4,10 +4,13 @@ import json
 import subprocess
 from pathlib import Path
 
+from hdedge.firmware_bridge import run_on_robot
 from hdedge.firmware_bridge.virtual.board import VirtualBoard
 from hdedge.firmware_bridge.wire.frames import FrameReader, encode_frame
-from support.boards import interrupt, require_board, robot_interface, simulated_robot, wait_until
+from hdedge.runtime import load_policy
+from support.boards import interrupt, require_board, robot_interface, served, simulated_robot, wait_until
 from support.commands import hdedge_json
+from support.models import random_policy, steered
 
 # What the release's firmware answered to each type of message, on a fake clock: microseconds, sent, received.
 EXCHANGES = json.loads((Path(__file__).parents[1] / "data/release-1/frames.json").read_text())
@@ -47,14 +50,23 @@ def test_the_released_host_drives_todays_firmware_with_todays_policy(released_hd
         assert interrupt(robot)["returns"] == [1000]
 
 
+def test_the_released_host_watches_a_board_that_has_set_points(released_hdedge):
+    require_board("native")
+    policy = random_policy(steered(robot_interface()))
+    with served(policy.interface, lockstep=False, policy=policy.data, policy_ram_bytes=4096) as board:
+        assert hdedge_json("monitor", "--port", board.port, "--steps", 3, command=released_hdedge)["steps"] == 3
+
+
 def test_todays_host_drives_the_released_firmware(released_hdedge, pendulum_bundle, tmp_path):
     require_board("native")
+    with_set_points = random_policy(steered(load_policy(pendulum_bundle).interface))
     port = tmp_path / "robot"
     command = [*released_hdedge, "robot", "--link", port, "--timeout-ms", "60000", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as robot:
         try:
             wait_until(lambda: port.exists() or robot.poll() is not None)
             assert hdedge_json("run", pendulum_bundle, "--port", port, "--arm", "--steps", 1000)["steps"] == 1000
+            assert run_on_robot(with_set_points, str(port), arm=True, steps=2, set_points={"speed": 1}).loop.steps == 2
             assert interrupt(robot)["returns"] == [1000]
         finally:
             robot.kill()
