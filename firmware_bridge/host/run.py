@@ -170,6 +170,7 @@ def dry_run(
 
         def on_tick(tick: Tick) -> None:
             outside = ~((low <= tick.observation) & (tick.observation <= high))
+            outside[policy.interface.set_point_columns] = False  # they are no readings, and within their ranges
             ticks_outside[outside] += 1
             if show:
                 action = policy.interface.build_action(tick.action)

@@ -122,17 +122,13 @@ def _judged_interface(interface: Interface, policy: Interface | None, task_file:
         return interface
 
 
-def _set_point_feed(
-    interface: Interface, task_file: TaskFile, fixed: Mapping[str, float] | None, time_limit: int
-) -> DrawnSetPoints:
-    if not fixed:
-        names = ", ".join(each.name for each in interface.set_points)
-        warnings.warn(
-            f"The set-points ({names}) will be drawn over their whole ranges, as in the task, so give the robot room. "
-            "--set-point fixes them.",
-            stacklevel=1,
-        )
-    return DrawnSetPoints(task_file.schedule(interface, fixed), time_limit)
+def _warn_of_draws(interface: Interface) -> None:
+    names = ", ".join(each.name for each in interface.set_points)
+    warnings.warn(
+        f"The set-points ({names}) will be drawn over their whole ranges, as in the task, so give the robot room. "
+        "--set-point fixes them.",
+        stacklevel=1,
+    )
 
 
 def _rehearse(runner: EpisodeRunner, task_file: TaskFile, readings: np.ndarray) -> None:
@@ -171,7 +167,7 @@ def robot(
         interface = _steered_interface(opened.interface, policy, task_file, name)
         check_fixed_set_points(set_points or {}, interface.set_points)
         fixed = dict(set_points) if set_points else _stored_set_points(stored)
-        feed = _set_point_feed(interface, task_file, fixed, task.time_limit) if interface.set_points else None
+        feed = DrawnSetPoints(task_file.schedule(interface, fixed), task.time_limit) if interface.set_points else None
 
         def choose_start(to_evaluate: bool, number: int) -> None:
             if feed:
@@ -185,6 +181,8 @@ def robot(
             judged_as=_judged_interface(interface, policy, task_file),
         )
         _rehearse(runner, task_file, opened.read())
+        if feed and not fixed:
+            _warn_of_draws(interface)
         yield Connection(
             runner=runner,
             name=name,

@@ -109,6 +109,10 @@ def _with_simulations_definition(module: ModuleType) -> dict[str, Any]:
     return names
 
 
+def _takes_one_argument(function: Any) -> bool:
+    return callable(function) and len(inspect.signature(function).parameters) == 1
+
+
 class TaskFile:
     """The functions of the script or module that `reference` names."""
 
@@ -174,9 +178,8 @@ class TaskFile:
         seconds = self._setting("set_point_seconds")
         if seconds is _UNKNOWN:
             seconds = self._simulations_own("set_point_seconds")
-        draw: Any = self._names.get("draw_set_points")
-        takes_only_rng = callable(draw) and len(inspect.signature(draw).parameters) == 1
-        if not takes_only_rng:
+        draw = self._names.get("draw_set_points")
+        if not _takes_one_argument(draw):
             has_own_draw = "draw_set_points" in ast.unparse(self._syntax)
             draw = self._simulations_own("draw_set_points") if has_own_draw else None
         return SetPointSchedule(

@@ -67,10 +67,15 @@ def make():
     assert result["returns"] == [62.5, 62.5] and result["tracking_error"] == {"speed": 0.25}
 
 
-def test_a_tasks_own_draw_is_used(monkeypatch, tmp_path):
+DRAW_IN_A_SIMULATION = """from support.steering import Cart
+class make(Cart):
+    def draw_set_points(self, rng): return {"speed": 0.125}"""
+
+
+@pytest.mark.parametrize("draw", ["def draw_set_points(rng): return {'speed': 0.125}", DRAW_IN_A_SIMULATION])
+def test_a_tasks_own_draw_is_used(monkeypatch, tmp_path, draw):
     BoardOnFakeClock(monkeypatch, CART)
-    text = "def draw_set_points(rng): return {'speed': 0.125}\n"
-    text += "def reward(observation, action): return observation['speed']"
+    text = f"{draw}\ndef reward(observation, action): return observation['speed']"
     with pytest.warns(UserWarning, match=DRAWN):
         result = evaluate_on_robot(POLICY, "port", arm=True, env=task_file(tmp_path, text), episodes=4)
     assert {6.25} <= set(result.returns) <= {0, 6.25}
