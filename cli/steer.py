@@ -42,14 +42,15 @@ def _ask_beside_pipe(question: str, lines: LineSource) -> bool:
     """The person at the terminal answers. Only where there is no terminal, the pipe's first line does."""
     import termios
 
-    click.echo(f"{question} [y/N]: ", nl=False, err=True)
+    prompt = f"{question} [y/N]: "
     try:
         terminal = os.open("/dev/tty", os.O_RDONLY)
     except OSError:
-        common.note("")
+        common.note(prompt)
         return _read_answer(_STDIN)
     try:
-        termios.tcflush(terminal, termios.TCIFLUSH)
+        termios.tcflush(terminal, termios.TCIFLUSH)  # only what is typed after the prompt answers it
+        click.echo(prompt, nl=False, err=True)
         is_yes = _read_answer(terminal)
     finally:
         os.close(terminal)
