@@ -53,11 +53,13 @@ Channels = dict[str, np.ndarray]  # each value has an entry for each simulated c
 
 
 def reward(observation: Channels, action: Channels) -> dict[str, Any]:
+    speed_error = observation["chassis.vel.x"] - observation["speed"]
     return {
-        "alive": 0.5,
-        "speed": rewards.closeness(observation["chassis.vel.x"] - observation["speed"], width=0.2),
+        "alive": 1.0,
+        "speed": rewards.closeness(speed_error, width=0.2),
+        "runaway": -(speed_error**2),  # far from the set-point, closeness is flat
         "turn": 0.5 * rewards.closeness(observation["chassis.angvel.z"] - observation["turn"], width=0.5),
-        "rocking": -0.01 * observation["chassis.angvel.y"] ** 2,
+        "lean": -3 * observation["chassis.up.x"] ** 2,
     }
 
 
