@@ -68,8 +68,9 @@ def terminated(observation: Channels) -> np.ndarray:
 
 
 def start(model: Any, data: Any, rng: Any) -> None:
-    """As a hand lets go of it: not quite upright."""
-    lean = rng.uniform(-0.1, 0.1)
+    """As a careless hand lets go of it. A policy that has never been far from upright cannot catch itself there."""
+    lean = rng.uniform(-0.3, 0.3)
+    data.qvel[4] = rng.uniform(-2, 2)
     data.qpos[3:7] = math.cos(lean / 2), 0, math.sin(lean / 2), 0
 
 
@@ -83,7 +84,7 @@ def make(randomised: bool = True, render_mode: str | None = None) -> Any:
         batched=True,
         hz=HZ,
         max_episode_steps=MAX_EPISODE_STEPS,
-        truth=["chassis.up", "chassis.angvel.y"],
+        truth=["chassis.up.x", "chassis.up.z", "chassis.angvel.y"],
         encoders={"left": WHEEL_COUNTS, "right": WHEEL_COUNTS},
         counts={"gyro": GYRO_COUNTS, "accel": ACCEL_COUNTS},
         front_end=FRONT_END,

@@ -1,4 +1,7 @@
-"""Channels such as `base.vel.x` and `foot.pos.z`, which any body, site or geom has without a sensor in the MJCF."""
+"""Channels such as `base.vel.x` and `foot.pos.z`, which any body, site or geom has without a sensor in the MJCF.
+
+`pos` is in the world. `vel`, `angvel` and `up`, the world's upward direction, are in its own frame.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,18 +11,30 @@ from typing import Any
 import mujoco
 
 _CHANNEL = re.compile(r"(?P<element>.+)\.(?P<quantity>pos|up|vel|angvel)(\.[xyz])?")
-_IN_THE_WORLD = {"pos": mujoco.mjtSensor.mjSENS_FRAMEPOS, "up": mujoco.mjtSensor.mjSENS_FRAMEZAXIS}
-_IN_ITS_OWN_FRAME = {"vel": mujoco.mjtSensor.mjSENS_VELOCIMETER, "angvel": mujoco.mjtSensor.mjSENS_GYRO}
+_AT_A_SITE = {"vel": mujoco.mjtSensor.mjSENS_VELOCIMETER, "angvel": mujoco.mjtSensor.mjSENS_GYRO}
 _KINDS = (mujoco.mjtObj.mjOBJ_XBODY, mujoco.mjtObj.mjOBJ_SITE, mujoco.mjtObj.mjOBJ_GEOM)  # the first has priority
 _UNSEEN_GROUP = 5
 
 
 def _kind_of(model: Any, element: str, quantity: str) -> Any:
     for kind in _KINDS:
-        has_quantity = kind != mujoco.mjtObj.mjOBJ_GEOM or quantity in _IN_THE_WORLD
+        has_quantity = kind != mujoco.mjtObj.mjOBJ_GEOM or quantity not in _AT_A_SITE
         if has_quantity and mujoco.mj_name2id(model, kind, element) >= 0:
             return kind
     return None
+
+
+def _sensor_for(spec: Any, element: str, quantity: str, kind: Any) -> dict[str, Any]:
+    if quantity == "pos":
+        return {"type": mujoco.mjtSensor.mjSENS_FRAMEPOS, "objtype": kind, "objname": element}
+    if quantity == "up":
+        world = {"objtype": mujoco.mjtObj.mjOBJ_XBODY, "objname": "world"}
+        return {"type": mujoco.mjtSensor.mjSENS_FRAMEZAXIS, **world, "reftype": kind, "refname": element}
+    site = element
+    if kind == mujoco.mjtObj.mjOBJ_XBODY:
+        site = f"{element}.{quantity} site"
+        spec.body(element).add_site(name=site, pos=[0, 0, 0], quat=[1, 0, 0, 0], group=_UNSEEN_GROUP)
+    return {"type": _AT_A_SITE[quantity], "objtype": mujoco.mjtObj.mjOBJ_SITE, "objname": site}
 
 
 def with_frame_sensors(model: Any, path: Path, channels: Iterable[str]) -> Any:
@@ -36,12 +51,5 @@ def with_frame_sensors(model: Any, path: Path, channels: Iterable[str]) -> Any:
         name = f"{element}.{quantity}"
         if spec.sensor(name):  # the model's own, of another size
             continue
-        if quantity in _IN_THE_WORLD:
-            spec.add_sensor(name=name, type=_IN_THE_WORLD[quantity], objtype=kind, objname=element)
-            continue
-        site = element
-        if kind == mujoco.mjtObj.mjOBJ_XBODY:
-            site = f"{name} site"
-            spec.body(element).add_site(name=site, pos=[0, 0, 0], quat=[1, 0, 0, 0], group=_UNSEEN_GROUP)
-        spec.add_sensor(name=name, type=_IN_ITS_OWN_FRAME[quantity], objtype=mujoco.mjtObj.mjOBJ_SITE, objname=site)
+        spec.add_sensor(name=name, **_sensor_for(spec, element, quantity, kind))
     return spec.compile()

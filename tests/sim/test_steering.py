@@ -160,7 +160,7 @@ def test_frames_have_channels_without_sensors(arm):
     env = arm(truth=["base.vel", "base.up", "tip.pos.z", "imu.angvel.x"])
     env.reset(0, 0)
     assert env.interface.names[0] == ["gyro.x", "gyro.y", "gyro.z"]
-    assert env.truth[0] == pytest.approx([-2, 0, 0, 1, 0, 0, 1 - 0.3 * np.cos(0.8), 0], abs=1e-6)
+    assert env.truth[0] == pytest.approx([-2, 0, 0, -1, 0, 0, 1 - 0.3 * np.cos(0.8), 0], abs=1e-6)
     with pytest.raises(InputError, match=r"no channel 'bse\.vel'"):
         arm(truth=["bse.vel"])
 

@@ -77,7 +77,7 @@ def test_the_balancers_features_follow_the_truth():
             assert not task.step(np.clip([duty, duty], -1, 1)).ended
         truth = dict(zip(task.env.truth_names, task.batched.truth[0], strict=True))
         assert truth["chassis.vel.x"] == pytest.approx(left, abs=0.04) and left == pytest.approx(0.3, abs=0.1)
-        assert tilt == pytest.approx(-truth["chassis.up.x"], abs=0.03)
+        assert tilt == pytest.approx(truth["chassis.up.x"], abs=0.03)
 
 
 def test_the_quadruped_stands_at_rest_on_servos_of_the_right_speed():
