@@ -122,7 +122,7 @@ class BatchedEnv:
         self._term_sums = TermSums(copies)
         self._sensor_count = len(own.sensors)
         curriculum = declared(self.env, "curriculum")
-        self._curriculum = curriculum if isinstance(curriculum, Curriculum) else FULL_RANGES
+        self.curriculum = curriculum if isinstance(curriculum, Curriculum) else FULL_RANGES
         self.progress = 1.0
 
     def _set_up_steering(self, truth_names: list[str]) -> None:
@@ -172,7 +172,7 @@ class BatchedEnv:
         copies, perturbation = np.array([copy]), self._perturbation
         if seed is not None:
             seed_global_streams(seed)
-        shares = self._curriculum.at(self.progress)
+        shares = self.curriculum.at(self.progress)
         prepare = perturbation.begin_episode(copy, seed, shares.perturbations) if perturbation else None
         if self._steering:
             self._steering.begin(copy, seed, time_limit=self.time_limit, share=shares.set_points)

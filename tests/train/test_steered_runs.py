@@ -49,3 +49,20 @@ def test_each_term_and_each_tracking_error_has_a_curve(tmp_path):
     assert sum(terms)[-4:] == pytest.approx(curves["return"][-4:], rel=1e-3, abs=1e-3)
     tracked = Checkpoint.load(run / "last.safetensors").interface.set_points[0].name
     assert curves[f"tracking_error/{tracked}"][-1] > 0
+
+
+def test_a_steered_task_has_its_own_defaults_beneath_the_users():
+    config = plan_run(mjcf_tasks.spec("steered"), minibatch=256).config
+    assert (config.steps, config.gamma, config.minibatch, config.statistics_until) == (2_000_000, 0.97, 256, 0.2)
+    assert plan_run(TASK, gamma=0.99).config.gamma == 0.99
+    assert plan_run(TASK).config.statistics_until == 0.5  # the ranges widen until then
+    for plain in (plan_run(mjcf_tasks.spec("sled")), plan_run(TASK, preset="light")):
+        assert (plain.config.steps, plain.config.gamma, plain.config.statistics_until) == (100_000, 0.99, 1)
+
+
+def test_the_statistics_stop_moving_when_asked(tmp_path):
+    def scaler(steps, until):
+        run = train(TASK, steps=steps, statistics_until=until, out=tmp_path / f"{steps}-{until}", **SMALL).run
+        return Checkpoint.load(run / "last.safetensors").actor.scaler.inv_scale.tolist()
+
+    assert scaler(1024, until=0) == scaler(256, until=1) != scaler(1024, until=1)

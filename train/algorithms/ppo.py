@@ -101,8 +101,9 @@ class PPO(Learner[C]):
 
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
         config = self.config
-        batch, explained_variance = self._prepare(rollout)
         steps_before = steps - rollout.steps
+        moves_statistics = steps_before <= config.statistics_until * config.steps
+        batch, explained_variance = self._prepare(rollout, moves_statistics=moves_statistics)
         rate_factor = self.rate_factor(steps_before)
         decay = config.entropy_decay ** (steps_before // config.rollout_steps)
         entropy_weight = max(config.entropy * decay, config.entropy_floor)
@@ -136,7 +137,7 @@ class PPO(Learner[C]):
         return to_numpy(self.predict_values(x)) * self.returns.spread + self.returns.mean
 
     @torch.no_grad()
-    def _prepare(self, rollout: Rollout) -> tuple[PPOBatch, float]:
+    def _prepare(self, rollout: Rollout, *, moves_statistics: bool = True) -> tuple[PPOBatch, float]:
         """The batch, and the share of the returns' variance that the critic explains."""
         config = self.config
         actions = self.tensor(rollout.actions)
@@ -144,7 +145,8 @@ class PPO(Learner[C]):
         outputs = self.actor(self.actor_inputs(self.tensor(self.scaler()(rollout.observations)), rollout))
         log_probabilities, _ = self.distribution(outputs, actions)
         states = rollout.states
-        self.observe(states)
+        if moves_statistics:
+            self.observe(states)
         scaler = self.state_scaler()
         x = self.tensor(scaler(states))
         values = self._values(x)

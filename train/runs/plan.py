@@ -1,7 +1,7 @@
 """Everything about a run that is settled, and checked, before any work starts."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
 from pathlib import Path
@@ -21,7 +21,7 @@ from ...sim.envs.task import Task
 from ...sim.mjcf.batch import steps_on_batch
 from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
-from ..settings.auto import obstacle_to_c_update, settle
+from ..settings.auto import for_steering, obstacle_to_c_update, settle
 from ..settings.config import Config, OffPolicyConfig, PPOConfig
 from ..settings.parsing import make_config, settings_of
 from .checkpoint import Checkpoint
@@ -96,11 +96,15 @@ def _checked_plan(
     folder: Path | None,
     init: Checkpoint | None = None,
     resumed: Checkpoint | None = None,
+    given: Collection[str] | None = None,
 ) -> Plan:
+    """With `given`, the names of the user's settings, the others may change to suit the task."""
     earlier = init or resumed
     with Task(spec) as task:
         interface = earlier.interface_in(task) if earlier else task.interface
         truth = task.batched.truth_names
+        if given is not None:
+            config = for_steering(config, given, interface, task.batched.curriculum)
         if resumed:
             resumed.require_truth(truth)
         _check(config, interface)
@@ -179,4 +183,4 @@ def plan_run(
     spec = resolve_env(stored_env, env, env_args)
     if init and is_reference:
         return _plan_from_reference(Path(init), spec, settings, Path(out) if out else None)
-    return _checked_plan(make_config(settings), spec, folder=Path(out) if out else None, init=earlier)
+    return _checked_plan(make_config(settings), spec, folder=Path(out) if out else None, init=earlier, given=settings)

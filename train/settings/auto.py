@@ -1,9 +1,14 @@
 """Works out the settings that are marked *auto*, so that a run records them and a resumed run keeps them."""
 
+import math
+from collections.abc import Collection
+from typing import Any
+
 from msgspec.structs import replace
 
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
+from ...sim.envs.curriculum import Curriculum
 from ...sim.workers import available_cores
 from .. import fused
 from .config import Config, OffPolicyConfig, PPOConfig
@@ -13,6 +18,11 @@ _GYM_STEPS_PER_COPY = 64
 _MJCF_STEPS_PER_COPY = 32
 _MAX_GYM_COPIES = 64
 _MAX_MJCF_COPIES = 1024
+
+_STEERED_STEPS = 2_000_000
+_LONG_RUN_STEPS = 256_000
+_STEERED_HORIZON_SECONDS = 0.65  # a set-point is reached within about this, so later rewards are mostly noise
+_STEERED_STATISTICS_UNTIL = 0.2
 _LONG_RUN_STEPS = 750_000
 
 
@@ -27,6 +37,24 @@ def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
         "continuous actions": not any(channel.discrete for channel in interface.actions),
     }
     return next((need for need, is_met in needs.items() if not is_met), None)
+
+
+def for_steering(config: Config, given: Collection[str], interface: Interface, curriculum: Curriculum) -> Config:
+    """PPO has other defaults for a task with set-points. The settings that were `given` stay, as do a preset's."""
+    if not interface.set_points or type(config) is not PPOConfig or "preset" in given:
+        return config
+    steps = config.steps if "steps" in given else _STEERED_STEPS
+    defaults: dict[str, Any] = {"steps": steps, "log_std": min(max(-1.2, config.log_std_min), config.log_std_max)}
+    if interface.period_us:
+        gamma = math.exp(-interface.period_us / 1e6 / _STEERED_HORIZON_SECONDS)
+        defaults["gamma"] = round(min(max(gamma, 0.95), 0.998), 3)
+    if steps >= _LONG_RUN_STEPS:
+        # Each set-point asks for another behaviour, so an update needs more rows to see them all.
+        defaults |= {"rollout_steps": 4096, "minibatch": 1024, "epochs": 4}
+        # A robot that has learned to stay calm narrows the spreads, which raises the actor's gains until it falls.
+        widens_until = curriculum.until if min(curriculum.set_points, curriculum.perturbations) < 1 else 0
+        defaults["statistics_until"] = max(_STEERED_STATISTICS_UNTIL, widens_until)
+    return replace(config, **{name: value for name, value in defaults.items() if name not in given})
 
 
 def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool) -> PPOConfig:

@@ -77,6 +77,7 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     critic_share: Annotated[float, Meta(gt=0, le=1)] = 0.5  # of those, from the first, in which the critic learns too
     minibatch: Annotated[int, Meta(ge=0, le=2**22)] = 0  # rows for each gradient step. auto: 256, or 512 in a long run
     gae_lambda: Fraction = 0.92  # toward 0, advantages trust the critic more and the rewards less
+    statistics_until: Fraction = 1.0  # the share of the run after which the inputs' means and spreads stay as they are
     clip: Positive = 0.2  # how far from 1 a probability ratio may earn reward
     advantage_clip: Positive = 5.0  # in standard deviations
     value_weight: Positive = 0.5  # on the critic's squared error
