@@ -147,7 +147,7 @@ def write_cart(folder):
 def test_an_mjcf_keeps_its_file_and_its_imu_and_gets_simple_contacts(tmp_path, kind):
     text = write_cart(tmp_path)
     made = make(tmp_path, text, kind, "cart.xml")
-    assert (tmp_path / "cart.xml").read_text() == text and "hulls of 32" in made.notes[0]
+    assert (tmp_path / "cart.xml").read_text() == text and "hulls of 32" in " ".join(made.notes)
     assert made.observations[:6] == [f"{sensor}.{axis}" for sensor in ("rate", "speed") for axis in "xyz"]
     (tmp_path / "parts").rename(tmp_path / "gone")
     with task_of(made) as task:

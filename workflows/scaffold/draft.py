@@ -57,6 +57,10 @@ class Draft:
         self.assets[name] = content
         return name
 
+    def asset_files(self) -> dict[str, bytes]:
+        """By their paths from the model."""
+        return {f"{ASSET_FOLDER}/{name}": content for name, content in self.assets.items()}
+
     def new_name(self, wanted: str) -> str:
         """A name that no body, site, geom, joint or sensor has, since a task's channels may be named after any."""
         spec = self.spec
@@ -65,7 +69,7 @@ class Draft:
 
     def compile(self) -> tuple[Any, Any]:
         """The model, and its data at the start. Until the next edit, each element of the spec has its `id`."""
-        self.spec.assets = {f"{ASSET_FOLDER}/{name}": content for name, content in self.assets.items()}
+        self.spec.assets = self.asset_files()
         try:
             model = self.spec.compile()
         except ValueError as error:

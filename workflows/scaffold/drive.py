@@ -20,8 +20,8 @@ _MOST_TILT = 0.8  # rad
 _LEG_SPAN = 0.5  # rad
 _STEERING_SPAN = 0.6
 _IDLE_SPAN = 0.01  # of its range, for a servo that does not move the robot
-_WHEELED_OPTIONS = "--D 64 --steps 1M"
-_LEGGED_OPTIONS = "--D 64 --steps 3M"
+_WHEELED_OPTIONS = "--D 64 --steps 500k --set gamma=0.98"
+_LEGGED_OPTIONS = "--D 64 --steps 1M --set gamma=0.97"
 
 _TEMPLATE = '''\
 """The robot moves at the speeds that it is given. Train with: hdedge train task.py:make {train_options}"""
@@ -182,6 +182,12 @@ def _set_points(anatomy: Anatomy, legs: list[Limb]) -> dict[str, tuple[float, st
     return found | {"turn": (rounded(turn, 1), "rad/s", ".angvel.z")}
 
 
+def _steers(anatomy: Anatomy, joint: int) -> bool:
+    carries_wheel = any(joint in anatomy.chain_to(wheel.body) for wheel in anatomy.wheels)
+    is_hinge = anatomy.model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE
+    return carries_wheel and is_hinge and anatomy.is_upright(joint) and not anatomy.balances()
+
+
 def _span(anatomy: Anatomy, control: Control, legs: list[Limb]) -> float:
     model = anatomy.model
     joint = joint_of(model, control.actuator)
@@ -189,8 +195,7 @@ def _span(anatomy: Anatomy, control: Control, legs: list[Limb]) -> float:
     if joint is None or any(joint in leg.joints for leg in legs):
         is_hinge = joint is not None and model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE
         return _LEG_SPAN if is_hinge else rounded(travel / 4, 2)
-    steers = any(joint in anatomy.chain_to(wheel.body) for wheel in anatomy.wheels) and anatomy.is_upright(joint)
-    return _STEERING_SPAN if steers and not anatomy.balances() else rounded(_IDLE_SPAN * travel, 1)
+    return _STEERING_SPAN if _steers(anatomy, joint) else rounded(_IDLE_SPAN * travel, 1)
 
 
 def drive_task(draft: Draft, model_path: str) -> TaskText:
@@ -208,6 +213,8 @@ def drive_task(draft: Draft, model_path: str) -> TaskText:
     forward = ", ".join(f"{round(value, 2) + 0.0:g}" for value in anatomy.forward())
     centre = add_site(draft, anatomy, "centre", anatomy.root, anatomy.centre)
     notes = [f"The robot {kind}, and forward is ({forward}). Turn the site {centre!r} to change that."]
+    if not legs and any(_steers(anatomy, joint) for joint in driven):
+        notes.append("It steers its wheels, so it may follow `turn` only while it moves.")
     gait = _gait_text(draft, anatomy, legs) if legs else ""
 
     model, data = draft.compile()

@@ -2,8 +2,13 @@
 
 import os
 import shlex
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import mujoco
 
 from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath, read_limited, write_atomically
@@ -13,7 +18,7 @@ from ...sim.mjcf.files import is_urdf, model_files
 from ...sim.mjcf.model import action_names, check_model, load_model
 from .anatomy import Anatomy
 from .contacts import has_slow_contacts
-from .draft import ASSET_FOLDER, Draft
+from .draft import Draft
 from .drive import drive_task
 from .hold import hold_task
 from .meshes import MAX_MESH_BYTES
@@ -40,6 +45,15 @@ class NewTask:
     commands: list[str] = field(default_factory=list)  # those that train it and export its policy
 
 
+class _Project(NamedTuple):
+    """What is to be written."""
+
+    model: Any  # compiled
+    model_path: str  # from the task
+    files: dict[str, bytes]  # the model's, by their paths from the task
+    task: TaskText
+
+
 def _as_it_is(model: Path, folder: Path) -> tuple[str, dict[str, bytes]]:
     """The model's path from the task, and its files to copy there. They come along if all lie in its own folder."""
     files, is_complete = model_files(model)
@@ -60,28 +74,53 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
             write_atomically(folder / name, content)
 
 
-def _hold(draft: Draft, model_path: str) -> TaskText:
-    upright = None
-    if Anatomy(*draft.compile()).free_joint is not None:
-        ensure_imu(draft)
-        anatomy = Anatomy(*draft.compile())
-        upright = add_site(draft, anatomy, "centre", anatomy.root, anatomy.centre)
-    return hold_task(draft.compile()[0], model_path, upright)
+def _hold_as_it_is(draft: Draft, model_path: str) -> TaskText:
+    return hold_task(draft.compile()[0], model_path, upright=None)
 
 
-_WRITERS = {"hold": _hold, "drive": drive_task, "reach": reach_task}
+def _hold_upright(draft: Draft, model_path: str) -> TaskText:
+    """A free base gets an IMU, and is rewarded for staying level too."""
+    if Anatomy(*draft.compile()).free_joint is None:
+        return _hold_as_it_is(draft, model_path)
+    ensure_imu(draft)
+    anatomy = Anatomy(*draft.compile())
+    centre = add_site(draft, anatomy, "centre", anatomy.root, anatomy.centre)
+    return hold_task(draft.compile()[0], model_path, upright=centre)
 
 
-def _draft(path: Path, task: str, base: str | None) -> Draft | None:
-    """None for an MJCF that serves as it is."""
+_WRITERS = {"hold": _hold_upright, "drive": drive_task, "reach": reach_task}
+
+
+def _from_draft(draft: Draft, writer: Callable[[Draft, str], TaskText], folder: Path) -> _Project:
+    source = draft.source
+    model_path = f"{source.stem}.xml"
+    if folder / model_path == source:
+        model_path = f"{source.stem}_task.xml"
+    task = writer(draft, model_path)
+    rest_servos(draft)
+    xml = draft.to_xml(short_numbers=is_urdf(source))
+    try:
+        model = mujoco.MjModel.from_xml_string(xml, draft.asset_files())
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot load the MJCF made of {source}: {' '.join(str(error).split())}") from None
+    check_model(model, source)
+    files = draft.asset_files() | {model_path: xml.encode()}
+    return _Project(model, model_path, files, task._replace(notes=draft.notes + task.notes))
+
+
+def _project(path: Path, folder: Path, task: str, base: str | None) -> _Project:
     if is_urdf(path):
-        return draft_of_urdf(path, base)
+        return _from_draft(draft_of_urdf(path, base), _WRITERS[task], folder)
     model = load_model(path)
-    if task == "hold" and not base and not (model.njnt and has_slow_contacts(Anatomy(model, start_state(model)))):
-        return None
-    if not model.njnt:
-        raise InputError(f"{path} has no joints. Add one for each part that moves.")
-    return draft_of_mjcf(path, base)
+    if base:
+        if not model.njnt:
+            raise InputError(f"{path} has no joints. Add one for each part that moves.")
+        return _from_draft(draft_of_mjcf(path, base), _WRITERS[task], folder)
+    if model.njnt and has_slow_contacts(Anatomy(model, start_state(model))):
+        with suppress(InputError):  # a model that MuJoCo cannot write again still serves as it is
+            return _from_draft(draft_of_mjcf(path, base=None), _hold_as_it_is, folder)
+    model_path, files = _as_it_is(path, folder)
+    return _Project(model, model_path, files, hold_task(model, model_path, upright=None))
 
 
 def _commands(folder: Path, train_options: str) -> list[str]:
@@ -104,28 +143,14 @@ def new_task(model: StrPath, out: StrPath, *, task: str = "hold", base: str | No
     if (folder / TASK_FILE).exists():
         raise InputError(f"{folder / TASK_FILE} exists, so it was left alone. Choose another --out.")
     quieten_mujoco()
-    path = Path(model).resolve()
-
-    draft = _draft(path, task, base or _BASE_OF_TASK[task])
-    if draft is None:
-        compiled = load_model(path)
-        model_path, files = _as_it_is(path, folder.resolve())
-        written = hold_task(compiled, model_path, upright=None)
-    else:
-        model_path = f"{path.stem}.xml" if path.suffix.lower() == ".urdf" else f"{path.stem}_{task}.xml"
-        written = _WRITERS[task](draft, model_path)
-        rest_servos(draft)
-        compiled, _ = draft.compile()
-        check_model(compiled, path)
-        files = {f"{ASSET_FOLDER}/{name}": content for name, content in draft.assets.items()}
-        files[model_path] = draft.to_xml(short_numbers=is_urdf(path)).encode()
-    _write(folder, files | {TASK_FILE: written.text.encode()})
+    project = _project(Path(model).resolve(), folder.resolve(), task, base or _BASE_OF_TASK[task])
+    _write(folder, project.files | {TASK_FILE: project.task.text.encode()})
     return NewTask(
         task=folder / TASK_FILE,
-        observations=[source.channel.name for source in written.observed],
-        actions=action_names(compiled),
-        notes=(draft.notes if draft else []) + written.notes,
-        model=folder / model_path,
-        set_points=list(written.set_points),
-        commands=_commands(folder, written.train_options),
+        observations=[source.channel.name for source in project.task.observed],
+        actions=action_names(project.model),
+        notes=project.task.notes,
+        model=folder / project.model_path,
+        set_points=list(project.task.set_points),
+        commands=_commands(folder, project.task.train_options),
     )

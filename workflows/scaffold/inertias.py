@@ -12,6 +12,7 @@ from .shapes import in_frame_of, solid_geoms, surface_points
 
 _DENSITY = 500.0  # kg/m³ of the box around a link: a printed or hollow part
 _SMALLEST_HALF_SIZE = 0.005  # m
+_LARGEST_ROBOT = 20.0  # m
 _LEAST_MASS = 1e-5  # kg
 _LEAST_MASS_SHARE = 1e-3  # of the robot, for a moving link with neither a mass nor a shape
 
@@ -106,6 +107,11 @@ def mend_inertias(draft: Draft, shapeless: set[str]) -> None:
     for geom in draft.spec.geoms:
         geom.density = 0  # the links have all the mass
 
+    if robot_size > _LARGEST_ROBOT:
+        draft.notes.append(
+            f"The robot is {robot_size:.0f} m across. If its meshes are in millimetres, give each "
+            'scale="0.001 0.001 0.001" in the URDF.'
+        )
     if doubtful:
         draft.notes.append(
             f"The inertias of {listed(doubtful)} are missing or impossible. Each is now that of the box around its "

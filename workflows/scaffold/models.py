@@ -97,8 +97,9 @@ def draft_of_mjcf(path: Path, base: str | None) -> Draft:
     draft.spec.compiler.fusestatic = draft.spec.compiler.discardvisual = False  # so the spec and the model match
     draft.may_move_start = not draft.spec.keys
     _take_assets(draft)
-    if base:
+    if base and (base == "free") != (Anatomy(*draft.compile()).free_joint is not None):
         set_base(draft, is_free=base == "free")
+        draft.notes.append(f"The base is now {base}.")
     anatomy = Anatomy(*draft.compile())
     if has_slow_contacts(anatomy):
         simplify_meshes(draft, anatomy)

@@ -156,6 +156,7 @@ def add_motors(urdf: Urdf, *, is_free: bool) -> None:
         effort = min(joint.actfrcrange[1], _MOST_EFFORT * largest)
         _add_servo(urdf, anatomy, index, effort=effort, held=0 if is_free else loads[index])
         groups["servo"].append(joint.name)
+    groups["ball"] = [joint.name for joint in draft.spec.joints if joint.type == mujoco.mjtJoint.mjJNT_BALL]
     draft.notes += [_NOTES[group].format(listed(names)) for group, names in groups.items() if names]
 
 
@@ -165,6 +166,7 @@ _NOTES = {
     "effort": "The URDF gives no effort for {}. Their actuatorfrcrange is twice what the robot's weight asks.",
     "endless": "The URDF gives no range for {}. Their servos go half a turn each way.",
     "travel": "The URDF gives no range for {}. They slide half the robot's size each way.",
+    "ball": "These are ball joints, which swing freely: {}.",
     "mimic": "These mimic other joints, and have no motors: {}.",
     "passive": "These are casters, or have no effort or transmission where others do, so they have no motors: {}.",
 }

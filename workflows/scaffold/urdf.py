@@ -183,6 +183,8 @@ def _take_meshes(robot: Element, draft: Draft) -> set[str]:
 def _spec_of(robot: Element, draft: Draft) -> mujoco.MjSpec:
     if robot.find(".//actuator/*[@joint]") is not None:
         draft.notes.append("MuJoCo's <actuator> means nothing in a URDF, so it is left out. Edit the MJCF's instead.")
+    if others := [each.tag for each in robot.findall("mujoco/*") if each.tag not in ("compiler", "actuator")]:
+        draft.notes.append(f"Of the URDF's <mujoco> element, {listed(others)} are left out. Add them to the MJCF.")
     kept = Element("robot", name=robot.get("name") or "robot")
     kept.extend(element for element in robot if element.tag in ("link", "joint", "material"))
     settings = {"discardvisual": "false", "fusestatic": "false", "meshdir": ASSET_FOLDER}
