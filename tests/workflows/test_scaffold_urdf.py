@@ -191,6 +191,7 @@ def test_only_a_moving_link_with_no_mass_gets_one(convert):
         ("revolute", '<limit lower="1" upper="-1" effort="-1" velocity="1"/>', np.pi),
         ("revolute", '<limit lower="-1e16" upper="1e16" effort="1e9" velocity="1e9"/>', np.pi),
         ("revolute", '<limit lower="0.5" upper="1" effort="1" velocity="1"/>', 1),
+        ("revolute", '<limit lower="-inf" upper="inf" effort="inf" velocity="inf"/>', np.pi),
         ("prismatic", "", 0.1),
     ],
 )
@@ -241,9 +242,10 @@ def test_a_urdf_named_xml_is_not_overwritten(convert, tmp_path):
         (rod(joint("j", "rod", "hand")), "'j' names the link 'hand'"),
         (rod(joint("j", "rod", "base")), "'j' closes a loop"),
         (rod(link("spare")), "'base', 'spare'"),
-        (rod(xyz="0,1 0 0"), "cannot read the URDF"),
+        (rod(xyz="0,1 0 0"), "the link 'rod' has <origin xyz='0,1 0 0'>"),
+        (rod().replace("revolute", "hinge"), "cannot read the URDF.*joint type"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_faults_name_their_cause_and_leave_nothing(convert, tmp_path, text, message):
     with pytest.raises(InputError, match=message):

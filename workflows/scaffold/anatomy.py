@@ -144,12 +144,14 @@ class Anatomy:
         drop = self.base_bottom - self.lowest
         ends = [body for body in self._ends if self._points[body][:, 2].min() < self.lowest + drop / 4]
         if drop < self.size / 20 or len(ends) < 2:
-            ends = [body for body in self._ends if may_be_splayed and len(self.chain_to(body)) > 1]
+            low = [body for body in self._ends if self._points[body][:, 2].min() < self.lowest + self.size / 8]
+            ends = low if may_be_splayed else []
         chains = {self.chain_to(body)[-2:][0]: body for body in ends}  # one toe stands for a foot
         legs = [Limb(body, self.chain_to(body), self._far_end(body, self.chain_to(body))) for body in chains.values()]
         shared = set.intersection(*(set(leg.joints) for leg in legs)) if legs else set()
         legs = [leg._replace(joints=[joint for joint in leg.joints if joint not in shared]) for leg in legs]
-        return legs if len(legs) > 1 and all(leg.joints for leg in legs) else []
+        fewest_joints = 1 if len(legs) > 3 else 2  # or a gripper's fingers would count
+        return legs if len(legs) > 1 and all(len(leg.joints) >= fewest_joints for leg in legs) else []
 
     def arm(self, driven: list[int]) -> Limb | None:
         """The longest chain of driven joints, up to the hand. Its end is a tool's frame if the model has one."""

@@ -21,7 +21,8 @@ _LEG_SPAN = 0.5  # rad
 _STEERING_SPAN = 0.6
 _IDLE_SPAN = 0.01  # of its range, for a servo that does not move the robot
 _WHEELED_OPTIONS = "--D 64 --steps 500k --set gamma=0.98"
-_LEGGED_OPTIONS = "--D 64 --steps 1M --set gamma=0.97"
+_LEGGED_OPTIONS = "--D 64 --steps {millions:g}M --set gamma=0.97"
+_MOTORS_A_MILLION = 8  # training takes a million steps for each so many motors of legs
 
 _TEMPLATE = '''\
 """The robot moves at the speeds that it is given. Train with: hdedge train task.py:make {train_options}"""
@@ -235,7 +236,8 @@ def drive_task(draft: Draft, model_path: str) -> TaskText:
         features.append(f"    Clock({hz}),")
     imports = "FrontEnd, Gravity, LastAction, OutOfRange, Reading, SetPoint, Stuck, Tilt, rewards"
     set_points = {draft.new_name(name): each for name, each in _set_points(anatomy, legs).items()}
-    options = _LEGGED_OPTIONS if legs else _WHEELED_OPTIONS
+    millions = max(round(len(active) / _MOTORS_A_MILLION, 1), 1)
+    options = _LEGGED_OPTIONS.format(millions=millions) if legs else _WHEELED_OPTIONS
     text = _TEMPLATE.format(
         model=model_path,
         train_options=options,

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...sim.mjcf.controls import Control, controls_of, driven_joints, joint_of
+from ...sim.mjcf.names import joint_name
 from .anatomy import Anatomy
 from .channels import position_source, speed_source
 from .draft import Draft, rounded
@@ -135,7 +136,7 @@ def reach_task(draft: Draft, model_path: str) -> TaskText:
         raise InputError(f"{draft.source} has no driven joints that carry a tip around. Use --task hold.")
     length = anatomy.length_of(arm)
     tip = add_site(draft, anatomy, "tip", arm.body, arm.end)
-    notes = [f"The tip is the site {tip!r} on {model.body(arm.body).name!r}. Move it to your tool."]
+    notes = [f"The tip is the site {tip!r}, beyond {joint_name(model, arm.joints[-1])!r}. Move it to your tool."]
     if not np.allclose(space.qpos, anatomy.data.qpos):
         draft.set_start(with_followers(model, space.qpos))
         notes.append("The arm starts with its tip among the targets: see the first keyframe.")

@@ -20,6 +20,19 @@ from .meshes import find_mesh, read_mesh
 
 MAX_LINKS = 500
 _MACRO = re.compile(r"\$\{|\$\((?!find )")
+_NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?(?i:inf)"
+_MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
+_NUMBERS = {  # how many each attribute has
+    "origin": {"xyz": 3, "rpy": 3},
+    "axis": {"xyz": 3},
+    "limit": dict.fromkeys(("lower", "upper", "effort", "velocity"), 1),
+    "mass": {"value": 1},
+    "inertia": dict.fromkeys(_MOMENTS, 1),
+    "mesh": {"scale": 3},
+    "box": {"size": 3},
+    "cylinder": {"radius": 1, "length": 1},
+    "sphere": {"radius": 1},
+}
 _SHAPES = ("visual", "collision")
 
 
@@ -116,19 +129,24 @@ def _detach(robot: Element, root: Element, draft: Draft) -> str | None:
     return base
 
 
-def _number(element: Element | None, key: str) -> float:
-    """0 where there is none."""
-    try:
-        value = float("0" if element is None else element.get(key, "0"))
-    except ValueError:
-        return 0.0
-    return value if math.isfinite(value) else 0.0
+def _check_numbers(robot: Element, path: Path) -> None:
+    """MuJoCo's own message would not name the link or the joint."""
+    for part in robot.findall("link") + robot.findall("joint"):
+        for element in (element for element in part.iter() if element.tag in _NUMBERS):
+            for key, count in _NUMBERS[element.tag].items():
+                value = element.get(key)
+                if value is not None and not re.fullmatch(rf"\s*(({_NUMBER})(\s+|$)){{{count}}}", value):
+                    wanted = "a number" if count == 1 else f"{count} numbers between spaces"
+                    raise InputError(
+                        f"In {path}, the {part.tag} {part.get('name')!r} has <{element.tag} {key}={value[:80]!r}>. "
+                        f"Write {wanted}, with a point before any decimals."
+                    )
 
 
 def _complete_inertials(robot: Element) -> None:
     """MuJoCo refuses an <inertial> with a part missing. Zeros there are mended with the other doubtful values."""
     for inertial in robot.findall("link/inertial"):
-        for tag, keys in (("mass", ["value"]), ("inertia", ["ixx", "iyy", "izz", "ixy", "ixz", "iyz"])):
+        for tag, keys in (("mass", ["value"]), ("inertia", _MOMENTS)):
             if inertial.find(tag) is None:
                 ElementTree.SubElement(inertial, tag)
             for key in keys:
@@ -205,15 +223,17 @@ def read_urdf(path: Path) -> Urdf:
     _refuse_xacro(robot, path)
     draft = Draft(path, spec=None)
     base = _detach(robot, _root_link(robot, path), draft)
+    _check_numbers(robot, path)
     _complete_inertials(robot)
     shapeless = _take_meshes(robot, draft)
     draft.spec = _spec_of(robot, draft)
-    speeds = {joint.get("name", ""): _number(joint.find("limit"), "velocity") for joint in robot.findall("joint")}
+    limits = {joint.get("name", ""): limit for joint in robot.findall("joint") for limit in joint.findall("limit")}
+    speeds = {name: float(limit.get("velocity", 0)) for name, limit in limits.items()}
     driven = robot.findall("transmission/joint") + robot.findall("ros2_control/joint[command_interface]")
     return Urdf(
         draft=draft,
         base=base,
-        top_speeds={name: speed for name, speed in speeds.items() if speed > 0},
+        top_speeds={name: speed for name, speed in speeds.items() if 0 < speed < math.inf},
         transmitted={joint.get("name", "") for joint in driven},
         shapeless=shapeless,
     )
