@@ -28,10 +28,10 @@
     <general ctrlrange="-1 1" gainprm="0.4" biastype="affine" biasprm="0 0 -0.0115"/>
   </default>
   <worldbody>
-    <light directional="true" dir="0.2 0.3 -1" diffuse="0.35 0.35 0.35" specular="0 0 0" castshadow="false"/>
     <geom name="floor" type="plane" size="0 0 1" conaffinity="1" friction="0.9" material="tiles"/>
     <body name="chassis" pos="0 0 0.034">
       <freejoint/>
+      <light mode="track" directional="true" pos="0 0 1" dir="0.05 0.15 -1" diffuse="0.35 0.35 0.35" specular="0 0 0"/>
       <camera mode="track" pos="0.2 -0.42 0.22" xyaxes="0.903 0.43 0 -0.15 0.315 0.937"/>
       <geom name="motors" type="cylinder" size="0.0185 0.068" zaxis="0 1 0" mass="0.34" rgba="0.6 0.62 0.66 1"/>
       <geom name="deck" type="box" size="0.04 0.068 0.002" pos="0 0 0.023" mass="0.12" rgba="0.9 0.35 0.1 1"/>

@@ -44,6 +44,7 @@ RANDOMISED = {
     "motor_gain": "0.9..1.1",
     "action_delay": "0..1",
     "sensor_noise": {"gyro": 0.005 * GYRO_COUNTS, "accel": 0.1 * ACCEL_COUNTS},
+    "sensor_offset": {"accel.x": "-170..170"},  # counts: the chip is mounted up to 1.2° off level
     "gyro_bias": 0.02,
     "push": 0.2,
     "jerk_penalty": 0.2,

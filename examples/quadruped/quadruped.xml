@@ -40,10 +40,10 @@
     </default>
   </default>
   <worldbody>
-    <light directional="true" dir="0.2 0.3 -1" diffuse="0.35 0.35 0.35" specular="0 0 0" castshadow="false"/>
     <geom name="floor" type="plane" size="0 0 1" conaffinity="1" friction="0.8" material="tiles"/>
     <body name="trunk" pos="0 0 0.165">
       <freejoint/>
+      <light mode="track" directional="true" pos="0 0 1" dir="0.05 0.15 -1" diffuse="0.35 0.35 0.35" specular="0 0 0"/>
       <camera mode="track" pos="0.24 -0.5 0.12" xyaxes="0.903 0.43 0 -0.14 0.294 0.945"/>
       <!-- The frame, the four hip servos and the boards, and then the battery. -->
       <geom type="box" size="0.11 0.04 0.02" mass="0.6" rgba="0.9 0.35 0.1 1"/>

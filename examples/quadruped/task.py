@@ -49,7 +49,7 @@ RANDOMISED = {
     "friction_scale": "0.7..1.3",
     "action_delay": "0..1",
     "sensor_noise": {"gyro": 0.005 * GYRO_COUNTS, "accel": 0.1 * ACCEL_COUNTS},
-    "sensor_offset": dict.fromkeys(PLACES, "-0.01..0.01"),
+    "sensor_offset": {"accel": "-170..170"} | dict.fromkeys(PLACES, "-0.01..0.01"),  # about 1.2° and 0.6°
     "sensor_resolution": dict.fromkeys(PLACES, math.tau / 4096),
     "gyro_bias": 0.02,
     "push": 0.2,
