@@ -16,6 +16,7 @@ from ..common.adaptation.schedule import Schedule
 from ..common.adaptation.setup import BASE_FILE, Setup
 from ..common.float_block import FloatBlock
 from ..common.stored_env import policy_env
+from ..runtime.control.limit import LIMIT_KEY
 from ..runtime.errors import InputError
 from ..runtime.format.model import IntegerBlock, PolicyModel, Residual
 from ..runtime.policy import load_policy
@@ -31,7 +32,7 @@ from .publish.gate import Arena, Gate
 from .publish.publisher import Candidate, publish
 from .publish.report import Report
 from .publish.request import Request
-from .publish.safeguards import LIMIT_KEY, wrapper_warnings
+from .publish.safeguards import wrapper_warnings
 from .results import AdaptedExport
 from .search.residual import shrink_residual
 from .search.sizes import Sizes

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...firmware_bridge.codegen.boards import board_named
+from ...runtime.control.limit import LIMIT_KEY
 from ...runtime.errors import HdedgeError
 from ...runtime.format.model import PolicyModel
 from ...runtime.policy import POLICY_FILE, Policy, load_policy
@@ -11,8 +12,6 @@ from ...sim.envs.spec import EnvSpec
 from ...sim.envs.task import Task
 from ...sim.envs.wrappers import wrapper_findings
 from .user_files import FIRMWARE_FOLDER, OldBundle
-
-LIMIT_KEY = "limit"  # in a policy's meta: the `--limit` under which it was adapted
 
 
 def wrapper_warnings(spec: EnvSpec) -> list[str]:

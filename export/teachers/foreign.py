@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ...runtime.interface.heads import Heads
 from ...sim.envs.check import check_task
 from ...sim.envs.spec import EnvSpec
 from ...sim.envs.task import Task
+from ...sim.rollouts.controllers import EpisodeController
 from ...train.reference.file import ReferenceWeights
 from .onnx_actor import OnnxActor
 from .onnx_file import read_onnx
@@ -139,6 +140,7 @@ def foreign_teacher(
         teacher = _from_reference(source, spec, interface)
     else:
         teacher = _from_onnx(source, spec, interface, onnx_output, observation)
-    teacher.controller.act_batch(observation[None])  # one that cannot act fails here, before any worker starts
-    teacher.controller.reset()
+    player = cast(EpisodeController, teacher.controller)
+    player.act_batch(observation[None])  # one that cannot act fails here, before any worker starts
+    player.reset()
     return teacher

@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..interface.channels import ActionChannel, Interface
 from ..policy import Policy
 
+LIMIT_KEY = "limit"  # in a policy's meta: the `--limit` under which it was adapted
 APPROACH_S = 2.0  # for a servo's whole travel, and the longest that an approach lasts
 _AT_START = 0.05  # of a servo's travel: this near its rest pose, it is where the policy was trained to begin
 _IN_WINDOW = 0.005  # of a servo's travel: this far outside its limit may be a sensor's noise
@@ -29,7 +30,7 @@ def limit_to_apply(given: float, stored: float | None) -> float:
 
 def stored_limit(policy: Policy) -> float | None:
     """The limit under which the policy was adapted, if there was one."""
-    limit = policy.model.meta.get("limit")
+    limit = policy.model.meta.get(LIMIT_KEY)
     if limit is not None and not (type(limit) in (int, float) and 0 < limit <= 1):
         raise InputError(f"The policy's stored limit, {limit!r:.40}, is not above 0 and up to 1. Export it again.")
     return limit

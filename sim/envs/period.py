@@ -5,17 +5,16 @@ import time
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import mujoco
 import numpy as np
 
 from ...runtime.errors import InputError
 from ..mjcf.names import mujoco_parts
 from .layers import declared, is_from_gymnasium, is_from_hdedge, is_real_robot, layers_of, own_wrappers
+from .simulation import INSTABILITIES
 from .watch import watched
 
 _TRIAL_STEPS = 8
 _TRIAL_SECONDS = 0.1  # a slow environment gets fewer steps, but at least two
-_INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
 
 
 class Period(NamedTuple):
@@ -83,7 +82,7 @@ def middle_action(space: gym.Space) -> Any:
 def has_blown_up(env: gym.Env) -> bool:
     """Whether MuJoCo has restarted the simulation since its data was last reset."""
     _, data = mujoco_parts(env)
-    return data is not None and bool(data.warning.number[_INSTABILITIES].any())
+    return data is not None and bool(data.warning.number[INSTABILITIES].any())
 
 
 def _clock(env: gym.Env) -> float:
