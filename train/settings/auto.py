@@ -43,7 +43,16 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool) ->
     if config.update == "c" and obstacle:
         raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
     update = "torch" if obstacle or config.update == "torch" else "c"
-    return replace(config, rollout_steps=rollout_steps, minibatch=minibatch, envs=config.envs or envs, update=update)
+    # A short run has too few updates for a critic that skips some: InvertedPendulum is then unsolved at 30k steps.
+    critic_share = config.critic_share or (0.5 if config.steps >= _LONG_RUN_STEPS else 1.0)
+    return replace(
+        config,
+        rollout_steps=rollout_steps,
+        minibatch=minibatch,
+        critic_share=critic_share,
+        envs=config.envs or envs,
+        update=update,
+    )
 
 
 def settle(config: Config, interface: Interface, *, is_mjcf_batch: bool, allows_many_copies: bool) -> Config:

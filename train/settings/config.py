@@ -74,7 +74,8 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     envs: Annotated[int, Meta(ge=0, le=4096)] = 0  # auto: by the rollout's steps, and more for an MJCF task
     update: Literal["auto", "c", "torch"] = "auto"  # what computes the loss. auto: C wherever it can
     epochs: Epochs = 6  # passes over each rollout
-    critic_share: Annotated[float, Meta(gt=0, le=1)] = 0.5  # of those, from the first, in which the critic learns too
+    # Of those, from the first, in which the critic learns too. 0: auto, which is all in a short run and else half.
+    critic_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
     minibatch: Annotated[int, Meta(ge=0, le=2**22)] = 0  # rows for each gradient step. auto: 256, or 512 in a long run
     gae_lambda: Fraction = 0.92  # toward 0, advantages trust the critic more and the rewards less
     clip: Positive = 0.2  # how far from 1 a probability ratio may earn reward
