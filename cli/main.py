@@ -1,5 +1,7 @@
 """The `hdedge` command. Each subcommand is the `command` of a module that is imported on use."""
 
+import atexit
+import gc
 import importlib
 import warnings
 from typing import Any
@@ -60,4 +62,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="hdedge")
 def main() -> None:
     """Train a control policy, shrink it to a small integer controller, and run it on a Pi or a microcontroller."""
+    atexit.register(gc.freeze)  # or Python would spend half a second searching torch's objects for garbage as it exits
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

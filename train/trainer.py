@@ -98,11 +98,13 @@ class Trainer:
         if self.done.best_score is None or score >= self.done.best_score:
             self.done.best_score = score
             if self.config.pull_every:
+                self.learner.finish_learning()
                 self.best_weights = [to_numpy(parameter) for parameter in self.learner.networks.parameters()]
             self.save(folder / BEST_CHECKPOINT, score)
 
     @torch.no_grad()
     def _pull_toward_best(self) -> None:
+        self.learner.finish_learning()
         for parameter, best in zip(self.learner.networks.parameters(), self.best_weights, strict=False):
             parameter.lerp_(self.learner.tensor(best), self.config.pull_rate)
 

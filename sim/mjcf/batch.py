@@ -1,6 +1,5 @@
 """Copies of an MJCF task, stepped by one call of MuJoCo."""
 
-from copy import copy as duplicate
 from typing import Any, TypeGuard
 
 import gymnasium as gym
@@ -30,38 +29,36 @@ class _ModelEdits:
 
     def __init__(self, model: Any) -> None:
         self._options = model.opt
-        self._first_options = {name: np.array(self._option(name)) for name in MODEL_FIELDS if name.startswith(_OPTION)}
-        self._options_unchanged = duplicate(model.opt)
-        arrays = {name: getattr(model, name) for name in MODEL_FIELDS - self._first_options.keys() - _SHARED_FIELDS}
+        options = {name for name in MODEL_FIELDS if name.startswith(_OPTION)}
+        arrays = {name: getattr(model, name) for name in MODEL_FIELDS - options - _SHARED_FIELDS}
         self._arrays = {name: array for name, array in arrays.items() if array.size}
-        self._first_arrays = {name: array.copy() for name, array in self._arrays.items()}
+        self._first = {name: np.array(self._value(name)) for name in [*self._arrays, *options]}
         self._edited: list[str] = []
         self._watch_the_rest()
 
-    def _option(self, name: str) -> Any:
-        return getattr(self._options, name.removeprefix(_OPTION))
+    def _value(self, name: str) -> np.ndarray:
+        if name in self._arrays:
+            return self._arrays[name]
+        return np.asarray(getattr(self._options, name.removeprefix(_OPTION)))
 
     def _watch_the_rest(self) -> None:
-        rest = [name for name in self._arrays if name not in self._edited]
-        self._rest = [self._arrays[name] for name in rest]
-        self._rest_unchanged = b"".join(self._first_arrays[name] for name in rest)
+        self._rest = [name for name in self._first if name not in self._edited]
+        self._rest_unchanged = b"".join([self._first[name] for name in self._rest])
 
     def values(self) -> dict[str, Any]:
         """Of each field that has ever been edited."""
-        if b"".join(self._rest) != self._rest_unchanged or self._options != self._options_unchanged:
-            now = self._arrays | {name: self._option(name) for name in self._first_options}
-            first = self._first_arrays | self._first_options
-            changed = [name for name in now if np.asarray(now[name]).tobytes() != first[name].tobytes()]
-            self._edited = sorted({*self._edited, *changed})
+        if b"".join(map(self._value, self._rest)) != self._rest_unchanged:
+            changed = [name for name in self._rest if self._value(name).tobytes() != self._first[name].tobytes()]
+            self._edited = sorted([*self._edited, *changed])
             self._watch_the_rest()
-        return {name: self._arrays[name] if name in self._arrays else self._option(name) for name in self._edited}
+        return {name: self._value(name) for name in self._edited}
 
     def undo(self) -> None:
         for name in self._edited:
             if name in self._arrays:
-                self._arrays[name][:] = self._first_arrays[name]
+                self._arrays[name][:] = self._first[name]
             else:
-                setattr(self._options, name.removeprefix(_OPTION), self._first_options[name].tolist())
+                setattr(self._options, name.removeprefix(_OPTION), self._first[name].tolist())
 
 
 class MujocoBatch:

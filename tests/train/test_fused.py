@@ -129,8 +129,9 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
     in_c = learners[0].update.fit(batch, minibatches, critic_steps=2, entropy_weight=0.1, rate_factor=1.0)
     expected = learners[1].fit(batch, minibatches, critic_steps=2, entropy_weight=0.1, rate_factor=1.0)
 
-    assert [len(rows) for rows in expected] == [150, 100]
-    assert 0.2 < np.mean(np.abs(expected[0] - 1) > config.clip) < 0.8
+    learners[0].finish_learning()
+    assert [learner.critic_optimizer.state()["counts"][0] for learner in learners] == [2, 2]
+    assert 0.2 < np.mean(np.abs(expected - 1) > config.clip) < 0.8
     torch.testing.assert_close(in_c, expected, atol=1e-4, rtol=1e-3)
     torch.testing.assert_close(*(learner.networks.state_dict() for learner in learners), atol=2e-6, rtol=1e-5)
     for name in ("actor_optimizer", "critic_optimizer"):

@@ -55,6 +55,7 @@ def test_the_critics_predict_what_only_the_truth_tells(settings):
         while trainer.done.steps < (500 if "learning_starts" in settings else 1500):
             trainer.done.add(rollout := learner.collect(trainer.collector, trainer.done.steps))
             learner.learn(rollout, trainer.done.steps)
+    learner.finish_learning()
     states = learner.tensor(learner.state_scaler()(rollout.states))
     if "learning_starts" in settings:
         values = learner.critics.first(states, learner.tensor(rollout.actions))

@@ -63,6 +63,9 @@ class Learner(Generic[C]):
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
         raise NotImplementedError
 
+    def finish_learning(self) -> None:
+        """Wait for what `learn` left running. The actor never waits, but call this before you touch another network."""
+
     def add_network(self, name: str, network: Any) -> Any:
         self.networks[name] = network.to(self.device)
         return network
@@ -93,6 +96,7 @@ class Learner(Generic[C]):
         return self.config.lr_floor + (1 - self.config.lr_floor) * left[self.config.lr_schedule]
 
     def state(self) -> dict[str, Any]:
+        self.finish_learning()
         return {
             "weights": {name: to_numpy(tensor) for name, tensor in self.networks.state_dict().items()},
             "statistics": {name: part.state() for name, part in self.statistics.items()},

@@ -79,6 +79,10 @@ class PPO(Learner[C]):
             critic_optimizer=self.critic_optimizer,
         )
 
+    def finish_learning(self) -> None:
+        if isinstance(self.update, FusedUpdate):
+            self.update.wait_for_critic()
+
     def critic_inputs(self) -> int:
         return self.state_size
 
@@ -101,9 +105,10 @@ class PPO(Learner[C]):
 
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
         config = self.config
+        self.finish_learning()
         steps_before = steps - rollout.steps
         moves_statistics = steps_before <= config.statistics_until * config.steps
-        batch, explained_variance = self._prepare(rollout, moves_statistics=moves_statistics)
+        batch, report = self._prepare(rollout, moves_statistics=moves_statistics)
         rate_factor = self.rate_factor(steps_before)
         decay = config.entropy_decay ** (steps_before // config.rollout_steps)
         entropy_weight = max(config.entropy * decay, config.entropy_floor)
@@ -112,22 +117,18 @@ class PPO(Learner[C]):
         epochs_at_once = 1 if config.target_kl else _EPOCHS_AT_ONCE
         critic_epochs = math.ceil(config.critic_share * config.epochs)
         last_epoch = slice(-len(rollout), None)
-        report = {}
         for first in range(0, config.epochs, epochs_at_once):
             orders = [self.rng.permutation(len(rollout)) for _ in range(min(config.epochs - first, epochs_at_once))]
-            ratios, errors = self.update.fit(
+            ratios = self.update.fit(
                 batch,
                 [rows for order in orders for rows in np.split(order, edges)],
                 critic_steps=max(critic_epochs - first, 0) * minibatch_count,
                 entropy_weight=entropy_weight,
                 rate_factor=rate_factor,
             )
-            if len(errors):
-                report["value_loss"] = float(np.square(errors[last_epoch]).mean())
             report |= self._measure(batch, orders[-1], ratios[last_epoch])
             if 0 < config.target_kl < report["kl"]:
                 break
-        report["explained_variance"] = explained_variance
         if len(self.heads.continuous):
             report["std"] = float(self.distribution.unit_std().mean())
         return report
@@ -137,8 +138,8 @@ class PPO(Learner[C]):
         return to_numpy(self.predict_values(x)) * self.returns.spread + self.returns.mean
 
     @torch.no_grad()
-    def _prepare(self, rollout: Rollout, *, moves_statistics: bool = True) -> tuple[PPOBatch, float]:
-        """The batch, and the share of the returns' variance that the critic explains."""
+    def _prepare(self, rollout: Rollout, *, moves_statistics: bool) -> tuple[PPOBatch, dict[str, float]]:
+        """The batch, and the curves of how well the critic foresaw its returns."""
         config = self.config
         actions = self.tensor(rollout.actions)
         # The log-probabilities are the behaviour's own, so they come before the statistics move.
@@ -164,7 +165,10 @@ class PPO(Learner[C]):
             advantages=self.tensor(self.weigh(advantages, rollout).clip(-config.advantage_clip, config.advantage_clip)),
             value_targets=self.tensor((returns - self.returns.mean) / self.returns.spread),
         )
-        return batch, float(1 - advantages.var() / max(returns.var(), 1e-12))
+        return batch, {
+            "value_loss": float(np.square(advantages / self.returns.spread).mean()),
+            "explained_variance": float(1 - advantages.var() / max(returns.var(), 1e-12)),
+        }
 
     def fit(
         self,
@@ -174,14 +178,13 @@ class PPO(Learner[C]):
         critic_steps: int,
         entropy_weight: float,
         rate_factor: float,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> np.ndarray:
         """One step of the actor for each array of rows, and of the critic for the first `critic_steps` of them.
 
-        Returns each row's probability ratio, and the value error of each row that the critic learned from.
+        Returns each row's probability ratio.
         """
         config = self.config
         ratios = []
-        errors = [batch.value_targets[:0]]
         for step, minibatch in enumerate(map(batch.take, minibatches)):
             outputs = self.actor(minibatch.actor_inputs)
             log_probabilities, entropy = self.distribution(outputs, minibatch.actions)
@@ -192,7 +195,6 @@ class PPO(Learner[C]):
                 error = self.predict_values(minibatch.critic_inputs) - minibatch.value_targets
                 loss = loss + config.value_weight * error.square().mean()
                 optimizers.append(self.critic_optimizer)
-                errors.append(error.detach())
             if entropy_weight:
                 loss = loss - entropy_weight * entropy
             if config.bound_weight:
@@ -200,7 +202,7 @@ class PPO(Learner[C]):
                 loss = loss + config.bound_weight * excess.square().sum() / len(outputs)
             self._step(loss, optimizers, rate_factor)
             ratios.append(ratio.detach())
-        return to_numpy(torch.cat(ratios)), to_numpy(torch.cat(errors))
+        return to_numpy(torch.cat(ratios))
 
     def _policy_loss(self, ratio: Tensor, advantages: Tensor) -> Tensor:
         clipped = ratio.clamp(1 - self.config.clip, 1 + self.config.clip)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...runtime.interface.heads import Heads
 from ...sim.envs.batched import Episode
-from ..models.snapshots import Snapshot
+from ..models.snapshots import Snapshot, quick_outputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class Behaviour:
         self.std = std
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
-        return self.actor.outputs(features)
+        return quick_outputs(self.actor, features)
 
     def sample(self, features: np.ndarray, heads: Heads, rng: np.random.Generator) -> np.ndarray:
         """Unit actions. They are not clipped, since a log-probability must be that of the action as drawn."""

@@ -13,6 +13,7 @@ except ImportError:
 
 MAX_LANES = 16  # the widest vectors to use, where the processor has them
 _CACHE_LINE = 64
+_NOTHING = np.empty(0, np.float32)
 
 CriticShape = tuple[tuple[int, ...], bool]  # the inputs and hidden widths, and whether the activation is tanh
 
@@ -73,7 +74,7 @@ class WavePass:
     def __init__(self, x: np.ndarray, phi: np.ndarray, w_re: np.ndarray, w_im: np.ndarray, saves: bool = True) -> None:
         assert _fused
         self._sizes, self._weights, self._x = _block_sizes(phi, w_re), (phi, w_re, w_im), x
-        self._saved = _aligned_floats(_fused.waves_size(self._sizes, len(x)) * saves)
+        self._saved = _aligned_floats(_fused.waves_size(self._sizes, len(x))) if saves else _NOTHING
         self.outputs = np.empty((len(x), w_re.shape[1]), np.float32)
         _fused.waves_forward(self._sizes, MAX_LANES, phi, w_re, w_im, x, self._saved, self.outputs)
 

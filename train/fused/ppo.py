@@ -1,7 +1,7 @@
 """PPO's update with `update="c"`: an HD actor with Gaussian heads, and no autograd. A test holds it to PPO.fit."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import nn
@@ -14,7 +14,7 @@ from ..models.optimizer import Optimizer
 from ..settings.config import PPOConfig
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class FusedUpdate:
     config: PPOConfig
     actor: HDActor
@@ -22,6 +22,7 @@ class FusedUpdate:
     critic: Critics
     actor_optimizer: Optimizer
     critic_optimizer: Optimizer
+    _critic_fit: Future[None] | None = field(default=None, init=False)
 
     def fit(
         self,
@@ -31,25 +32,31 @@ class FusedUpdate:
         critic_steps: int,
         entropy_weight: float,
         rate_factor: float,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The actor and the critic share no weights, so they learn side by side, with the same result as in turn."""
-        with ThreadPoolExecutor(1) as thread:
-            errors = thread.submit(self._fit_critic, batch, minibatches[:critic_steps], rate_factor)
-            ratios = self._fit_actor(batch, minibatches, entropy_weight, rate_factor)
-        return ratios, errors.result()
+    ) -> np.ndarray:
+        """Returns once the actor has learned. The critic goes on beside the next rollout, which does not need it.
 
-    def _fit_critic(self, batch: PPOBatch, minibatches: list[np.ndarray], rate_factor: float) -> np.ndarray:
+        The two share no weights, so the result is the same as if they learned in turn.
+        """
+        self.wait_for_critic()
+        thread = ThreadPoolExecutor(1)
+        self._critic_fit = thread.submit(self._fit_critic, batch, minibatches[:critic_steps], rate_factor)
+        thread.shutdown(wait=False)
+        return self._fit_actor(batch, minibatches, entropy_weight, rate_factor)
+
+    def wait_for_critic(self) -> None:
+        if self._critic_fit:
+            self._critic_fit.result()
+
+    def _fit_critic(self, batch: PPOBatch, minibatches: list[np.ndarray], rate_factor: float) -> None:
         inputs = batch.critic_inputs.numpy()
         targets = batch.value_targets.numpy()
         weights = self.critic.weights.numpy(force=True)
         gradient = self.critic_optimizer.gradients[self.critic.weights].numpy()
-        errors = [targets[:0]]
         for rows in minibatches:
             shares = np.full(len(rows), 2 * self.config.value_weight / len(rows), np.float32)
             columns = (inputs.take(rows, 0), targets.take(rows, 0), shares)
-            errors.append(fused.regress(self.critic.shape, weights, gradient, *columns)[0])
+            fused.regress(self.critic.shape, weights, gradient, *columns)
             self.critic_optimizer.step(rate_factor)
-        return np.concatenate(errors)
 
     def _fit_actor(
         self, batch: PPOBatch, minibatches: list[np.ndarray], entropy_weight: float, rate_factor: float

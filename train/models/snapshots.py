@@ -9,9 +9,11 @@ from ...common.float_block import FloatBlock
 from ...common.perceptron import Perceptron, actor_from_state
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.heads import ActionMap
+from .. import fused
 from ..reference.adaptive_block import AdaptiveBlock
 
 Snapshot = FloatBlock | AdaptiveBlock | Perceptron
+_ROWS_FOR_C = 16
 
 
 def hd_block_of(snapshot: object) -> FloatBlock | None:
@@ -19,6 +21,15 @@ def hd_block_of(snapshot: object) -> FloatBlock | None:
     if isinstance(snapshot, AdaptiveBlock):
         return snapshot.block
     return snapshot if isinstance(snapshot, FloatBlock) else None
+
+
+def quick_outputs(snapshot: Snapshot, features: np.ndarray) -> np.ndarray:
+    """Its outputs, in C where that is quicker: the call costs more than NumPy's, and each row far less."""
+    if not (isinstance(snapshot, FloatBlock) and len(features) >= _ROWS_FOR_C and fused.is_built()):
+        return snapshot.outputs(features)
+    arrays = (snapshot.scaler(features), snapshot.phi, snapshot.w_re, snapshot.w_im)
+    waves = fused.WavePass(*(np.ascontiguousarray(array, np.float32) for array in arrays), saves=False)
+    return waves.outputs + snapshot.bias
 
 
 def snapshot_to_state(snapshot: Snapshot) -> dict[str, Any]:

@@ -18,12 +18,12 @@ _GYM_STEPS_PER_COPY = 64
 _MJCF_STEPS_PER_COPY = 32
 _MAX_GYM_COPIES = 64
 _MAX_MJCF_COPIES = 1024
+_LONG_RUN_STEPS = 750_000
 
 _STEERED_STEPS = 2_000_000
-_LONG_RUN_STEPS = 256_000
+_STEERED_WIDE_FROM_STEPS = 256_000
 _STEERED_HORIZON_SECONDS = 0.65  # a set-point is reached within about this, so later rewards are mostly noise
 _STEERED_STATISTICS_UNTIL = 0.2
-_LONG_RUN_STEPS = 750_000
 
 
 def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
@@ -48,7 +48,7 @@ def for_steering(config: Config, given: Collection[str], interface: Interface, c
     if interface.period_us:
         gamma = math.exp(-interface.period_us / 1e6 / _STEERED_HORIZON_SECONDS)
         defaults["gamma"] = round(min(max(gamma, 0.95), 0.998), 3)
-    if steps >= _LONG_RUN_STEPS:
+    if steps >= _STEERED_WIDE_FROM_STEPS:
         # Each set-point asks for another behaviour, so an update needs more rows to see them all.
         defaults |= {"rollout_steps": 4096, "minibatch": 1024, "epochs": 4}
         # A robot that has learned to stay calm narrows the spreads, which raises the actor's gains until it falls.
