@@ -25,7 +25,7 @@ lint: $(VENV)/.dev
 # Each comparison beside its peers. It needs an idle machine, and what .ci/install-boards installs.
 bench: $(VENV)/.bench
 	rm -rf runs/benchmarks/race-* runs/benchmarks/speed-*
-	for script in training_speed race inference startup instructions; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in training_speed pendulum_speed race race_quadruped inference startup instructions; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

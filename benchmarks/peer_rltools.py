@@ -11,20 +11,22 @@ os.environ["RL_TOOLS_DISABLE_MKL"] = "1"  # it then takes OpenBLAS; it refuses t
 import rltools
 
 ENVS, STEPS_PER_ENV = 16, 128
-# Common PPO values for MuJoCo, with our own rollout's shape. They were not tuned further.
+# The values that serve hdedge and Stable-Baselines3 best, wherever RLtools has the same setting.
 SETTINGS = {
     "NORMALIZE_OBSERVATIONS": True,
     "N_ENVIRONMENTS": ENVS,
     "ON_POLICY_RUNNER_STEPS_PER_ENV": STEPS_PER_ENV,
     "BATCH_SIZE": 256,
     "N_EPOCHS": 5,
+    "LAMBDA": 0.92,
+    "INITIAL_ACTION_STD": 0.4,
     "ACTION_ENTROPY_COEFFICIENT": 0.0,
     "OPTIMIZER_ALPHA": 1e-3,
     "TOTAL_STEP_LIMIT": 10**9,
 }
 
 
-def trainer(env: str, seed: int) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
+def trainer(env: str, seed: int, gamma: float = 0.98) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
     """A function that trains a little and returns the steps that it took, and the greedy policy."""
     seeds = itertools.count(1000 * seed)
 
@@ -33,7 +35,8 @@ def trainer(env: str, seed: int) -> tuple[Callable[[], int], Callable[[np.ndarra
         made.reset(seed=next(seeds))
         return made
 
-    state = rltools.PPO(make, enable_evaluation=False, interface_name=env.partition("-")[0], **SETTINGS).State(seed)
+    name = env.partition("-")[0]
+    state = rltools.PPO(make, enable_evaluation=False, interface_name=name, GAMMA=gamma, **SETTINGS).State(seed)
 
     def train() -> int:
         state.step()
