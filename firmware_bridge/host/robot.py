@@ -17,6 +17,7 @@ _SHORTEST_RETRY_S = 0.005
 _LONGEST_RETRY_S = 0.1
 _ARMED = int(State.ARMED)
 _NEAR = 0.02  # of a servo's range: a joint within this of its command is where the board believes
+_SERVO_SLACK = 0.05  # of a servo's range: this far beyond a bound it may still be armed, as in hde_safety.c
 
 
 class LinkRobot:
@@ -133,10 +134,14 @@ class LinkRobot:
         if sensor is None:
             return applied
         reading = servo.gear * float(self.sample.observation[sensor])
-        near = _NEAR * (channel.high - channel.low)
-        if not channel.low - near <= reading <= channel.high + near:
-            return applied  # the action is not this joint's place
-        if declared.slew > 0 and abs(reading - applied) > near:
+        travel = channel.high - channel.low
+        if not channel.low - _SERVO_SLACK * travel <= reading <= channel.high + _SERVO_SLACK * travel:
+            if servo.rest is None:
+                return applied  # the action is not this joint's place
+            # The board has not tripped, since it knows no gears, or its firmware is early.
+            status = self.sample.status._replace(trip=Trip.SERVO_OUT_OF_BOUNDS, channel=motor)
+            raise self.link.trip_error(status)
+        if declared.slew > 0 and abs(reading - applied) > _NEAR * travel:
             raise InputError(
                 f"'{channel.name}' is at {reading:.3g}, but the board's slew limit would start it from {applied:.3g}, "
                 "with a jump. Move it there by hand, or export and flash the firmware again."

@@ -76,6 +76,7 @@ class Trip(IntEnum):
     BAD_POLICY = 7
     READING_STUCK = 8
     FEATURE_OUT_OF_RANGE = 9
+    SERVO_OUT_OF_BOUNDS = 10
 
 
 class RequestResult(IntEnum):
@@ -167,7 +168,8 @@ def periods_between(earlier: Status, later: Status, period_us: int) -> int:
 
 def describe_trip(status: Status, interface: Interface) -> str:
     """The cause and the remedy."""
-    channels = interface.actions if status.trip == Trip.ACTION_NOT_FINITE else interface.observations
+    is_of_motor = status.trip in (Trip.ACTION_NOT_FINITE, Trip.SERVO_OUT_OF_BOUNDS)
+    channels = interface.actions if is_of_motor else interface.observations
     name = channels[status.channel].name if status.channel < len(channels) else status.channel
     causes: dict[int, str] = {
         Trip.SILENCE: "no fresh command came within its timeout. Check the host and the line with: hdedge doctor",
@@ -183,6 +185,10 @@ def describe_trip(status: Status, interface: Interface) -> str:
         ),
         Trip.FEATURE_OUT_OF_RANGE: (
             f"a feature made from '{name}' left its range. Put the robot right, or widen the task's trips"
+        ),
+        Trip.SERVO_OUT_OF_BOUNDS: (
+            f"the servo '{name}' is outside its action's bounds, so it would start with a jump. "
+            "Move it near its rest pose by hand, and arm again"
         ),
     }
     return causes.get(status.trip, f"for reason {status.trip}, which this hdedge does not know. Upgrade it")

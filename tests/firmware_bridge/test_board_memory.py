@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdedge.firmware_bridge.wire.protocol import Message, State, periods_between
+from hdedge.firmware_bridge.wire.protocol import Message, State, Trip, periods_between
 from hdedge.runtime import FrontEnd, LastAction, Reading
 from support.boards import Rig, robot_interface
 from support.models import random_policy, servo_interface, wheel_policy
@@ -116,6 +116,15 @@ def test_a_servos_numeric_safe_action_is_what_the_board_applies():
     rig.board.readings[1] = 1
     rig.advance(PERIOD)
     assert rig.motors == rig.board.applied.tolist() == [-0.5, -0.5]
+
+
+def test_a_board_that_arms_itself_trips_before_it_would_throw_a_servo_into_its_bounds():
+    rig = on_board(random_policy(servo_interface()))
+    rig.board.readings[1] = -2.5
+    rig.switch_on()
+    rig.jump(PERIOD)
+    status = rig.board.status
+    assert (status.trip, status.channel) == (Trip.SERVO_OUT_OF_BOUNDS, 0) and not rig.board.powered.any()
 
 
 def test_a_board_that_arms_itself_brings_its_servos_slowly_to_its_policy_and_then_lets_them_go():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hdedge.firmware_bridge import SerialRobot, run_on_robot
+from hdedge.firmware_bridge.wire.protocol import State, TripError
 from hdedge.runtime import ActionChannel, Channel, Interface
 from hdedge.runtime.control.log import read_log
 from hdedge.sim.envs.spec import EnvSpec
@@ -63,6 +64,21 @@ def test_a_joint_that_was_moved_out_of_its_window_by_hand_comes_back_slowly(monk
         robot.resume()
         path = path_of(robot, 0, 80)
     assert np.abs(np.diff([0, *path])).max() < 0.021 and path[-1] == pytest.approx(1.3)
+
+
+@pytest.mark.parametrize("safe", ["hold", "off"])
+@pytest.mark.parametrize("gear", [1, -2])
+def test_a_servo_outside_its_bounds_trips_before_it_moves_and_one_just_beyond_them_arms(monkeypatch, safe, gear):
+    interface = servo(safe=safe, rest=0.0, gear=gear)
+    board = BoardOnFakeClock(monkeypatch, interface).board
+    board.readings[:] = 2.5 / gear
+    with pytest.raises(TripError, match="the servo 'elbow' is outside its action's bounds"):
+        run_on_robot(random_policy(interface), "port", arm=True, steps=5)
+    assert board.status.state != State.ARMED and not board.powered.any()
+    board.readings[:] = 2.15 / gear
+    with SerialRobot("port", interface) as robot:
+        robot.arm()
+        assert np.abs(np.diff([2, *path_of(robot, 0, 30)])).max() < 0.021
 
 
 def test_a_simulated_arm_with_gears_a_delay_and_no_safe_action_stays_within_its_limit(tmp_path):

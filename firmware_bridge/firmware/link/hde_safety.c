@@ -3,6 +3,7 @@
 
 #define HDE_ARM_INPUT_OFF_US 50000UL /* longer than a contact bounces */
 #define HDE_APPROACH_US 2000000UL    /* for a servo's whole travel, as a board arms itself */
+#define HDE_SERVO_SLACK 0.05f        /* of its travel: a servo this far beyond a bound may still be armed */
 
 /* Returns the motor with HDE_SAFE_UNDECLARED as its mode if its declaration cannot be used. */
 static void hde_read_motor(const hde_link *link, uint16_t index, hde_motor *motor, hde_limits *bounds) {
@@ -22,7 +23,8 @@ static uint16_t hde_servo_reading(const hde_link *link, uint16_t motor) {
     return reading;
 }
 
-/* A servo that is limp, or has had no command yet, may be anywhere. Its next move starts from where it is. */
+/* A servo that is limp, or has had no command yet, may be anywhere. Its next move starts from where it is. No command
+ * leaves the bounds, so from far outside them that move would be a jump. */
 void hde_find_servos(hde_link *link) {
     hde_motor motor;
     hde_limits bounds;
@@ -32,7 +34,12 @@ void hde_find_servos(hde_link *link) {
         if (reading >= link->observations || !hde_is_finite(link->board.observation[reading])) continue;
         hde_read_motor(link, i, &motor, &bounds);
         if (motor.safe_mode == HDE_SAFE_OFF || (motor.safe_mode == HDE_SAFE_HOLD && !link->has_driven)) {
-            link->applied[i] = hde_within(link->board.observation[reading], bounds.low, bounds.high);
+            const float place = link->board.observation[reading];
+            const float slack = (bounds.high - bounds.low) * HDE_SERVO_SLACK;
+            link->applied[i] = hde_within(place, bounds.low, bounds.high);
+            if (link->status.state == HDE_ARMED && (place < bounds.low - slack || place > bounds.high + slack)) {
+                hde_trip(link, HDE_TRIP_SERVO_OUT_OF_BOUNDS, i);
+            }
         }
     }
 }
