@@ -32,7 +32,7 @@ from .publish.gate import Arena, Gate
 from .publish.publisher import Candidate, publish
 from .publish.report import Report
 from .publish.request import Request
-from .publish.safeguards import wrapper_warnings
+from .publish.safeguards import task_warnings
 from .results import AdaptedExport
 from .search.residual import shrink_residual
 from .search.sizes import Sizes
@@ -169,7 +169,7 @@ def export_adaptation(
         request.say(f"Task: {spec.name}")
     else:
         request.say("There is no simulator of this plant for the gate to play in. --env can name one.")
-    warnings = _limit_warnings(adaptation.limit()) + (wrapper_warnings(spec) if spec else [])
+    warnings = _limit_warnings(adaptation.limit()) + (task_warnings(spec) if spec else [])
     if not improved:
         request.say("No residual was better than the base, so the bundle holds the base with a residual of zero.")
 

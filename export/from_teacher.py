@@ -23,7 +23,7 @@ from .publish.gate import Arena, Gate
 from .publish.publisher import Candidate, publish
 from .publish.report import Report
 from .publish.request import Request
-from .publish.safeguards import wrapper_warnings
+from .publish.safeguards import task_warnings
 from .results import ExportResult
 from .search.play_ahead import PlayAhead
 from .search.selection import Selection
@@ -83,7 +83,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
     if options.D not in ("auto", sizes.first):
         request.say(f"The teacher has only D={sizes.first}, so the student has too.")
 
-    warnings = wrapper_warnings(teacher.spec)
+    warnings = task_warnings(teacher.spec)
     processes = (options.workers or available_cores()) if teacher.runs_in_workers else 0
     with Workers(teacher.spec, processes, features_of=teacher.interface) as workers:
         arena = Arena(

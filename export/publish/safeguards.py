@@ -1,12 +1,15 @@
 """What a bundle leaves behind: the task's wrappers, and what made a robot gentler under an earlier export."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...firmware_bridge.codegen.boards import board_named
 from ...runtime.control.limit import LIMIT_KEY
+from ...runtime.control.steering import describe_set_points
 from ...runtime.errors import HdedgeError
 from ...runtime.format.model import PolicyModel
+from ...runtime.interface.channels import Interface
 from ...runtime.policy import POLICY_FILE, Policy, load_policy
 from ...sim.envs.spec import EnvSpec
 from ...sim.envs.task import Task
@@ -14,10 +17,16 @@ from ...sim.envs.wrappers import wrapper_findings
 from .user_files import FIRMWARE_FOLDER, OldBundle
 
 
-def wrapper_warnings(spec: EnvSpec) -> list[str]:
-    """The gate plays behind the task's wrappers, and a robot does not."""
+def task_warnings(spec: EnvSpec) -> list[str]:
+    """The gate plays behind the task's wrappers and with any set-points that it fixes, and a robot does not."""
     with Task(spec) as task:
-        return [finding.text for finding in wrapper_findings(task)]
+        found = [finding.text for finding in wrapper_findings(task)]
+    if spec.fixed_set_points:
+        found.append(
+            f"The gate plays only {describe_set_points(spec.fixed_set_points)}, so it says nothing of other "
+            "set-points. To play them all, export with --env-arg set_points={}."
+        )
+    return found
 
 
 def _limit(model: PolicyModel) -> float:
@@ -39,6 +48,24 @@ def _action_bounds(model: PolicyModel) -> dict[str, tuple[float, float]]:
     return bounds
 
 
+def _loosened_steering(old: Interface, new: Interface) -> list[str]:
+    clauses = []
+    new_set_points = {each.name: each for each in new.set_points}
+    for before in old.set_points:
+        now = new_set_points.get(before.name, before)
+        if now.low < before.low or now.high > before.high:
+            clauses.append(f"kept the set-point {before.name!r} from {before.low:g} to {before.high:g}")
+        if (now.rate or math.inf) > (before.rate or math.inf):
+            clauses.append(f"changed the set-point {before.name!r} by at most {before.rate:g} a second")
+        if (before.stale, now.stale) == ("rest", "hold"):
+            clauses.append(f"returned the set-point {before.name!r} to rest when it was stale")
+    return clauses
+
+
+def _action_steps(interface: Interface) -> dict[str, float]:
+    return {target.channel: target.step for target in interface.front_end.targets} if interface.front_end else {}
+
+
 def _loosened(old: PolicyModel, new: PolicyModel) -> list[str]:
     """A clause for each thing that the old policy had, and the new one lacks."""
     clauses = []
@@ -52,7 +79,11 @@ def _loosened(old: PolicyModel, new: PolicyModel) -> list[str]:
         new_low, new_high = new_bounds.get(name, (low, high))
         if new_low < low or new_high > high:
             clauses.append(f"kept {name!r} from {low:.4g} to {high:.4g}")
-    return clauses
+    new_steps = _action_steps(new.interface)
+    for name, step in _action_steps(old.interface).items():
+        if name in new_bounds and new_steps.get(name, math.inf) > step:
+            clauses.append(f"moved {name!r} in steps of at most {step:.4g}")
+    return clauses + _loosened_steering(old.interface, new.interface)
 
 
 def _against_the_replaced_policy(policy: Policy, folder: Path) -> list[str]:

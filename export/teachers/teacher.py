@@ -48,6 +48,7 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     actor = checkpoint.actor
     with Task(spec) as task:
         interface = checkpoint.interface_in(task)
+    checkpoint.require_trained_ranges(interface)
     # Trips that the run had stay, even if the task no longer declares any.
     interface = replace(interface, trips=task.interface.trips or checkpoint.interface.trips)
     with reading(checkpoint.path):

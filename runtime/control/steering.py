@@ -42,6 +42,11 @@ def check_fixed_set_points(values: Mapping[str, float], set_points: Sequence[Set
             warnings.warn(f"{name}={value:g} is clipped to the set-point's range, {bounds}.", stacklevel=2)
 
 
+def describe_set_points(values: Mapping[str, float]) -> str:
+    """Such as `speed=0.3 turn=-1`."""
+    return " ".join(f"{name}={value:g}" for name, value in values.items())
+
+
 class SetPointFeed(Protocol):
     """Gives a robot's set-points, step by step."""
 

@@ -40,12 +40,25 @@ def _period_text(period_us: int) -> str:
     return f"{period_us / 1000:g} ms" if period_us else "unknown"
 
 
+def _warn_of_other_ranges(stored: Interface, interface: Interface, task_name: str) -> None:
+    ranges = {each.name: (each.low, each.high) for each in interface.set_points}
+    for each in stored.set_points:
+        low, high = ranges.get(each.name, (each.low, each.high))
+        if (low, high) != (each.low, each.high):
+            warnings.warn(
+                f"This was made with the set-point '{each.name}' from {each.low:g} to {each.high:g}, but {task_name} "
+                f"draws it from {low:g} to {high:g}. Returns and tracking errors do not compare with earlier ones.",
+                stacklevel=3,
+            )
+
+
 def interface_for(stored: Interface, env: gym.Env, interface: Interface, task_name: str) -> Interface:
     """The interface to go on with, for weights made for `stored` in `env`, whose own is `interface`.
 
     Refuses weights that do not fit. Those that fit as the first release saw the task get a warning.
     """
     if not stored.differences(interface):
+        _warn_of_other_ranges(stored, interface, task_name)
         return interface
     had_stated_period = stored.period_us == stated_period_us(env)
     former = replace(

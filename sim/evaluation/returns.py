@@ -10,6 +10,7 @@ import numpy as np
 from ...common.failures import failure_flags
 from ...common.stats import ci95, describe_returns, mean_by_name
 from ...common.stored_env import policy_env
+from ...runtime.control.steering import check_fixed_set_points
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
 from ..envs.batched import Episode
@@ -76,6 +77,7 @@ def evaluate(
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     seeds = eval_seeds(seed, episodes)
+    check_fixed_set_points(set_points or {}, policy.interface.set_points)
     spec = resolve_env(policy_env(policy), env, with_set_points(env_args, set_points))
     with closing(Workbench(spec)) as bench:
         batch = bench.playing_copies(episodes, width=1, changes={}).env

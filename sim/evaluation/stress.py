@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...common.stress_file import Stress, StressPoint, write_stress
+from ...runtime.control.steering import check_fixed_set_points
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.policy import Policy, load_policy
@@ -101,6 +102,7 @@ def stress(
     A delay is tolerated while the policy keeps the share `keep` of its gain over the idle action.
     """
     loaded, seeds = load_policy(policy), eval_seeds(seed, episodes)
+    check_fixed_set_points(set_points or {}, loaded.interface.set_points)
     with task_for(loaded, env, with_set_points(env_args, set_points)) as task:
         spec, names = task.spec, [name for name in LADDERS if _applies(name, task)]
     interface = loaded.interface

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from hdedge.cli.main import main
 from hdedge.export import export
 from hdedge.export.publish.safeguards import dropped_safeguards
-from hdedge.runtime import CheckError, Policy, Stuck, load_policy
+from hdedge.runtime import CheckError, Policy, SetPoint, Stuck, load_policy
 from hdedge.runtime.format.policy_file import encode
 from support.boards import require_board, robot_interface
 from support.envs import spec
@@ -149,3 +149,26 @@ def test_what_the_replaced_policy_held_back_is_named(tmp_path):
         (tmp_path / "policy.hde").write_bytes(encode(model))
         assert words in dropped_safeguards(Policy(encode(plain)), tmp_path, [])[0]
         assert dropped_safeguards(Policy(encode(model)), tmp_path, []) == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "step", "words"),
+    [
+        ({"high": 2}, 0.1, "kept the set-point 'speed' from -1 to 1"),
+        ({"rate": None}, 0.1, "by at most 3 a second"),
+        ({"stale": "hold"}, 0.1, "to rest when it was stale"),
+        ({}, 0.2, "in steps of at most 0.1"),
+    ],
+)
+def test_looser_set_points_and_steps_are_named(tmp_path, changes, step, words):
+    def policy(set_point, step):
+        interface = robot_interface().with_set_points([set_point]).with_action_steps({"action0": step})
+        return Policy(encode(random_model(interface, dimensions=4)))
+
+    speed = SetPoint("speed", -1, 1, rate=3)
+    gentle = policy(speed, 0.1)
+    loose = policy(replace(speed, **changes), step)
+    (tmp_path / "policy.hde").write_bytes(gentle.data)
+    (warning,) = dropped_safeguards(loose, tmp_path, [])
+    (tmp_path / "policy.hde").write_bytes(loose.data)
+    assert words in warning and dropped_safeguards(gentle, tmp_path, []) == []

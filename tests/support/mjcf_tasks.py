@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -127,13 +128,18 @@ def steered_with_curriculum():
     return steered(curriculum=Curriculum(set_points=0.25, perturbations=0.0, until=0.5))
 
 
-def cruising():
+def cruising(top_speed=0.4):
     def following(observation, action):
         error = observation["speed"] - observation["x.vel"]
         return {"following": rewards.closeness(error, width=0.2), "effort": -0.01 * rewards.effort(action)}
 
     front_end = FrontEnd([Velocity("place")])
-    return steered(following, set_points=SET_POINTS[:1], set_point_seconds=1, gear=2, mass=0.1, front_end=front_end)
+    speed = replace(SET_POINTS[0], high=top_speed)
+    return steered(following, set_points=[speed], set_point_seconds=1, gear=2, mass=0.1, front_end=front_end)
+
+
+def cruising_faster():
+    return cruising(top_speed=0.8)
 
 
 def wrapped_and_steered():

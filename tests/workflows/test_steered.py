@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from hdedge.export import export
-from hdedge.runtime import load_policy
+from hdedge.runtime import InputError, load_policy
 from hdedge.sim import evaluate, stress
 from hdedge.sim.envs.check import check_task
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
 from hdedge.train import train
+from hdedge.train.runs.plan import plan_run
 from hdedge.workflows import report
 from support import mjcf_tasks
 from support.commands import hdedge, hdedge_json
@@ -43,6 +44,35 @@ def test_the_gate_and_eval_show_tracking_errors(exported):
     assert fixed["tracking_error"]["speed"] < 0.09
     assert "mean tracking error: speed 0.0" in hdedge("eval", exported.bundle, "--episodes", 3).stdout
     assert "Did you mean 'speed'" in hdedge("eval", exported.bundle, "--set-point", "sped=1", status=2).stderr
+
+
+def test_a_set_point_beyond_its_range_is_not_clipped_in_silence(exported):
+    with pytest.warns(UserWarning, match="speed=5 is clipped"):
+        evaluate(exported.bundle, set_points={"speed": 5}, episodes=1)
+
+
+@pytest.mark.filterwarnings("ignore:This was made with the set-point")
+def test_a_range_that_was_widened_after_training_needs_a_new_run(exported):
+    run = exported.bundle.parent
+    wider = mjcf_tasks.spec("cruising_faster")
+    with pytest.warns(UserWarning, match=r"'speed' from -0.2 to 0.4, but .* draws it from -0.2 to 0.8"):
+        evaluate(exported.bundle, wider, episodes=1)
+    with pytest.raises(InputError, match=r"was trained from -0.2 to 0.4\. .* --init"):
+        export(run, env=wider)
+    with pytest.raises(InputError, match=r"was trained from -0.2 to 0.4\. .* --init"):
+        plan_run(wider, resume=run)
+    assert plan_run(wider, init=run).interface.set_points[0].high == 0.8
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_narrowed_range_goes_into_the_bundle_and_a_gate_on_fixed_set_points_says_so(exported, tmp_path):
+    env_args = {"top_speed": 0.25, "set_points": {"speed": 0.1}}
+    options = {"D": 32, "max_episodes": 4, "workers": 1, "force": True, "out": tmp_path / "bundle"}
+    result = export(exported.bundle.parent, env_args=env_args, **options)
+    assert load_policy(result.bundle).interface.set_points[0].high == 0.25
+    assert any("The gate plays only speed=0.1" in warning for warning in result.warnings)
+    drawn = evaluate(result.bundle, env_args={"set_points": {}}, episodes=2)
+    assert drawn.returns != evaluate(result.bundle, episodes=2).returns
 
 
 def test_the_stress_test_leaves_set_points_alone(exported):

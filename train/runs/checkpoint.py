@@ -81,6 +81,16 @@ class Checkpoint:
             )
         return interface
 
+    def require_trained_ranges(self, interface: Interface) -> None:
+        """For taking it as it is. A set-point's range may narrow, but beyond its own the weights know nothing."""
+        for trained, wanted in zip(self.interface.set_points, interface.set_points, strict=True):
+            if wanted.low < trained.low or wanted.high > trained.high:
+                raise InputError(
+                    f"The task has the set-point '{wanted.name}' from {wanted.low:g} to {wanted.high:g}, but "
+                    f"{self.path} was trained from {trained.low:g} to {trained.high:g}. "
+                    "Put that back, or start a new run from its weights with --init."
+                )
+
     def require_truth(self, truth: tuple[str, ...]) -> None:
         """For going on with its critics or its replay buffer."""
         if truth != self.truth:

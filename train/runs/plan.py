@@ -107,6 +107,7 @@ def _checked_plan(
             config = for_steering(config, given, interface, task.batched.curriculum)
         if resumed:
             resumed.require_truth(truth)
+            resumed.require_trained_ranges(interface)
         _check(config, interface)
         replay = None if resumed else _replay_source(config, task)
         check_task(task, is_new=not resumed)
