@@ -95,8 +95,10 @@ class TaskJudge:
 
     def missing_channel_error(self, quoted_name: str) -> InputError:
         return InputError(
-            f"The task file asks for {quoted_name}. The robot has {self.names} and {self._motors}.\n"
-            "Only a simulation knows a task's truth, so give the robot a task file that does without it."
+            f"The task file asks for {quoted_name}, which the robot does not measure. It has the observations "
+            f"{self.names} and the actions {self._motors}.\n"
+            "Only a simulation knows a task's truth. Write a task file that reads only these, and name it with --env; "
+            "docs/adapt.md has an example."
         )
 
     def _named(self, names: list[str], values: np.ndarray) -> Named:

@@ -15,7 +15,7 @@ from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.policy import Policy, load_policy
-from .task_file import code_digest
+from .source_text import code_digest
 
 BaseSource = Policy | StrPath | Callable[..., Any]
 

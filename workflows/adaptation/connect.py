@@ -1,7 +1,7 @@
 """Opens the simulation or the robot that a command names."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,11 +11,19 @@ import numpy as np
 from ...common.trust import named_by_user, require_trust
 from ...firmware_bridge.host.serial_robot import SerialRobot
 from ...runtime.control.episode import EpisodeRunner
-from ...runtime.control.steering import DrawnSetPoints, SteeredRobot, check_fixed_set_points, with_set_points_of
+from ...runtime.control.steering import (
+    DrawnSetPoints,
+    SteeredRobot,
+    check_fixed_set_points,
+    describe_set_points,
+    with_set_points_of,
+)
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
-from .task_file import TaskFile, code_digest
+from ...runtime.interface.set_points import SetPoint
+from .source_text import code_digest
+from .task_file import TaskFile
 
 Consent = bool | Callable[[SerialRobot], bool]
 _SET_POINTS = "set_points"  # among a stored task's arguments
@@ -66,6 +74,7 @@ def simulation(
     spec = resolve_env(stored, env, with_set_points(env_args, set_points))
     with Task(spec) as task:
         check_task(task, is_new=is_new)
+        check_fixed_set_points(set_points or {}, task.interface.set_points)
         simulated = SimulatedRobot(task)
 
         def choose_start(to_evaluate: bool, number: int) -> None:
@@ -122,20 +131,20 @@ def _judged_interface(interface: Interface, policy: Interface | None, task_file:
         return interface
 
 
-def _warn_of_draws(interface: Interface) -> None:
-    names = ", ".join(each.name for each in interface.set_points)
-    warnings.warn(
-        f"The set-points ({names}) will be drawn over their whole ranges, as in the task, so give the robot room. "
-        "--set-point fixes them.",
-        stacklevel=1,
-    )
+def _warn_of_set_points(drawn: Sequence[SetPoint], stored: Mapping[str, float] | None) -> None:
+    """The user has named none, and the robot will not be at rest."""
+    if stored:
+        what = f"fixed at {describe_set_points(stored)}, as in the run"
+    else:
+        what = "drawn: " + ", ".join(f"{each.name} from {each.low:g} to {each.high:g}" for each in drawn)
+    warnings.warn(f"The set-points will be {what}. Give the robot room, or name them with --set-point.", stacklevel=1)
 
 
 def _rehearse(runner: EpisodeRunner, task_file: TaskFile, readings: np.ndarray) -> None:
     judge = runner.judge
-    if missing := [name for name in task_file.truth_needed() if name not in judge.names]:
-        raise judge.missing_channel_error(", ".join(map(repr, missing)))
     interface = runner.robot.interface
+    if missing := [name for name in task_file.truth_needed(interface.set_points) if name not in judge.names]:
+        raise judge.missing_channel_error(", ".join(map(repr, missing)))
     judge.rehearse(np.insert(readings, interface.set_point_columns.start, [each.rest for each in interface.set_points]))
 
 
@@ -181,8 +190,8 @@ def robot(
             judged_as=_judged_interface(interface, policy, task_file),
         )
         _rehearse(runner, task_file, opened.read())
-        if feed and not fixed:
-            _warn_of_draws(interface)
+        if feed and not set_points:
+            _warn_of_set_points(task_file.narrowed(interface.set_points), fixed)
         yield Connection(
             runner=runner,
             name=name,

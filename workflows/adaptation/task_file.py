@@ -1,28 +1,25 @@
 """The user's task file, as a robot needs it: its functions, its time limit and its set-points."""
 
 import ast
-import hashlib
 import inspect
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ...common.user_code import import_source, split_reference
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError, require_extra
-from ...runtime.files import read_limited
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.front_end import FrontEnd
 from ...runtime.interface.set_points import SetPoint
 from ...runtime.set_point_schedule import HOLD_SECONDS, SetPointSchedule
+from .source_text import UNKNOWN, channels_read_by, passed_as, simulations_arguments, syntax_of
 
 DEFAULT_EPISODE_STEPS = 1000
 MAX_EPISODE_STEPS = 10**6
-_MAX_SOURCE_BYTES = 2**22
-_UNKNOWN = object()  # an argument that only running the file's code would give
 # MujocoTask's arguments that a robot needs too, each with the name that it has at the top of a task file.
 _TOP_NAMES = {
     "reward": "reward",
@@ -32,66 +29,10 @@ _TOP_NAMES = {
 }
 
 
-def _syntax_of(code: Any) -> ast.Module:
-    """Of the file that a module or a function is in. It is empty for one that has no source."""
-    path = inspect.getsourcefile(code) if inspect.ismodule(code) or inspect.isfunction(code) else None
-    return ast.parse(read_limited(Path(path), _MAX_SOURCE_BYTES) if path and Path(path).is_file() else "")
-
-
-def code_digest(reference: str) -> str:
-    """Changes with the code behind a name, but not with its place, its comments or its `reset` function."""
-    source, name = split_reference(reference)
-    statements = _syntax_of(import_source(source)).body if source else []
-    kept = [each for each in statements if not (isinstance(each, ast.FunctionDef) and each.name == "reset")]
-    # ast.unparse gives the same text on the Python versions that ast.dump tells apart.
-    return hashlib.sha256("\n".join([name, *map(ast.unparse, kept)]).encode()).hexdigest()[:16]
-
-
-def _passed_as(keyword: str, syntax: ast.Module, names: dict[str, Any]) -> list[Any]:
-    """What a file passes under this keyword. The call cannot be run to find out, since a robot has no MuJoCo."""
-    values = []
-    for node in ast.walk(syntax):
-        if isinstance(node, ast.keyword) and node.arg == keyword:
-            try:
-                values.append(
-                    names[node.value.id] if isinstance(node.value, ast.Name) else ast.literal_eval(node.value)
-                )
-            except (KeyError, ValueError, TypeError):
-                values.append(_UNKNOWN)
-    return values
-
-
-def _channels_read_by(function: ast.FunctionDef) -> set[str]:
-    """Those that it spells out on any path, unless it first looks whether they are there."""
-    nodes = list(ast.walk(function))
-    if any(isinstance(node, ast.Try) for node in nodes):
-        return set()
-    read = [node.slice for node in nodes if isinstance(node, ast.Subscript)]
-    looked_for = [node.left for node in nodes if isinstance(node, ast.Compare)]
-    return _texts_among(read) - _texts_among(looked_for)
-
-
-def _texts_among(nodes: list[ast.expr]) -> set[str]:
-    return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-
-
-def _simulations_arguments(syntax: ast.Module) -> dict[str, ast.expr]:
-    """Those of the file's call of MujocoTask, if it has just one."""
-    calls = [
-        node
-        for node in ast.walk(syntax)
-        if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "MujocoTask"
-    ]
-    if len(calls) != 1:
-        return {}
-    by_place = dict(zip(("model", "reward", "terminated"), calls[0].args, strict=False))
-    return by_place | {keyword.arg: keyword.value for keyword in calls[0].keywords if keyword.arg}
-
-
 def _with_simulations_definition(module: ModuleType) -> dict[str, Any]:
     """The file's names, and under its usual name whatever else it gives MujocoTask, so that both judge alike."""
     names = dict(vars(module))
-    arguments = _simulations_arguments(_syntax_of(module))
+    arguments = simulations_arguments(syntax_of(module))
     for argument, top_name in _TOP_NAMES.items():
         given = arguments.get(argument)
         if given is None or top_name in names:
@@ -113,6 +54,11 @@ def _takes_one_argument(function: Any) -> bool:
     return callable(function) and len(inspect.signature(function).parameters) == 1
 
 
+def _set_points_in(stated: Any) -> Sequence[SetPoint]:
+    """A file may use the name for something of its own."""
+    return stated if isinstance(stated, list | tuple) and all(isinstance(each, SetPoint) for each in stated) else ()
+
+
 class TaskFile:
     """The functions of the script or module that `reference` names."""
 
@@ -130,13 +76,13 @@ class TaskFile:
         if type(self._time_limit) is not int or not 1 <= self._time_limit <= MAX_EPISODE_STEPS:
             raise InputError(f"MAX_EPISODE_STEPS in {source} must be a whole number from 1 to {MAX_EPISODE_STEPS:,}.")
         self._reference = reference
-        self._syntax = _syntax_of(module)
-        sources = (self._syntax, _syntax_of(self.reward))
-        self._batched = any(value is True for each in sources for value in _passed_as("batched", each, self._names))
+        self._syntax = syntax_of(module)
+        sources = (self._syntax, syntax_of(self.reward))
+        self._batched = any(value is True for each in sources for value in passed_as("batched", each, self._names))
 
     def _setting(self, keyword: str) -> Any:
         """The file's name for it in capitals, or else what it passes under the keyword. None if there is neither."""
-        passed = _passed_as(keyword, self._syntax, self._names)
+        passed = passed_as(keyword, self._syntax, self._names)
         return self._names.get(keyword.upper(), passed[0] if passed else None)
 
     @cached_property
@@ -159,10 +105,20 @@ class TaskFile:
     def set_points(self) -> Sequence[SetPoint]:
         """For a base that declares none, since it is no policy."""
         stated = self._setting("set_points")
-        if stated is _UNKNOWN and "SetPoint(" in ast.unparse(self._syntax):
+        if stated is UNKNOWN and "SetPoint(" in ast.unparse(self._syntax):
             stated = self._simulations_own("set_points")
-        # A file may use the name for something of its own.
-        return stated if isinstance(stated, list | tuple) and all(isinstance(each, SetPoint) for each in stated) else ()
+        return _set_points_in(stated)
+
+    def narrowed(self, set_points: Sequence[SetPoint]) -> list[SetPoint]:
+        """A policy's set-points, within any ranges that the file gives for their names. Rest stays in range."""
+        stated = {each.name: each for each in _set_points_in(self._setting("set_points"))}
+        narrowed = []
+        for each in set_points:
+            wanted = stated.get(each.name, each)
+            low = min(max(wanted.low, each.low), each.rest)
+            high = max(min(wanted.high, each.high), each.rest)
+            narrowed.append(replace(each, low=low, high=high))
+        return narrowed
 
     def front_end(self) -> FrontEnd | None:
         stated = self._setting("front_end")
@@ -176,25 +132,22 @@ class TaskFile:
             schedule.fix(fixed)
             return schedule
         seconds = self._setting("set_point_seconds")
-        if seconds is _UNKNOWN:
+        if seconds is UNKNOWN:
             seconds = self._simulations_own("set_point_seconds")
         draw = self._names.get("draw_set_points")
         if not _takes_one_argument(draw):
             has_own_draw = "draw_set_points" in ast.unparse(self._syntax)
             draw = self._simulations_own("draw_set_points") if has_own_draw else None
-        return SetPointSchedule(
-            interface.set_points, 1, period_s=period_s, hold_seconds=seconds or HOLD_SECONDS, draw=draw
-        )
+        set_points = self.narrowed(interface.set_points)
+        return SetPointSchedule(set_points, 1, period_s=period_s, hold_seconds=seconds or HOLD_SECONDS, draw=draw)
 
-    def truth_needed(self) -> list[str]:
-        """What its functions read of its truth, also on a path that one trial call would not take."""
-        truth = self._setting("truth")
-        if not isinstance(truth, list | tuple):
-            return []
+    def truth_needed(self, set_points: Sequence[SetPoint]) -> list[str]:
+        """What its functions read of its truth or of the tracked channels, also on a path that a trial would miss."""
+        stated = self._setting("truth")
+        truth = [*(stated if isinstance(stated, list | tuple) else ()), *(each.tracks for each in set_points)]
         read = set()
-        for node in self._syntax.body:
-            if isinstance(node, ast.FunctionDef) and node.name in ("reward", "terminated", "succeeded"):
-                read |= _channels_read_by(node)
+        for function in ("reward", "terminated", "succeeded"):
+            read |= channels_read_by(self._names.get(function))
         return sorted(name for name in read if name in truth or name.rpartition(".")[0] in truth)
 
     def task_on(self, robot: object) -> RobotTask:

@@ -1,5 +1,7 @@
 """`eval --port`, `adapt` and `SerialRobotEnv` on a task with set-points."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -21,7 +23,8 @@ from support.steering import CART, CART_ENV, STEERED
 
 POLICY = random_policy(STEERED, dimensions=8)
 TASK = steering.__file__
-DRAWN = "will be drawn over their whole ranges"
+DRAWN = "will be drawn: speed from -0.5 to 0.5, turn from -2 to 2"
+REPOSITORY = Path(__file__).parents[3]
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +93,35 @@ def test_a_reward_that_needs_truth_is_refused_before_arming(monkeypatch, tmp_pat
     assert line.board.status.episode == 0 and not (tmp_path / "a").exists()
 
 
+def test_truth_is_found_in_a_function_of_another_name_and_not_among_the_actions(monkeypatch, tmp_path):
+    BoardOnFakeClock(monkeypatch, CART)
+    text = """def score(seen, sent): return sent["motor"] + (seen["place"] > 9 and seen["up.z"])
+def make(): return MujocoTask("cart.xml", score, truth=["up", "motor"])"""
+    with pytest.raises(InputError, match=r"asks for 'up\.z', which"):
+        evaluate_on_robot(POLICY, "port", arm=True, env=task_file(tmp_path, text))
+
+
+def test_the_balancers_own_task_is_refused_with_a_remedy_and_the_guides_serves(monkeypatch, tmp_path):
+    own = str(REPOSITORY / "examples/balancer/task.py")
+    with Task(EnvSpec(f"{own}:make")) as task:
+        policy = random_policy(task.interface, dimensions=8)
+    line = BoardOnFakeClock(monkeypatch, policy.interface.with_set_points(()))
+    line.board.readings[:] = [0, 0, 0, 0, 0, 8192, 0, 0]
+    truth = "'chassis.angvel.z', 'chassis.up.x', 'chassis.up.z', 'chassis.vel.x'"
+    with pytest.raises(InputError, match=f"(?s)asks for {truth}, which.*'tilt'.*--env; docs/adapt.md"):
+        evaluate_on_robot(policy, "port", arm=True, env=own)
+    assert line.board.status.episode == 0
+
+    examples = (REPOSITORY / "docs/adapt.md").read_text().split("```")
+    guide = next(text for text in examples if "left.velocity" in text).removeprefix("python")
+    with pytest.warns(UserWarning, match="speed from -0.2 to 0.2, turn from -2 to 2"):
+        options = {"env": task_file(tmp_path, guide), "episodes": 8, "log": tmp_path / "log.csv"}
+        result = evaluate_on_robot(policy, "port", arm=True, **options)
+    log = read_log(tmp_path / "log.csv")
+    assert result.lengths == [50] * 8 and min(result.returns) > 0
+    assert 0.05 < np.abs(log["obs:speed"]).max() <= 0.2 < np.abs(log["obs:turn"]).max()
+
+
 def test_a_reward_may_use_truth_where_it_is_there(monkeypatch, tmp_path):
     BoardOnFakeClock(monkeypatch, CART)
     text = """def reward(observation, action): return observation["up.z"] if "up.z" in observation else 1
@@ -112,7 +144,8 @@ def test_a_controller_adapts_on_a_robot_keeps_its_fixed_set_points_on_a_resume_a
     adapt(f"{TASK}:follow", env=TASK, set_points={"speed": 0.5}, steps=1500, out=run, **on_robot, **QUICK)
     with pytest.raises(InputError, match="must go on as it began"):
         adapt(resume=run, steps=1600, set_points={"speed": 0.1}, **on_robot)
-    adapt(resume=run, steps=1600, **on_robot)
+    with pytest.warns(UserWarning, match="will be fixed at speed=0.5"):
+        adapt(resume=run, steps=1600, **on_robot)
     last = list(Journal(run))[-1]
     assert last.observations[-1, 1:].tolist() == [0.5, 0.25, 0.5, 0.25]
     assert last.rewards == pytest.approx(np.full(50, -0.25), abs=0.02)
