@@ -76,9 +76,20 @@ def trainer(
 ) -> tuple[Callable[[], int], Callable[[np.ndarray], np.ndarray]]:
     """A function that trains a little and returns the steps that it took, and greedy actions for rows of features."""
     torch.manual_seed(plan.config.seed)
-    torch.set_num_threads(available_cores())
     env = WorkersEnv(plan, workers, plan.config.seed)
     runner = OnPolicyRunner(env, settings(plan.config.gamma, entropy, desired_kl))
+
+    update = runner.alg.update
+
+    def update_on_all_cores() -> Any:
+        """In a rollout, torch's idle threads would spin on the workers' cores."""
+        torch.set_num_threads(available_cores())
+        result = update()
+        torch.set_num_threads(1)
+        return result
+
+    torch.set_num_threads(1)
+    runner.alg.update = update_on_all_cores
 
     def train() -> int:
         runner.learn(1)

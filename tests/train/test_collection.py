@@ -1,5 +1,7 @@
 """What is collected, and the returns that are made of it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -91,3 +93,14 @@ def test_prioritised_replay_wraps_and_undoes_its_bias(counted):
     _, places, weights = replay.draw(50_000, 10**6, np.random.default_rng(0))
     assert len(replay) == 30 and places.mean() > 17
     assert np.average(places, weights=weights) == pytest.approx(14.5, abs=0.3)
+
+
+def test_advantages_follow_their_recursion_in_runs_of_any_length():
+    rng = np.random.default_rng(0)
+    for length in (1, 2, 7, 64, 300):
+        run_ends = np.append(rng.random(length - 1) < 0.02, True)
+        rollout = SimpleNamespace(rewards=rng.normal(size=length), run_ends=run_ends, terminated=run_ends)
+        values = rng.normal(size=length)
+        advantages = estimate_advantages(rollout, values, np.roll(values, -1), 0.99, 0.95)
+        following = np.where(run_ends, 0, 0.99 * (np.roll(values, -1) + 0.95 * np.roll(advantages, -1)))
+        np.testing.assert_allclose(advantages, rollout.rewards - values + following, atol=1e-9)

@@ -38,12 +38,14 @@ def estimate_advantages(
     """GAE. It bootstraps at a time limit and at the rollout's end, but not at a terminal state."""
     deltas = rollout.rewards + gamma * next_values * ~rollout.terminated - values
     decays = np.where(rollout.run_ends, 0.0, gamma * gae_lambda)
-    advantages = []
-    advantage = 0.0
-    for delta, decay in zip(deltas[::-1].tolist(), decays[::-1].tolist(), strict=True):
-        advantage = delta + decay * advantage
-        advantages.append(advantage)
-    return np.array(advantages[::-1])
+    # Each advantage is its delta plus its decay times the next. A pass doubles the steps that each row has summed.
+    advantages = deltas.astype(np.float64)
+    reach = 1
+    while reach < len(advantages) and decays.any():
+        advantages[:-reach] += decays[:-reach] * advantages[reach:]
+        decays[:-reach] *= decays[reach:]
+        reach *= 2
+    return advantages
 
 
 class PPO(Learner[C]):

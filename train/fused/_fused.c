@@ -7,6 +7,7 @@
 
 #define TILE 64
 #define WAVE_TILE 16
+#define WAVE_ROWS 4
 #define WIDTH_STEP 32
 #define MAX_HIDDEN_LAYERS 8
 #define MAX_WIDTH 8192

@@ -16,22 +16,59 @@ INLINE void NAME(turn)(float *restrict cosines, float *restrict sines, int count
     }
 }
 
+/* Some outputs of some rows. Blocks of them share their loads, which would otherwise take longer than the sums. */
+INLINE void NAME(read_out)(const Block *block, int rows, int count, const float *waves, const float *readout,
+                           float *outputs) {
+    const int width = block->padded;
+    Vector sums[WAVE_ROWS][2] = {0};
+    for (int part = 0; part < 2; part++, waves += WAVE_TILE * width, readout += block->outputs * width) {
+        for (int j = 0; j < width; j += LANES) {
+            for (int i = 0; i < rows; i++) {
+                for (int k = 0; k < count; k++) sums[i][k] += AT(waves + i * width + j) * AT(readout + k * width + j);
+            }
+        }
+    }
+    for (int i = 0; i < rows; i++) {
+        for (int k = 0; k < count; k++) outputs[i * block->outputs + k] = NAME(total)(sums[i][k]);
+    }
+}
+
+INLINE void NAME(read_out_rows)(const Block *block, int rows, const float *waves, float *outputs) {
+    int k = 0;
+    for (; k + 2 <= block->outputs; k += 2) {
+        NAME(read_out)(block, rows, 2, waves, block->readout + k * block->padded, outputs + k);
+    }
+    if (k < block->outputs) NAME(read_out)(block, rows, 1, waves, block->readout + k * block->padded, outputs + k);
+}
+
 /* `waves` gets a tile of cosines, then a tile of sines. */
 static TARGET void NAME(waves_forward)(const Block *block, const float *x, int rows, float *waves, float *outputs) {
     const int width = block->padded, count = block->outputs;
-    float *sines = waves + WAVE_TILE * width;
     memset(waves, 0, sizeof(float) * rows * width);
     NAME(multiply)(rows, block->inputs, width, x, block->inputs, 1, block->phi, waves);
-    NAME(turn)(waves, sines, rows * width);
-    for (int i = 0; i < rows; i++) {
-        for (int output = 0; output < count; output++) {
-            const float *w_re = block->readout + output * width, *w_im = w_re + count * width;
-            Vector real = {0}, imaginary = {0};
-            for (int j = 0; j < width; j += LANES) {
-                real += AT(waves + i * width + j) * AT(w_re + j);
-                imaginary += AT(sines + i * width + j) * AT(w_im + j);
+    NAME(turn)(waves, waves + WAVE_TILE * width, rows * width);
+    int i = 0;
+    for (; i + WAVE_ROWS <= rows; i += WAVE_ROWS) {
+        NAME(read_out_rows)(block, WAVE_ROWS, waves + i * width, outputs + i * count);
+    }
+    for (; i < rows; i++) NAME(read_out_rows)(block, 1, waves + i * width, outputs + i * count);
+}
+
+/* The gradient of some rows' phases, from that of their outputs. */
+INLINE void NAME(back_to_phases)(const Block *block, int rows, const float *waves, const float *by_outputs,
+                                 float *by_phases) {
+    const int width = block->padded, count = block->outputs;
+    const float *w_re = block->readout, *w_im = w_re + count * width, *sines = waves + WAVE_TILE * width;
+    for (int j = 0; j < width; j += LANES) {
+        Vector by_cosine[WAVE_ROWS] = {0}, by_sine[WAVE_ROWS] = {0};
+        for (int k = 0; k < count; k++) {
+            for (int i = 0; i < rows; i++) {
+                by_cosine[i] += by_outputs[i * count + k] * AT(w_re + k * width + j);
+                by_sine[i] += by_outputs[i * count + k] * AT(w_im + k * width + j);
             }
-            outputs[i * count + output] = NAME(total)(real + imaginary);
+        }
+        for (int i = 0, at = j; i < rows; i++, at += width) {
+            AT(by_phases + at) = by_sine[i] * AT(waves + at) - by_cosine[i] * AT(sines + at);
         }
     }
 }
@@ -39,16 +76,17 @@ static TARGET void NAME(waves_forward)(const Block *block, const float *x, int r
 /* Adds to the block's gradients. */
 static TARGET void NAME(waves_backward)(const Block *block, const float *x, int rows, const float *waves,
                                         const float *by_outputs) {
-    const int width = block->padded, count = block->outputs, tile = WAVE_TILE * width;
-    float *by = memset(block->scratch, 0, sizeof(float) * 2 * tile);
+    const int width = block->padded, count = block->outputs;
+    float *by = block->scratch;
     for (int part = 0; part < 2; part++) {
-        const int at = part * count * width;
-        NAME(multiply)(count, rows, width, by_outputs, 1, count, waves + part * tile, block->by_readout + at);
-        NAME(multiply)(rows, count, width, by_outputs, count, 1, block->readout + at, by + part * tile);
+        NAME(multiply)(count, rows, width, by_outputs, 1, count, waves + part * WAVE_TILE * width,
+                       block->by_readout + part * count * width);
     }
-    for (int i = 0; i < rows * width; i += LANES) {
-        AT(by + i) = AT(by + tile + i) * AT(waves + i) - AT(by + i) * AT(waves + tile + i);
+    int i = 0;
+    for (; i + WAVE_ROWS <= rows; i += WAVE_ROWS) {
+        NAME(back_to_phases)(block, WAVE_ROWS, waves + i * width, by_outputs + i * count, by + i * width);
     }
+    for (; i < rows; i++) NAME(back_to_phases)(block, 1, waves + i * width, by_outputs + i * count, by + i * width);
     NAME(multiply)(block->inputs, rows, width, x, 1, block->inputs, by, block->by_phi);
 }
 

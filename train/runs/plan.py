@@ -19,6 +19,7 @@ from ...sim.envs.check import check_copies, check_task
 from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.envs.task import Task
 from ...sim.mjcf.batch import steps_on_batch
+from ...sim.mjcf.names import mujoco_parts
 from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
 from ..settings.auto import for_steering, obstacle_to_c_update, settle
@@ -112,11 +113,19 @@ def _checked_plan(
         replay = None if resumed else _replay_source(config, task)
         check_task(task, is_new=not resumed)
         is_mjcf_batch = steps_on_batch(task.env)
+        model, _ = mujoco_parts(task.env)
+        model_bytes = model.nbuffer if model else 0
     allows_many_copies = check_copies(task)
     if resumed and isinstance(config, PPOConfig) and obstacle_to_c_update(config, interface):
         config = replace(config, update="torch")  # on another machine or device than before
     return Plan(
-        config=settle(config, interface, is_mjcf_batch=is_mjcf_batch, allows_many_copies=allows_many_copies),
+        config=settle(
+            config,
+            interface,
+            is_mjcf_batch=is_mjcf_batch,
+            allows_many_copies=allows_many_copies,
+            model_bytes=model_bytes,
+        ),
         spec=spec,
         interface=interface,
         folder=folder,

@@ -15,10 +15,12 @@ from .config import Config, OffPolicyConfig, PPOConfig
 
 # Each copy's steps in a rollout. A copy of an MJCF task costs almost nothing, and more of them share each call.
 _GYM_STEPS_PER_COPY = 64
-_MJCF_STEPS_PER_COPY = 32
+_FEWEST_STEPS_PER_COPY = 32
 _MAX_GYM_COPIES = 64
 _MAX_MJCF_COPIES = 1024
+_MAX_MODELS_BYTES = 2**29  # each copy of a Gymnasium environment has a MuJoCo model of its own, meshes and all
 _LONG_RUN_STEPS = 750_000
+_LONG_RUN_EVAL_STEPS = 200_000  # so that evaluations, which play few copies at a time, take a few percent of it
 
 _STEERED_STEPS = 2_000_000
 _STEERED_WIDE_FROM_STEPS = 256_000
@@ -57,36 +59,41 @@ def for_steering(config: Config, given: Collection[str], interface: Interface, c
     return replace(config, **{name: value for name, value in defaults.items() if name not in given})
 
 
-def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool) -> PPOConfig:
+def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, model_bytes: int) -> PPOConfig:
     by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
     # Each call costs a batch about the same whatever its width, so a long run gains from a wider one.
-    is_wide = is_mjcf_batch and config.steps >= _LONG_RUN_STEPS and not config.rollout_steps
+    is_long = config.steps >= _LONG_RUN_STEPS
+    is_wide = is_mjcf_batch and is_long and not config.rollout_steps
     rollout_steps = config.rollout_steps or (4096 if is_wide else by_steps)
     minibatch = config.minibatch or (512 if is_wide else 256)
     if is_mjcf_batch:
-        envs = min(rollout_steps // _MJCF_STEPS_PER_COPY, _MAX_MJCF_COPIES)
+        envs = min(rollout_steps // _FEWEST_STEPS_PER_COPY, _MAX_MJCF_COPIES)
     else:
-        envs = min(rollout_steps // _GYM_STEPS_PER_COPY, _MAX_GYM_COPIES)
+        steps_per_copy = _FEWEST_STEPS_PER_COPY if is_long else _GYM_STEPS_PER_COPY
+        envs = min(rollout_steps // steps_per_copy, _MAX_GYM_COPIES, _MAX_MODELS_BYTES // max(model_bytes, 1))
     obstacle = obstacle_to_c_update(config, interface)
     if config.update == "c" and obstacle:
         raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
     update = "torch" if obstacle or config.update == "torch" else "c"
     # A short run has too few updates for a critic that skips some: InvertedPendulum is then unsolved at 30k steps.
-    critic_share = config.critic_share or (0.5 if config.steps >= _LONG_RUN_STEPS else 1.0)
+    critic_share = config.critic_share or (0.5 if is_long else 1.0)
     return replace(
         config,
         rollout_steps=rollout_steps,
         minibatch=minibatch,
         critic_share=critic_share,
         envs=config.envs or envs,
+        eval_every=config.eval_every or (max(config.steps // 10, _LONG_RUN_EVAL_STEPS) if is_long else 0),
         update=update,
     )
 
 
-def settle(config: Config, interface: Interface, *, is_mjcf_batch: bool, allows_many_copies: bool) -> Config:
+def settle(
+    config: Config, interface: Interface, *, is_mjcf_batch: bool, allows_many_copies: bool, model_bytes: int = 0
+) -> Config:
     """Replace each *auto* by its value."""
     if isinstance(config, PPOConfig):
-        config = _settle_ppo(config, interface, is_mjcf_batch)
+        config = _settle_ppo(config, interface, is_mjcf_batch, model_bytes)
     if isinstance(config, OffPolicyConfig) and not config.learning_starts:
         config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
     workers = config.workers or min(available_cores(), config.max_workers)

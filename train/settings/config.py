@@ -59,7 +59,9 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     adam_eps: Positive = 1e-5  # added to the root of Adam's second moment
     max_grad_norm: NonNegative = 0.5  # for the actor and the critics apart. 0: no clipping
 
-    eval_every: CountOrZero = 0  # steps between evaluations. auto: a tenth of the run
+    eval_every: CountOrZero = (
+        0  # steps between evaluations. auto: a tenth of the run, and 200k or more in a long PPO run
+    )
     eval_episodes: Annotated[int, Meta(ge=1, le=10_000)] = 8  # in each
     eval_seed: Annotated[int, Meta(ge=0)] | None = None  # of their first episode. None: seeds that nothing else uses
     checkpoint_every: CountOrZero = 0  # steps between numbered checkpoints. 0: none
