@@ -10,6 +10,8 @@ from ...common.stress_file import Stress, StressPoint, write_stress
 from ...runtime.control.steering import check_fixed_set_points
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
+from ...runtime.interface.channels import Interface
+from ...runtime.interface.front_end import Velocity
 from ...runtime.policy import Policy, load_policy
 from ..envs.spec import with_set_points
 from ..envs.task import Task
@@ -26,6 +28,7 @@ from .returns import Evaluation, task_for
 MAX_DELAY_STEPS = 32
 _SHOWN_DELAYS = 3  # tried even after one has failed
 _PROBE_STEPS = 2000
+_WITHIN_ONE_DEVIATION = 0.68
 # A sensor's values are shares of each channel's standard deviation.
 LADDERS = {
     "sensor_noise": (0.01, 0.03, 0.1, 0.3),
@@ -77,6 +80,17 @@ class _Trials:
         return points, MAX_DELAY_STEPS if tolerated is None else tolerated
 
 
+def _spreads(interface: Interface, observations: np.ndarray) -> np.ndarray:
+    """Of each sensor. One that is read only for its speed, such as a wheel's counter, has its usual step instead."""
+    spreads = observations.std(0)[: len(interface.sensors)]
+    features = interface.front_end.features if interface.front_end else ()
+    for index, sensor in enumerate(interface.sensors):
+        if {type(feature) for feature in features if sensor.name in feature.channels} == {Velocity}:
+            # A quantile, since the rows jump where a counter wraps or an episode begins.
+            spreads[index] = np.quantile(abs(np.diff(observations[:, index])), _WITHIN_ONE_DEVIATION)
+    return spreads
+
+
 def _applies(name: str, task: Task) -> bool:
     if name == "gyro_bias":
         return bool(gyro_scales(task.env, task.interface).any())
@@ -114,8 +128,7 @@ def stress(
         needed, curves = idle + keep * (usual.return_mean - idle), {}
         curves["action_delay"], tolerated = trials.delays(loaded, "action_delay", needed)
         curves["sensor_delay"], _ = trials.delays(loaded, "sensor_delay", needed)
-        spreads = visit(workers, loaded, _PROBE_STEPS, np.random.default_rng(seed)).observations.std(0)
-        spreads = spreads[: len(interface.sensors)]
+        spreads = _spreads(interface, visit(workers, loaded, _PROBE_STEPS, np.random.default_rng(seed)).observations)
         no_effect = [name for name in names if SETTINGS[name].needs_mujoco and not trials.has_effect(loaded, name)]
         for name in names:
             if name in no_effect:

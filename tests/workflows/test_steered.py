@@ -78,7 +78,9 @@ def test_a_narrowed_range_goes_into_the_bundle_and_a_gate_on_fixed_set_points_sa
 def test_the_stress_test_leaves_set_points_alone(exported):
     result = stress(exported.bundle, set_points={"speed": 0.2}, episodes=1)
     assert result.returns == evaluate(exported.bundle, set_points={"speed": 0.2}, episodes=1).returns
-    assert result.curves["sensor_noise"] and "gyro_bias" not in result.curves
+    assert "gyro_bias" not in result.curves
+    # Its place is read only for its speed, so noise is measured against a step of it, and not against the whole way.
+    assert result.curves["sensor_noise"][1].return_mean == pytest.approx(result.return_mean, rel=0.02)
 
 
 def test_the_report_shows_tracking_errors_and_reward_terms(exported):
