@@ -1,10 +1,34 @@
 """The values that a task's functions get by name, in a simulation and on a robot alike."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 import numpy as np
 
 from .errors import NotFiniteError
 from .features import FeatureBatch
 from .interface.channels import Interface
+
+
+class NamedValues(dict[str, Any]):
+    """The channels by name. A feature is found by its name too, but a loop over the values meets only channels."""
+
+    def __init__(self, channels: Iterable[tuple[str, Any]], feature: Callable[[str], Any]) -> None:
+        """`feature` raises KeyError for a name that it does not know."""
+        super().__init__(channels)
+        self._feature = feature
+
+    def __missing__(self, name: str) -> Any:
+        return self._feature(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name) is not None
 
 
 class TaskInputs:
@@ -16,7 +40,8 @@ class TaskInputs:
     def __init__(self, interface: Interface, copies: int = 1) -> None:
         self._feature_count = interface.front_end.size if interface.front_end else 0
         self._front_end = FeatureBatch(interface, copies)
-        self.names = interface.names[0] + interface.feature_names[: self._feature_count]
+        self.feature_names = interface.feature_names[: self._feature_count]
+        self.names = interface.names[0] + self.feature_names
 
     def begin(self, copy: int, observation: np.ndarray) -> np.ndarray:
         """One row, for the first sample of an episode."""

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError, NotFiniteError
 from ..interface.channels import Interface
 from ..rewards import total
-from ..task_inputs import TaskInputs
+from ..task_inputs import NamedValues, TaskInputs
 
 Named = dict[str, Any]  # a value for each channel, by its name
 _MAX_REWARD = 1e30
@@ -60,7 +60,7 @@ class TaskJudge:
     def reward(self, inputs: np.ndarray, applied: np.ndarray | None) -> float:
         if self._task.reward is None or applied is None:
             return 0.0
-        answer = self._task.reward(self._named(self.names, inputs), self._named(self._motors, applied))
+        answer = self._task.reward(self._observation(inputs), dict(self._pairs(self._motors, applied)))
         reward = float(_only_entry(total(answer), "reward"))
         if not abs(reward) < _MAX_REWARD:
             kind = "too large" if math.isfinite(reward) else "not finite"
@@ -71,12 +71,12 @@ class TaskJudge:
     def terminated(self, inputs: np.ndarray) -> bool:
         if self._task.terminated is None:
             return False
-        return bool(_only_entry(self._task.terminated(self._named(self.names, inputs)), "terminated"))
+        return bool(_only_entry(self._task.terminated(self._observation(inputs)), "terminated"))
 
     def succeeded(self, inputs: np.ndarray, terminated: bool) -> bool:
         if self._task.succeeded is None:
             return not terminated
-        return bool(_only_entry(self._task.succeeded(self._named(self.names, inputs)), "succeeded"))
+        return bool(_only_entry(self._task.succeeded(self._observation(inputs)), "succeeded"))
 
     def tracking_error(self, inputs: Sequence[np.ndarray]) -> dict[str, float]:
         """The mean absolute error of each set-point that tracks something that a robot has."""
@@ -101,9 +101,14 @@ class TaskJudge:
             "docs/adapt.md has an example."
         )
 
-    def _named(self, names: list[str], values: np.ndarray) -> Named:
+    def _pairs(self, names: list[str], values: np.ndarray) -> list[tuple[str, Any]]:
         entries = values.astype(np.float64)[:, None] if self._task.batched else values.tolist()
-        return dict(zip(names, entries, strict=True))
+        return list(zip(names, entries, strict=True))
+
+    def _observation(self, inputs: np.ndarray) -> Named:
+        pairs = self._pairs(self.names, inputs)
+        channels = len(self._interface.observations)
+        return NamedValues(pairs[:channels], dict(pairs[channels:]).__getitem__)
 
 
 def _only_entry(answer: Any, function: str) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -125,7 +125,7 @@ class BatchedEnv:
         self.curriculum = curriculum if isinstance(curriculum, Curriculum) else FULL_RANGES
         self.progress = 1.0
 
-    def _set_up_steering(self, truth_names: list[str]) -> None:
+    def _set_up_steering(self, truth_names: Sequence[str]) -> None:
         own = self._own_interface
         fixed = self.spec.fixed_set_points
         self._steering = None

@@ -80,8 +80,8 @@ class _Trials:
         return points, MAX_DELAY_STEPS if tolerated is None else tolerated
 
 
-def _spreads(interface: Interface, observations: np.ndarray) -> np.ndarray:
-    """Of each sensor. One that is read only for its speed, such as a wheel's counter, has its usual step instead."""
+def sensor_spreads(interface: Interface, observations: np.ndarray) -> np.ndarray:
+    """Each one's standard deviation, or its usual step if it is read only for its speed, like a wheel's counter."""
     spreads = observations.std(0)[: len(interface.sensors)]
     features = interface.front_end.features if interface.front_end else ()
     for index, sensor in enumerate(interface.sensors):
@@ -128,7 +128,8 @@ def stress(
         needed, curves = idle + keep * (usual.return_mean - idle), {}
         curves["action_delay"], tolerated = trials.delays(loaded, "action_delay", needed)
         curves["sensor_delay"], _ = trials.delays(loaded, "sensor_delay", needed)
-        spreads = _spreads(interface, visit(workers, loaded, _PROBE_STEPS, np.random.default_rng(seed)).observations)
+        visited = visit(workers, loaded, _PROBE_STEPS, np.random.default_rng(seed))
+        spreads = sensor_spreads(interface, visited.observations)
         no_effect = [name for name in names if SETTINGS[name].needs_mujoco and not trials.has_effect(loaded, name)]
         for name in names:
             if name in no_effect:

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.task_inputs import NamedValues
 from ..envs.reward_terms import RewardTerms
 
 _BATCHED_ADVICE = (
@@ -32,8 +34,10 @@ class TaskFunctions:
     succeeded: Callable[..., Any] | None
     start: Callable[[Any, Any, np.random.Generator], object]
     batched: bool
-    channel_names: Sequence[str]
+    channel_names: Sequence[str]  # the first columns of a table of values
+    feature_names: Sequence[str]  # the rest, which a table may lack if no function has read one
     action_names: Sequence[str]
+    features_read: set[str] = field(default_factory=set)
     _constant_terms: dict[str, float] = field(default_factory=dict)  # those that are known to be no sum over copies
 
     @property
@@ -66,16 +70,31 @@ class TaskFunctions:
             rows = zip(*(table.tolist() for table in tables), strict=True)
             answers = [function(*self._by_name(row)) for row in rows]
         except KeyError as error:
-            raise InputError(
-                f"The task asks for {error}. Its channels are {self.channel_names} and {self.action_names}."
-            ) from None
+            names = [*self.channel_names, *self.feature_names]
+            raise InputError(f"The task asks for {error}. Its channels are {names} and {self.action_names}.") from None
         if role == "reward" and dict in map(type, answers):
             return _terms_of_floats(answers)
         return np.array(answers, kind).reshape(len(answers))
 
     def _by_name(self, groups: Sequence[Any]) -> list[dict[str, Any]]:
-        names = (self.channel_names, self.action_names)
-        return [dict(zip(own, group, strict=True)) for own, group in zip(names, groups, strict=False)]
+        values, *actions = groups
+        channels = zip(self.channel_names, values, strict=False)
+        named = NamedValues(channels, partial(self._feature, values)) if self.feature_names else dict(channels)
+        return [named, *(dict(zip(self.action_names, group, strict=True)) for group in actions)]
+
+    @cached_property
+    def _feature_columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.feature_names, start=len(self.channel_names))}
+
+    def _feature(self, values: Sequence[Any], name: str) -> Any:
+        column = self._feature_columns[name]
+        if column >= len(values):
+            raise InputError(
+                f"The task reads the feature '{name}' only in some steps, so its front end was not kept running. "
+                "Read it at the top of the function."
+            )
+        self.features_read.add(name)
+        return values[column]
 
     def _call_on_arrays(self, role: str, function: Callable[..., Any], kind: type, tables: Sequence[np.ndarray]) -> Any:
         def call(rows: slice) -> Any:
@@ -84,6 +103,8 @@ class TaskFunctions:
                 if role == "reward" and isinstance(answer, Mapping):
                     return {name: np.asarray(term, float) for name, term in answer.items()}
                 return np.array(answer, kind)
+            except InputError:
+                raise
             except (TypeError, ValueError) as error:
                 raise InputError(f"The task's {role} failed: {error}\n{_BATCHED_ADVICE}") from None
 

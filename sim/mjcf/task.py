@@ -116,14 +116,14 @@ class MujocoTask(gym.Env):
         self.action_steps = for_each_servo("action_step", action_step, controls)
 
         self._inputs = self._interface_of_inputs()
-        input_names = TaskInputs(self._inputs).names if self._inputs else self.observation_names
         self.functions = TaskFunctions(
             reward=reward,
             terminated=terminated,
             succeeded=succeeded,
             start=start or nudge,
             batched=batched,
-            channel_names=input_names + self.truth_names,
+            channel_names=self.observation_names + self.truth_names,
+            feature_names=TaskInputs(self._inputs).feature_names if self._inputs else [],
             action_names=self.action_names,
         )
         self._judge = self.make_judge(1)

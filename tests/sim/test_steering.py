@@ -178,7 +178,7 @@ def test_a_servo_may_move_in_steps(arm):
     env = arm(action_step=0.1, observe=["elbow.pos"])
     (target,) = env.interface.front_end.targets
     assert (target.channel, target.step, target.start) == ("elbow", 0.1, "elbow.pos")
-    assert "elbow.last" in env.env.functions.channel_names
+    assert "elbow.last" in env.env.functions.feature_names
     with pytest.raises(InputError, match="no position servo"):
         arm(action_step={"wrist": 0.1})
 
@@ -213,6 +213,27 @@ def test_a_curriculum_widens_the_ranges_from_each_reset_on():
         seen = played(env, seed=1)[0]
         assert seen[:, -2] == pytest.approx(share * full[:, -2])
         assert seen[:, 0] == pytest.approx(full[:, 0] - 1 + offset, abs=1e-6)
+
+
+@pytest.mark.parametrize("on_arrays", [True, False])
+def test_features_are_found_by_name_and_are_not_among_the_values(on_arrays):
+    def reward(observation, action):
+        assert list(observation) == ["place", "accel.x", "accel.y", "accel.z", "x.vel"]
+        assert "motor.last" in observation and observation.get("motor.lost") is None
+        return observation["motor.last"] - observation.get("motor.last[-1]")
+
+    env = BatchedEnv(EnvSpec("sled"), 1, template=mjcf_tasks.sled(reward, batched=on_arrays, gear=1))
+    assert [step.rewards[0] for step in played(env, seed=0, action=0.5)[1][:3]] == [0.5, 0, 0]
+
+
+def test_a_feature_is_kept_for_the_verdict_and_a_late_first_reading_is_explained():
+    task = mjcf_tasks.sled(succeeded=lambda observation: observation["motor.last"] < 0, gear=1)
+    env = BatchedEnv(EnvSpec("sled"), 1, template=task)
+    assert [played(env, seed=0, action=action)[2].failed for action in (0.5, -0.5)] == [True, False]
+
+    task = mjcf_tasks.sled(lambda values, _: values["place.velocity"] if values["place"].max() > 0.1 else 0.0)
+    with pytest.raises(InputError, match="at the top of the function"):
+        played(BatchedEnv(EnvSpec("sled"), 1, template=task), seed=0, action=1)
 
 
 def test_a_term_that_is_summed_over_the_copies_is_refused():

@@ -12,6 +12,7 @@ from hdedge.sim import evaluate, stress
 from hdedge.sim.envs.check import check_task
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.envs.task import Task
+from hdedge.sim.evaluation.stress import sensor_spreads
 from hdedge.train import train
 from hdedge.train.runs.plan import plan_run
 from hdedge.workflows import report
@@ -79,8 +80,13 @@ def test_the_stress_test_leaves_set_points_alone(exported):
     result = stress(exported.bundle, set_points={"speed": 0.2}, episodes=1)
     assert result.returns == evaluate(exported.bundle, set_points={"speed": 0.2}, episodes=1).returns
     assert "gyro_bias" not in result.curves
-    # Its place is read only for its speed, so noise is measured against a step of it, and not against the whole way.
-    assert result.curves["sensor_noise"][1].return_mean == pytest.approx(result.return_mean, rel=0.02)
+
+
+def test_a_wheels_counter_is_stressed_by_its_step_and_not_by_the_way_travelled():
+    rolling = (np.arange(5000) * 20 + 32768) % 65536 - 32768
+    with example("balancer") as task:
+        spreads = sensor_spreads(task.interface, np.tile(rolling[:, None], 10))
+    assert spreads == pytest.approx([rolling.std()] * 6 + [20, 20])
 
 
 def test_the_report_shows_tracking_errors_and_reward_terms(exported):
