@@ -127,7 +127,7 @@ class SetPointSchedule:
         for name, value in values.items():
             if name not in self.names:
                 raise InputError(f"The task has no set-point '{name}'. {suggest(name, self.names)}")
-            if isinstance(value, bool) or not (isinstance(value, numbers.Real) and -math.inf < float(value) < math.inf):
+            if isinstance(value, bool) or not (isinstance(value, int | float | np.number) and abs(value) < 1e300):
                 raise InputError(f"The set-point '{name}' must be a finite number, not {value!r}.")
             row[self.names.index(name)] = value
         return row.clip(self._low, self._high).astype(np.float32)

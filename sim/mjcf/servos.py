@@ -19,7 +19,7 @@ def for_each_servo(setting: str, value: Any, controls: Sequence[Control]) -> dic
     servos = [control.name for control in controls if control.rest is not None]
     if not servos:
         raise InputError(f"{setting} is for position servos, and the model has none. Use <position>, or leave it out.")
-    by_name: Mapping[str, Any] = value if isinstance(value, Mapping) else dict.fromkeys(servos, value)
+    by_name: Any = value if isinstance(value, Mapping) else {name: value for name in servos}
     for name, size in by_name.items():
         if name not in servos:
             raise InputError(f"{setting} names '{name}', which is no position servo. {suggest(name, servos)}")
