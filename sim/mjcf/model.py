@@ -1,6 +1,7 @@
 """An MJCF model as a robot: what it can measure, and the faults that keep it from being one."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -113,7 +114,8 @@ def _compile(path: Path) -> Any:
     capacity = mujoco.mj_getCacheCapacity(cache)
     mujoco.mj_setCacheCapacity(cache, 0)
     try:
-        return mujoco.MjSpec.from_file(str(path)).compile()
+        with warnings.catch_warnings(action="ignore"):  # of deprecated attributes, which each worker would repeat
+            return mujoco.MjSpec.from_file(str(path)).compile()
     finally:
         mujoco.mj_setCacheCapacity(cache, capacity)
 
