@@ -31,6 +31,8 @@ from .search.sizes import Sizes
 from .search.students import StudentSearch
 from .teachers.teacher import Teacher
 
+_LIGHT_EPISODES_AT_ONCE = 100
+
 
 def _check_options(teacher: Teacher, options: Options) -> None:
     if options.prune == "norm" and teacher.block is None:
@@ -90,6 +92,9 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
             play=partial(play, workers, width=teacher.episodes_at_once),
             teacher=teacher.controller,
             idle=IdleController(teacher.interface),
+            fewest_at_once=min(_LIGHT_EPISODES_AT_ONCE, options.max_episodes or _LIGHT_EPISODES_AT_ONCE)
+            if teacher.is_light
+            else 1,
         )
         gate = Gate(arena, seeds.GATE, options)
         _introduce(teacher, gate, request)

@@ -33,6 +33,9 @@ class Arena:
     play: Callable[[Controller, Sequence[int]], list[Episode]]  # one episode for each seed
     teacher: Controller
     idle: Controller
+    fewest_at_once: int = (
+        1  # episodes are played this many ahead, where one call for many costs about as much as for few
+    )
 
 
 class Contestant:
@@ -41,13 +44,15 @@ class Contestant:
     def __init__(self, controller: Controller, arena: Arena, seeds: range) -> None:
         self._controller = controller
         self._play = arena.play
+        self._fewest_at_once = arena.fewest_at_once
         self._seeds = seeds
         self._played: list[Episode] = []
 
     def episodes(self, count: int) -> list[Episode]:
         """Those of the first `count` seeds."""
         if len(self._played) < count:
-            self._played += self._play(self._controller, self._seeds[len(self._played) : count])
+            end = max(count, len(self._played) + self._fewest_at_once)
+            self._played += self._play(self._controller, self._seeds[len(self._played) : end])
         return self._played[:count]
 
 

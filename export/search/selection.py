@@ -61,6 +61,7 @@ class Selection:
     def __init__(self, arena: Arena, options: Options, meta: dict[str, Any]) -> None:
         """`meta` is what each student's policy file is to keep, which counts toward its bytes."""
         self._meta = meta
+        arena = replace(arena, fewest_at_once=min(arena.fewest_at_once, EPISODES_PER_LOOK))
         self._gate = Gate(arena, seeds.SELECTION, options)
         self._aim = max(options.keep, (2 + options.keep) / 3)
         self._is_search = options.D == "auto"

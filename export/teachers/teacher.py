@@ -13,6 +13,7 @@ from ...runtime.interface.channels import Interface
 from ...runtime.policy import POLICY_FILE
 from ...sim.envs.spec import EnvSpec, resolve_env
 from ...sim.envs.task import Task
+from ...sim.mjcf.batch import has_light_physics
 from ...sim.rollouts.controllers import Controller
 from ...train.collection.evaluation import gym_copies
 from ...train.models.snapshots import Greedy, hd_block_of
@@ -37,6 +38,7 @@ class Teacher:
     reads_observations: bool = False  # its inputs are raw observations, and not the front end's features
     runs_in_workers: bool = True  # its controller can be sent to worker processes
     episodes_at_once: int = 1  # in each worker, for it and its students
+    is_light: bool = False  # its task's physics cost less than the calls around them
     hint: str = ""  # what to check if it plays badly
 
 
@@ -48,6 +50,7 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
     actor = checkpoint.actor
     with Task(spec) as task:
         interface = checkpoint.interface_in(task)
+        is_light = has_light_physics(task.env)
     checkpoint.require_trained_ranges(interface)
     # Trips that the run had stay, even if the task no longer declares any.
     interface = replace(interface, trips=task.interface.trips or checkpoint.interface.trips)
@@ -63,4 +66,5 @@ def teacher_from_run(source: Path, env: str | None, env_args: Mapping[str, Any] 
         block=hd_block_of(actor),
         checkpoint=checkpoint,
         episodes_at_once=gym_copies(config),
+        is_light=is_light,
     )

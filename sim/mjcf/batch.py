@@ -13,6 +13,7 @@ from .task import MujocoTask
 
 _STATE = int(mujoco.mjtState.mjSTATE_INTEGRATION)
 _WARNING_COUNT = 1  # its place in an mjWarningStat
+_LIGHT_JOINT_STEPS = 16  # degrees of freedom, times substeps
 _OPTION = "opt."
 _SHARED_FIELDS = {"bvh_aabb"}  # it holds the meshes' trees too, so it is as large as they are
 
@@ -22,6 +23,11 @@ def steps_on_batch(env: gym.Env) -> TypeGuard[MujocoTask]:
     if type(env) is not MujocoTask or {"step", "reset"} & vars(env).keys():
         return False
     return env.functions.can_serve_many_copies
+
+
+def has_light_physics(env: gym.Env) -> bool:
+    """Whether a batch of dozens of copies steps in about the time of one."""
+    return steps_on_batch(env) and env.model.nv * env.substeps <= _LIGHT_JOINT_STEPS
 
 
 class _ModelEdits:

@@ -75,3 +75,18 @@ def test_only_a_slow_and_steady_idle_action_is_cut_short_and_never_in_the_studen
         _, idle = Gate(arena, range(8), Options()).references(8)
     assert len(seeds_played) == 8 + idle_episodes
     assert all(episode.total_reward > length * luck * (seed % 3) - 1e-3 for seed, episode in enumerate(idle))
+
+
+def test_playing_ahead_takes_fewer_calls_for_the_same_verdict():
+    def verdict_and_calls(fewest_at_once):
+        calls = []
+
+        def play_by_seed(share, seeds):
+            calls.append(seeds)
+            return [Episode(share * (100 + seed % 7), length=10, failed=False, unstable=False) for seed in seeds]
+
+        arena = Arena(play=play_by_seed, teacher=1.0, idle=0.0, fewest_at_once=fewest_at_once)
+        return Gate(arena, range(1000), Options()).test(0.995), len(calls)
+
+    (usual, usual_calls), (ahead, calls) = map(verdict_and_calls, (1, 100))
+    assert ahead == usual and usual.passed and calls == 3 < usual_calls
