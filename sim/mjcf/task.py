@@ -14,7 +14,7 @@ from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.front_end import FrontEnd
-from ...runtime.interface.set_points import SetPoint
+from ...runtime.interface.set_points import SetPoint, require_set_points
 from ...runtime.set_point_schedule import HOLD_SECONDS, SetPointSchedule
 from ...runtime.task_inputs import TaskInputs
 from ..envs.curriculum import Curriculum
@@ -82,8 +82,7 @@ class MujocoTask(gym.Env):
         succeeded: Callable[[Named], Any] | None = None,
         render_mode: str | None = None,
     ) -> None:
-        if not isinstance(set_points, list | tuple) or not all(isinstance(each, SetPoint) for each in set_points):
-            raise InputError(f"set_points must be a list of SetPoint(...), not {set_points!r}.")
+        require_set_points(set_points)
         if curriculum is not None and not isinstance(curriculum, Curriculum):
             raise InputError(f"curriculum must be a Curriculum(...), not {curriculum!r}.")
         tracked = [each.tracks for each in set_points if each.tracks]
