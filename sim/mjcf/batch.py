@@ -38,11 +38,11 @@ class _ModelEdits:
         options = {name for name in MODEL_FIELDS if name.startswith(_OPTION)}
         arrays = {name: getattr(model, name) for name in MODEL_FIELDS - options - _SHARED_FIELDS}
         self._arrays = {name: array for name, array in arrays.items() if array.size}
-        self._first = {name: np.array(self._value(name)) for name in [*self._arrays, *options]}
+        self._first: dict[str, Any] = {name: np.array(self._value(name)) for name in [*self._arrays, *options]}
         self._edited: list[str] = []
         self._watch_the_rest()
 
-    def _value(self, name: str) -> np.ndarray:
+    def _value(self, name: str) -> Any:
         if name in self._arrays:
             return self._arrays[name]
         return np.asarray(getattr(self._options, name.removeprefix(_OPTION)))
