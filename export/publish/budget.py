@@ -44,9 +44,17 @@ class Budget:
         return ""
 
     def warnings(self, model: PolicyModel) -> list[str]:
+        found = []
         if self._timed and not self._rate(model):
-            return [f"The task states no control rate, so the {self._timed[0]}'s time was not checked. Pass --hz."]
-        return []
+            found.append(f"The task states no control rate, so the {self._timed[0]}'s time was not checked. Pass --hz.")
+        actions = zip(model.interface.actions, model.interface.position_channels, strict=True)
+        unseen = [action.name for action, reading in actions if action.rest is not None and reading is None]
+        if self.boards and unseen:
+            found.append(
+                f"A board cannot read where these servos are, so they may jump as it first arms: {', '.join(unseen)}. "
+                "Put the robot in its rest pose first, or give each servo a gear of 1 and observe its joint."
+            )
+        return found
 
     def _spare_memory(self, board: Board, smallest: PolicyModel) -> tuple[int, int]:
         """The flash and the RAM that a policy may take, from one build: all else in the firmware keeps its size."""

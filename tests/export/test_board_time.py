@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from hdedge.export.publish.board_time import COSTS, action_seconds
+from hdedge.export.publish.budget import Budget
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.hil import BoardController
 from hdedge.firmware_bridge.link import Link
+from hdedge.runtime import ActionChannel, Channel, Interface
 from support.boards import require_board, robot_interface
 from support.chips import policy_program
 from support.models import random_policy, with_every_feature
@@ -49,3 +51,15 @@ def test_the_estimate_is_above_the_count_and_of_its_order(board, case, tmp_path)
     rows = np.random.default_rng(0).normal(size=(3, len(interface.observations))).astype("f")
     counted = uno_seconds(policy, rows) if board == "uno" else cortex_seconds(policy, rows, board, tmp_path)
     assert counted < action_seconds(board, policy.model) < 8 * counted
+
+
+def test_servos_whose_place_a_board_cannot_read_are_named():
+    readings = (Channel("seen.pos", "rad"), Channel("geared.pos", "rad"))
+    servos = [
+        ActionChannel("seen", rest=0.0),
+        ActionChannel("geared", rest=0.0, gear=2.0),
+        ActionChannel("blind", rest=0),
+    ]
+    model = random_policy(Interface(readings, (*servos, ActionChannel("motor")), period_us=20_000), 2).model
+    (warning,) = Budget(["uno"], hz=None).warnings(model)
+    assert "first arms: geared, blind." in warning and not Budget([], hz=None).warnings(model)
