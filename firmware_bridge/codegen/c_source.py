@@ -246,19 +246,24 @@ def _integer_input_lines(model: PolicyModel) -> str:
     return "\n".join(f" *   {line}" for line in lines)
 
 
+def feature_kinds(model: PolicyModel) -> int:
+    """A bit for each kind of feature that its front end or its trips use."""
+    front_end = model.interface.front_end
+    features = [trip.feature for trip in model.interface.trips if isinstance(trip, OutOfRange)]
+    if front_end:
+        features = [*features, *front_end.features]
+    return sum({1 << KINDS.index(type(feature)) for feature in features})
+
+
 def kernel_options(model: PolicyModel) -> str:
     """The definitions that leave out of the kernel what this policy does not use."""
     front_end = model.interface.front_end
-    trips = model.interface.trips
-    features = [trip.feature for trip in trips if isinstance(trip, OutOfRange)]
-    if front_end:
-        features = [*features, *front_end.features]
     options = {
         "HDE_FLOAT_WEIGHTS": any(block.bits == 32 for block in model.blocks),
-        "HDE_FEATURE_KINDS": sum({1 << KINDS.index(type(feature)) for feature in features}),
+        "HDE_FEATURE_KINDS": feature_kinds(model),
         "HDE_HISTORY": front_end is not None and front_end.history > 1,
         "HDE_RESIDUALS": model.residual is not None,
-        "HDE_TRIPS": bool(trips),
+        "HDE_TRIPS": bool(model.interface.trips),
         "HDE_SET_POINTS": bool(model.interface.set_points),
     }
     return "\n".join(f"#define {name} {value:d}" for name, value in options.items())

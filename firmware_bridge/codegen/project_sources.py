@@ -6,15 +6,17 @@ from string import Template
 
 from ...runtime.format.policy_file import locate_sections
 from ...runtime.interface.channels import ActionChannel, Channel, Interface
+from ...runtime.interface.front_end import KINDS, Angle, LastAction, Reading, Tilt, Velocity
 from ...runtime.interface.set_points import SetPoint
 from ...runtime.policy import Policy
 from ..wire.protocol import SAFE_MODES, choose_baud
 from .boards import Board
-from .c_source import c_array_body, comment_text, kernel_options
+from .c_source import c_array_body, comment_text, feature_kinds, kernel_options
 from .toolchain import FIRMWARE
 
 _SHORTEST_TIMEOUT_US = 100_000
 _TIMEOUT_PERIODS = 3
+_SMALL_FEATURE_KINDS = sum(1 << KINDS.index(kind) for kind in (Reading, Angle, Velocity, Tilt, LastAction))
 _OTHER_ARDUINO_UPLOAD_BYTES = 4096
 _NOT_A_SERVO = 0xFFFF
 _BLIND_SERVO = 0xFFFE  # a position servo that no reading locates
@@ -108,6 +110,9 @@ def config_header(policy: Policy, board: Board) -> str:
 /* The policy's work area, which takes {2 * policy.model.work_size} bytes, and the room for an uploaded policy. */
 #ifndef HDE_POLICY_RAM_BYTES
 {_policy_ram_settings(policy, board)}
+#elif defined(__AVR__) /* its flash cannot hold the code for uploads beside every kind of policy */
+#define HDE_SET_POINTS {bool(set_points):d}
+#define HDE_FEATURE_KINDS {feature_kinds(policy.model) | _SMALL_FEATURE_KINDS}
 #endif
 
 #endif
