@@ -52,16 +52,15 @@ class Workbench:
     def _allows_many_copies(self) -> bool:
         return self._template is not None or copies_are_independent(self.spec)
 
-    def load_task(self) -> None:
-        """Do now the slow part of what the first job would."""
-        _ = self._allows_many_copies
-
     def training_copies(self, count: int) -> Copies:
         """The first copies of an environment, whose episodes go on from one job to the next."""
         if not self._allows_many_copies:  # found out now, while no copy exists that the trial could disturb
             count = 1
-        self._spare = range(count, count + (_SPARE_COPIES if self._template else 0))
-        self._training = BatchedEnv(self.spec, self._spare.stop, template=self._template, features_of=self._features_of)
+        if self._training is None or count != self._spare.start:
+            self._spare = range(count, count + (_SPARE_COPIES if self._template else 0))
+            self._training = BatchedEnv(
+                self.spec, self._spare.stop, template=self._template, features_of=self._features_of
+            )
         return Copies(self._training, range(count))
 
     def playing_copies(self, episodes: int, width: int, changes: Mapping[str, Any]) -> Copies:

@@ -5,16 +5,16 @@ from typing import Any
 
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
-from ..sim.workbench import Workbench
 from ..sim.workers import Workers
+from .collection.collector import make_copies
 from .runs.plan import Plan, plan_run
 from .runs.result import TrainResult
 
 
 def run_plan(plan: Plan, progress: bool) -> TrainResult:
     with Workers(plan.spec, plan.config.workers, plan.interface) as workers:
-        workers.submit([Workbench.load_task] * workers.count)
-        from .trainer import run_training  # the workers load the task while torch is imported
+        make_copies(workers, plan.config.envs)
+        from .trainer import run_training  # the workers make them while torch is imported
 
         workers.gather()
         return run_training(plan, workers, progress)

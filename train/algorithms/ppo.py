@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -135,24 +136,27 @@ class PPO(Learner[C]):
             report["std"] = float(self.distribution.unit_std().mean())
         return report
 
+    @torch.no_grad()
     def _values(self, x: Tensor) -> np.ndarray:
         """In the units of a return."""
         return to_numpy(self.predict_values(x)) * self.returns.spread + self.returns.mean
 
     @torch.no_grad()
     def _prepare(self, rollout: Rollout, *, moves_statistics: bool) -> tuple[PPOBatch, dict[str, float]]:
-        """The batch, and the curves of how well the critic foresaw its returns."""
+        """The batch, and the curves of the networks as they were when it was played."""
         config = self.config
         actions = self.tensor(rollout.actions)
-        # The log-probabilities are the behaviour's own, so they come before the statistics move.
-        outputs = self.actor(self.actor_inputs(self.tensor(self.scaler()(rollout.observations)), rollout))
-        log_probabilities, _ = self.distribution(outputs, actions)
+        # The log-probabilities are the behaviour's own, so they take the statistics from before this rollout.
+        as_played = self.tensor(self.scaler()(rollout.observations))
         states = rollout.states
         if moves_statistics:
             self.observe(states)
         scaler = self.state_scaler()
         x = self.tensor(scaler(states))
-        values = self._values(x)
+        with ThreadPoolExecutor(1) as thread:
+            valuing = thread.submit(self._values, x)
+            log_probabilities, entropy = self.distribution(self.actor(self.actor_inputs(as_played, rollout)), actions)
+        values = valuing.result()
         next_values = np.roll(values, -1)
         next_values[rollout.run_ends] = self._values(self.tensor(scaler(rollout.next_states[rollout.run_ends])))
         advantages = estimate_advantages(rollout, values, next_values, config.gamma, config.gae_lambda)
@@ -168,6 +172,7 @@ class PPO(Learner[C]):
             value_targets=self.tensor((returns - self.returns.mean) / self.returns.spread),
         )
         return batch, {
+            "entropy": entropy.item(),
             "value_loss": float(np.square(advantages / self.returns.spread).mean()),
             "explained_variance": float(1 - advantages.var() / max(returns.var(), 1e-12)),
         }
@@ -220,11 +225,8 @@ class PPO(Learner[C]):
     @torch.no_grad()
     def _measure(self, batch: PPOBatch, order: np.ndarray, ratios: np.ndarray) -> dict[str, float]:
         """The curves of an epoch that took the batch's rows in `order`."""
-        sample = batch.take(order[: self.config.minibatch])
-        _, entropy = self.distribution(self.actor(sample.actor_inputs), sample.actions)
         return {
             "policy_loss": self._policy_loss(self.tensor(ratios), batch.advantages[order]).item(),
-            "entropy": entropy.item(),
             "kl": float(np.mean(ratios - 1 - np.log(ratios))),
             "clip_fraction": float(np.mean(np.abs(ratios - 1) > self.config.clip)),
         }

@@ -14,6 +14,15 @@ from .runner import Runner, share_out
 _Method = Callable[[Runner, Behaviour, int], Rollout]
 
 
+def make_copies(workers: Workers, envs: int) -> None:
+    """Has the workers begin on what a Collector will need. Gather them before anything else."""
+    workers.submit([partial(_make_copies, copies) for copies in share_out(envs, workers.count)])
+
+
+def _make_copies(copies: int, bench: Workbench) -> None:
+    bench.training_copies(copies)
+
+
 def _start_runner(copies: int, seed: np.random.SeedSequence, bench: Workbench) -> None:
     env, indices = bench.training_copies(copies)
     bench.kept["runner"] = Runner(env, len(indices), seed)

@@ -44,6 +44,7 @@ static PyObject *forward(PyObject *module, PyObject *args) {
                     (!saved->len || floats_in(saved) == saved_floats(&shape, rows));
     void *memory = PyMem_Malloc(sizeof(float) * (TILE * shape.widest + shape.saved_per_tile + shape.parameters) + 64);
     if (fit && memory) {
+        PyThreadState *thread = PyEval_SaveThread();
         float *hidden = aligned(memory), *unsaved = hidden + TILE * shape.widest;
         const float *weights = memcpy(unsaved + shape.saved_per_tile, parameters->buf, parameters->len); /* aligned */
         for (Py_ssize_t row = 0; row < rows; row += TILE) {
@@ -51,6 +52,7 @@ static PyObject *forward(PyObject *module, PyObject *args) {
             CHOOSE(forward, lanes)(&shape, weights, (float *)x->buf + row * inputs, (int)Py_MIN(TILE, rows - row),
                                    tile_saved, hidden, (float *)values->buf + row);
         }
+        PyEval_RestoreThread(thread);
     }
     return finish(all, 4, memory, fit);
 }
