@@ -25,7 +25,6 @@ LONG_RUN_SEEDS = range(10_000, 10_320)
 EXAMPLES = Path(__file__).parents[1] / "examples"
 GEARED_CART = f"{EXAMPLES}/geared_cart.py:make"
 FURUTA = f"{EXAMPLES}/furuta/task.py:make"
-FURUTA_SETTINGS = {"config": EXAMPLES / "furuta/train.toml"}
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,8 @@ CASES = {
         for algo in ("ddpg", "td3", "spg", "spgr")
     },
     "halfcheetah-td3": Case("HalfCheetah-v5", {"config": EXAMPLES / "halfcheetah_td3.toml"}, (8,), {"D": 128}),
-    "furuta": Case(FURUTA, FURUTA_SETTINGS, (3,), {"D": 32}),
-    "furuta-plain": Case(FURUTA, FURUTA_SETTINGS | {"env_args": {"randomised": False}}, (3,), {"D": 32}),
+    "furuta": Case(FURUTA, {}, (6, 7, 8, 9, 10), {"D": 32}),
+    "furuta-plain": Case(FURUTA, {"env_args": {"randomised": False}}, (6,), {"D": 32}),
 }
 HEADER = ["case", "seed", "return", "lowest", "failed", "teacher", "gate", "kept", "D", "bits", "bytes", "long run"]
 

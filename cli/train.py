@@ -25,7 +25,7 @@ def _one_env(*spellings: str | None) -> str | None:
 @click.option("--algo", type=common.TEXT, metavar="NAME", help="ppo, gpro, ddpg, td3, spg or spgr. [default: ppo]")
 @click.option("--D", "D", type=common.Count(), help="The encoder's dimensions. [default: 256]")
 @click.option(
-    "--steps", type=common.Count(), help="Environment steps, such as 200k or 1e6. [default: 100k; steered, 2M]"
+    "--steps", type=common.Count(), help="Environment steps, such as 200k. [default: 100k; steered or a small MJCF, 2M]"
 )
 @click.option("--seed", type=int, help="[default: 0]")
 @common.workers_option

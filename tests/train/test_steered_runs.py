@@ -56,8 +56,16 @@ def test_a_steered_task_has_its_own_defaults_beneath_the_users():
     assert (config.steps, config.gamma, config.minibatch, config.statistics_until) == (2_000_000, 0.97, 256, 0.2)
     assert plan_run(TASK, gamma=0.99).config.gamma == 0.99
     assert plan_run(TASK).config.statistics_until == 0.5  # the ranges widen until then
-    for plain in (plan_run(mjcf_tasks.spec("sled")), plan_run(TASK, preset="light")):
+    for plain in (plan_run("Pendulum-v1"), plan_run(TASK, preset="light")):
         assert (plain.config.steps, plain.config.gamma, plain.config.statistics_until) == (100_000, 0.99, 1)
+
+
+def test_a_small_model_trains_for_longer_and_keeps_some_noise():
+    sled = mjcf_tasks.spec("sled")
+    config = plan_run(sled).config
+    assert (config.steps, config.log_std_min, config.eval_episodes) == (2_000_000, -1.8, 48)
+    assert plan_run(sled, log_std=-3).config.log_std_min == -3
+    assert plan_run(sled, steps=50_000).config.log_std_min == -5
 
 
 def test_the_statistics_stop_moving_when_asked(tmp_path):

@@ -18,11 +18,11 @@ from ...runtime.interface.heads import Heads
 from ...sim.envs.check import check_copies, check_task
 from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.envs.task import Task
-from ...sim.mjcf.batch import steps_on_batch
+from ...sim.mjcf.batch import has_light_physics, steps_on_batch
 from ...sim.mjcf.names import mujoco_parts
 from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
-from ..settings.auto import for_steering, obstacle_to_c_update, settle
+from ..settings.auto import for_task, obstacle_to_c_update, settle
 from ..settings.config import Config, OffPolicyConfig, PPOConfig
 from ..settings.parsing import make_config, settings_of
 from .checkpoint import Checkpoint
@@ -105,7 +105,7 @@ def _checked_plan(
         interface = earlier.interface_in(task) if earlier else task.interface
         truth = task.batched.truth_names
         if given is not None:
-            config = for_steering(config, given, interface, task.batched.curriculum)
+            config = for_task(config, given, interface, task.batched.curriculum, is_light=has_light_physics(task.env))
         if resumed:
             resumed.require_truth(truth)
             resumed.require_trained_ranges(interface)

@@ -27,6 +27,10 @@ _STEERED_WIDE_FROM_STEPS = 256_000
 _STEERED_HORIZON_SECONDS = 0.65  # a set-point is reached within about this, so later rewards are mostly noise
 _STEERED_STATISTICS_UNTIL = 0.2
 
+_LIGHT_STEPS = 2_000_000  # which take about half a minute
+_LIGHT_LOG_STD_MIN = -1.8
+_LIGHT_EVAL_EPISODES = 48  # side by side they cost little more than 8, and a rare failure shows
+
 
 def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
     """What `update="c"` needs and lacks."""
@@ -41,10 +45,9 @@ def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
     return next((need for need, is_met in needs.items() if not is_met), None)
 
 
-def for_steering(config: Config, given: Collection[str], interface: Interface, curriculum: Curriculum) -> Config:
-    """PPO has other defaults for a task with set-points. The settings that were `given` stay, as do a preset's."""
-    if not interface.set_points or type(config) is not PPOConfig or "preset" in given:
-        return config
+def _steered_defaults(
+    config: PPOConfig, given: Collection[str], interface: Interface, curriculum: Curriculum
+) -> dict[str, Any]:
     steps = config.steps if "steps" in given else _STEERED_STEPS
     defaults: dict[str, Any] = {"steps": steps, "log_std": min(max(-1.2, config.log_std_min), config.log_std_max)}
     if interface.period_us:
@@ -56,6 +59,37 @@ def for_steering(config: Config, given: Collection[str], interface: Interface, c
         # A robot that has learned to stay calm narrows the spreads, which raises the actor's gains until it falls.
         widens_until = curriculum.until if min(curriculum.set_points, curriculum.perturbations) < 1 else 0
         defaults["statistics_until"] = max(_STEERED_STATISTICS_UNTIL, widens_until)
+    return defaults
+
+
+def _light_defaults(config: PPOConfig, given: Collection[str]) -> dict[str, Any]:
+    steps = config.steps if "steps" in given else _LIGHT_STEPS
+    if steps < _LONG_RUN_STEPS:
+        return {}
+    return {
+        "steps": steps,
+        # In a long run the noise would all but vanish, and the policy then forgets how to recover.
+        "log_std_min": min(_LIGHT_LOG_STD_MIN, config.log_std),
+        "statistics_until": 0.3,
+        "gae_lambda": 0.95,
+        "eval_episodes": _LIGHT_EVAL_EPISODES,
+    }
+
+
+def for_task(
+    config: Config, given: Collection[str], interface: Interface, curriculum: Curriculum, *, is_light: bool
+) -> Config:
+    """PPO has other defaults for a task with set-points, and for an MJCF task whose physics `is_light`.
+
+    The settings that were `given` stay, as do a preset's.
+    """
+    if type(config) is not PPOConfig or "preset" in given:
+        return config
+    defaults = {}
+    if interface.set_points:
+        defaults = _steered_defaults(config, given, interface, curriculum)
+    elif is_light:
+        defaults = _light_defaults(config, given)
     return replace(config, **{name: value for name, value in defaults.items() if name not in given})
 
 

@@ -7,10 +7,11 @@ from ...sim.mjcf.model import Source
 from .channels import notes_on, observed_sources
 from .task_text import HZ, TaskText, indented, observe_block, safe_action_block, stuck_lines
 
+_TRAIN_OPTIONS = "--steps 100k"  # holding still is soon learned
 _POSE_UNITS = ("rad", "m", "")
 
 _TEMPLATE = '''\
-"""Train with: hdedge train task.py:make
+"""Train with: hdedge train task.py:make {train_options}
 
 `reward`, `terminated` and `reset` also serve the real robot in `hdedge adapt --port`, where MuJoCo is not needed.
 """
@@ -96,10 +97,11 @@ def hold_task(model: Any, model_path: str, upright: str | None) -> TaskText:
         target.append(f"{upright + '.up.z'!r}: 1.0,")
     text = _TEMPLATE.format(
         model=model_path,
+        train_options=_TRAIN_OPTIONS,
         hz=HZ,
         observe=observe_block(observed),
         safe=safe_action_block(controls),
         trips=indented(stuck_lines(model, controls)),
         target=indented(target),
     )
-    return TaskText(text, observed, notes=notes_on(model, observed))
+    return TaskText(text, observed, notes=notes_on(model, observed), train_options=_TRAIN_OPTIONS)
