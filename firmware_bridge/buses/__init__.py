@@ -1,0 +1,1 @@
+"""Feetech and Dynamixel servos on a serial adapter."""
