@@ -56,6 +56,24 @@ CHIPS = {
 }
 
 
+def load_segments(cpu, image, is_64_bit):
+    """Put an ELF file's bytes where a programmer would: at their physical addresses."""
+    header, segment = ("<32xQ14xHH", "<I4xQ8xQQ") if is_64_bit else ("<28xI10xHH", "<II4xII")
+    table_at, entry_size, count = struct.unpack_from(header, image)
+    for index in range(count):
+        kind, offset, address, size = struct.unpack_from(segment, image, table_at + index * entry_size)
+        if kind == 1:  # to be loaded
+            cpu.mem_write(address, image[offset : offset + size])
+
+
+def thumb_instructions(code):
+    at, count = 0, 0
+    while at < len(code):
+        at += 4 if code[at + 1] >= 0xE8 else 2
+        count += 1
+    return count
+
+
 class Program:
     """Compiles the sources, keeping only `functions`. They take arrays, and return an int."""
 
@@ -86,22 +104,13 @@ class Program:
         if not (self._chip.is_64_bit or self._chip.is_thumb):  # switch the floating-point unit on
             cpu.reg_write(arm_const.UC_ARM_REG_C1_C0_2, 0xF << 20)
             cpu.reg_write(arm_const.UC_ARM_REG_FPEXC, 1 << 30)
-        header, segment = ("<32xQ14xHH", "<I4xQQ8xQ") if self._chip.is_64_bit else ("<28xI10xHH", "<III4xI")
-        table_at, entry_size, count = struct.unpack_from(header, image)
-        for index in range(count):
-            kind, offset, address, size = struct.unpack_from(segment, image, table_at + index * entry_size)
-            if kind == 1:  # to be loaded
-                cpu.mem_write(address, image[offset : offset + size])
+        load_segments(cpu, image, self._chip.is_64_bit)
         return cpu
 
     def _count(self, cpu, address, size, _):
         """By blocks, so that an instruction counts even when its condition makes it do nothing."""
         if (address, size) not in self._block_lengths:
-            length = size // 4
-            if self._chip.is_thumb:
-                code, at, length = cpu.mem_read(address, size), 0, 0
-                while at < size:
-                    at, length = at + (4 if code[at + 1] >= 0xE8 else 2), length + 1
+            length = thumb_instructions(cpu.mem_read(address, size)) if self._chip.is_thumb else size // 4
             self._block_lengths[address, size] = length
         self.instructions += self._block_lengths[address, size]
         assert self.instructions < MOST_INSTRUCTIONS, "the function does not return"
