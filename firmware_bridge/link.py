@@ -1,7 +1,6 @@
 """A connection to a board: the handshake, requests that are repeated until answered, and the stream of samples."""
 
 import contextlib
-import itertools
 import os
 import time
 from collections import deque
@@ -25,6 +24,7 @@ from .wire.protocol import (
     Greeting,
     LinkError,
     Message,
+    RebootError,
     RequestResult,
     Sample,
     State,
@@ -33,10 +33,13 @@ from .wire.protocol import (
     TripError,
 )
 
-HANDSHAKE_TIMEOUT_S = 10.0  # a bootloader, and then the robot's own start-up
+HANDSHAKE_TIMEOUT_S = 15.0  # a bootloader, and then the robot's own start-up
 ANSWER_TIMEOUT_S = 3.0
 
 _HELLO_INTERVAL_S = 0.15
+# When each silence of the handshake begins, and its length, in seconds. Undisturbed, a Mega's bootloader starts the
+# firmware within a second. Once it has heard a byte, at any rate, it does so only after five seconds with none.
+_SILENCES_S = ((0.0, 1.2), (4.0, 6.0))
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 0.25
 _DISARM_ATTEMPTS = 8
@@ -82,6 +85,7 @@ class Link:
     motors: list[BoardMotor]
     set_points: list[SetPoint]  # of the policy on the board
     status: Status  # from the latest reply
+    was_reset: bool  # the board's clock started after its port was opened, as an Uno's does
 
     def __init__(
         self,
@@ -91,8 +95,6 @@ class Link:
         baud: int | None = None,
         timeout_s: float = HANDSHAKE_TIMEOUT_S,
     ) -> None:
-        if not str(port).strip():
-            raise InputError("The port's name is empty. If it comes from a variable, check that this is set.")
         likely = protocol.choose_baud(expected) if expected else protocol.BAUD_RATES[0]
         rates = [baud] if baud else sorted(protocol.BAUD_RATES, key=lambda rate: rate != likely)
         self.port = port
@@ -106,9 +108,11 @@ class Link:
         self._observations = 0
         self._sample_bytes = 0
         self._watched_bytes = 0  # of a sample with the set-points that were asked for
-        self._line = Line(port, rates[0])
+        opened_at = time.monotonic()
+        self._line = Line(port, baud)
         try:
             self._greet(rates, timeout_s)
+            self.was_reset = self.status.time_us < 1e6 * (time.monotonic() - opened_at)
             self.interface = self._read_interface()
             self.set_points = self._read_set_points() if self.greeting.takes_set_points else []
             if expected:
@@ -231,7 +235,7 @@ class Link:
     def _stranger_error(self, was_taken: bool) -> LinkError:
         if was_taken:
             return LinkError(f"Another program has connected to the board on {self.port}. Use one at a time.")
-        return LinkError(
+        return RebootError(
             f"The board on {self.port} has rebooted, and is disarmed. Check its power, and that its code never waits."
         )
 
@@ -262,18 +266,33 @@ class Link:
 
     def _greet(self, rates: Sequence[int], timeout_s: float) -> None:
         frame = self._new_request(Message.HELLO)
-        deadline = time.monotonic() + timeout_s
-        # Each attempt waits longer, so that a board with slow answers is heard while its rate is still set.
-        for attempt in itertools.count():
-            self._line.try_baud(rates[attempt % len(rates)])
-            if (body := self._send_and_wait(frame, _HELLO_INTERVAL_S + 0.02 * attempt)) is not None:
+        began = time.monotonic()
+        silences = deque((start, length) for start, length in _SILENCES_S if start + length < timeout_s)
+        usable = deque(rates)
+        attempts = 0
+        while usable and (elapsed := time.monotonic() - began) <= timeout_s:
+            if not self._line.try_baud(usable[0]):
+                usable.popleft()
+                continue
+            # Each attempt waits longer, so that a board with slow answers is heard while its rate is still set.
+            patience = _HELLO_INTERVAL_S + 0.02 * attempts
+            if silences and elapsed >= silences[0][0]:
+                patience = silences.popleft()[1]
+            else:
+                usable.rotate(-1)
+            if (body := self._send_and_wait(frame, patience)) is not None:
                 return self._accept_greeting(body)
-            if time.monotonic() > deadline:
-                raise LinkError(
-                    f"No hdedge firmware answered on {self.port} within {timeout_s:g} s at "
-                    f"{', '.join(map(str, rates))} baud.\n"
-                    "Flash the project from `hdedge export --board`, or check --baud."
-                )
+            attempts += 1
+        refused = ", ".join(str(rate) for rate in rates if rate not in usable)
+        raise LinkError(
+            f"No hdedge firmware answered on {self.port} within {timeout_s:g} s at {', '.join(map(str, rates))} baud.\n"
+            + (
+                f"This port cannot run at {refused} baud: build the firmware with another HDE_BAUD.\n"
+                if refused
+                else ""
+            )
+            + "Flash the project from `hdedge export --board`, or check --baud."
+        )
 
     def _accept_greeting(self, body: bytearray) -> None:
         if body[:1] != bytes([protocol.PROTOCOL_VERSION]) or len(body) < protocol.GREETING.size:

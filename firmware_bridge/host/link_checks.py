@@ -52,6 +52,14 @@ def check_board(link: Link, policy: Policy | None) -> Iterator[Check]:
         True,
         f"{link.port} {wiring}, and is {status.state_name}; its timeout is {greeting.timeout_us / 1e3:g} ms",
     )
+    if link.was_reset:
+        consequence = "so its encoders count from where the rig is now, and the reason for any earlier trip is lost"
+        yield Check("reset", False, f"opening the port restarted the board, {consequence}", optional=True)
+    if greeting.has_watchdog is False:
+        problem = (
+            "the firmware has none on this core, so a hang leaves the motors as they are. Start one in your sketch"
+        )
+        yield Check("watchdog", False, problem, optional=True)
     if status.state == State.TRIPPED:
         yield Check("trip", False, describe_trip(status, interface), optional=True)
     undeclared = [channel.name for channel in interface.actions if channel.safe is None]

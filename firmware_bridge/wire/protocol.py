@@ -49,6 +49,7 @@ class Message(IntEnum):
     COMMAND = 13
     STEER = 14
     LIST_SET_POINTS = 15
+    HANG = 16
     REPLY = 0x80
     SAMPLE = 0x81
     STRANGER = 0x82
@@ -136,6 +137,11 @@ class Greeting(NamedTuple):
     def takes_set_points(self) -> bool:
         return bool(self.flags & 4)
 
+    @property
+    def has_watchdog(self) -> bool | None:
+        """None if the firmware does not say."""
+        return bool(self.flags & 8) if self.flags & (8 | 16) else None
+
 
 class Sample(NamedTuple):
     """One period's readings from a board."""
@@ -148,6 +154,14 @@ class Sample(NamedTuple):
 
 class LinkError(CheckError):
     """The board does not answer, has rebooted, or the port has gone."""
+
+
+class RebootError(LinkError):
+    """The board has restarted since the handshake."""
+
+
+class PortLostError(LinkError):
+    """The port has gone, as a chip's own USB does when it restarts."""
 
 
 class TripError(CheckError):
@@ -236,10 +250,10 @@ def choose_baud(interface: Interface, rates: Sequence[int] = BAUD_RATES) -> int:
     return next(fitting, rates[-1])
 
 
-def baud_problem(interface: Interface, baud: int) -> str | None:
+def baud_problem(interface: Interface, baud: int, rates: Sequence[int] = BAUD_RATES) -> str | None:
     if not baud or not interface.period_us or exchange_us(interface, baud) < interface.period_us:
         return None
-    better = choose_baud(interface)
+    better = choose_baud(interface, rates)
     remedy = f"Build the firmware with HDE_BAUD={better}" if better > baud else "Use a longer period or fewer channels"
     return (
         f"At {baud:,} baud a sample and its command take {exchange_us(interface, baud) / 1e3:.1f} ms, and the "

@@ -93,7 +93,7 @@ def test_a_port_that_cannot_be_opened_names_the_cause(tmp_path, monkeypatch):
     def deny(*_, **__):  # root may open anything
         raise serial.SerialException(errno.EACCES, "could not open port")
 
-    monkeypatch.setattr(serial, "serial_for_url", deny)
+    monkeypatch.setattr(serial.Serial, "open", deny)
     with pytest.raises(InputError, match="dialout"):
         Link("/dev/ttyACM0")
 

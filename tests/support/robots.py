@@ -120,7 +120,7 @@ class BoardOnFakeClock:
         return arrived
 
     def try_baud(self, baud):
-        pass
+        return True
 
     def close(self):
         pass
