@@ -56,6 +56,9 @@ enum {
 
 enum { HDE_ARM_INPUT = 1, HDE_STOP_INPUT = 2 };
 
+/* In hde_board's `watchdog`. Each is also its flag in the greeting. */
+enum { HDE_WATCHDOG_RUNS = 8, HDE_WATCHDOG_ABSENT = 16 };
+
 typedef struct {
     uint32_t safe_mode; /* hde_safe_mode. The board does not arm while one is HDE_SAFE_UNDECLARED */
     float safe_value;   /* within the action's bounds. Where the slew limit starts, unless a servo is read */
@@ -103,6 +106,7 @@ typedef struct {
     uint32_t timeout_us; /* of silence from the host, below 2^31 */
     uint32_t baud;       /* only reported. 0 if the line has none */
     uint8_t lockstep;    /* for simulations: while armed, time advances with each command */
+    uint8_t watchdog;    /* HDE_WATCHDOG_RUNS or HDE_WATCHDOG_ABSENT, or 0 to say neither. May be set after the start */
 
     const uint16_t *servos;      /* HDE_FLASH, one for each action, or NULL if none is a position servo */
     const uint8_t *trips;        /* HDE_FLASH, a policy file's TRIP section, or NULL. A policy may have no others */

@@ -33,6 +33,7 @@ enum {
     HDE_COMMAND,
     HDE_STEER,
     HDE_LIST_SET_POINTS,
+    HDE_HANG,
     HDE_REPLY = 0x80,
     HDE_SAMPLE,
     HDE_STRANGER

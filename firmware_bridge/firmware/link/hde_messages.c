@@ -32,6 +32,7 @@ static void hde_add_greeting(hde_link *link) {
     greeting.flags = link->board.policy ? HDE_RUNS_POLICY : 0;
     if (link->board.lockstep) greeting.flags |= HDE_IN_LOCKSTEP;
     if (hde_board_set_points(link)) greeting.flags |= HDE_TAKES_SET_POINTS;
+    greeting.flags |= link->board.watchdog;
     greeting.largest_payload = (uint16_t)(link->reader.capacity - HDE_READER_BYTES(HDE_HEADER_BYTES));
     greeting.interface_size = (uint32_t)link->board.interface_size;
     greeting.policy_checksum = link->policy.checksum;
@@ -123,6 +124,9 @@ static uint8_t hde_serve(hde_link *link, const uint8_t *payload, uint16_t size) 
         if (link->board.lockstep && link->awaits_command) link->owes_sample = 1; /* no later sample will come */
     } else if (request == HDE_DISARM) {
         hde_disarm(link);
+    } else if (request == HDE_HANG && link->board.watchdog == HDE_WATCHDOG_RUNS) {
+        if (!link->in_hil) return HDE_WRONG_STATE; /* only in HIL do the motors keep their safe action */
+        for (;;) {}                                /* until the watchdog restarts the board */
     } else if (request < HDE_ARM || request > HDE_RESUME) {
         return HDE_BAD_REQUEST;
     } else if (link->board.policy) {
