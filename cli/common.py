@@ -204,6 +204,14 @@ set_points_option = click.option(
     callback=_parse_set_points,
     help="Keep a set-point at this value. Repeat it for more.",
 )
+columns_option = click.option(
+    "--column",
+    "columns",
+    metavar="OURS=THEIRS",
+    multiple=True,
+    callback=_split_pairs,
+    help="The log's column for a channel, with any unit or factor: obs:elbow.pos=angle2:deg. Repeat it for more.",
+)
 seed_option = click.option("--seed", type=int, default=10_000, show_default=True, help="The first episode's seed.")
 backend_option = click.option(
     "--backend", type=click.Choice(BACKENDS), default="auto", show_default=True, help="What computes the actions."
