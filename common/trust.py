@@ -17,7 +17,12 @@ def _marker(source: str) -> Path:
     return state_folder() / "trusted" / hashlib.sha256(os.fsencode(source)).hexdigest()
 
 
-def _remember(source: str) -> None:
+def is_trusted(source: str) -> bool:
+    return os.path.exists(_marker(source))
+
+
+def remember(source: str) -> None:
+    """Note that the user has named this script, module or folder."""
     marker = _marker(source)
     try:
         marker.parent.mkdir(parents=True, exist_ok=True)
@@ -30,14 +35,14 @@ def named_by_user(reference: str) -> str:
     """Naming a script or module is the user's consent to import it, now and when a file names it later."""
     reference = absolute_reference(reference)
     if source := split_reference(reference)[0]:
-        _remember(source)
+        remember(source)
     return reference
 
 
 def require_trust(reference: str, flag: str) -> None:
     """Refuses a script or module that a file names, unless the user has named it too. `flag` is how they would."""
     source, name = split_reference(reference)
-    if not source or os.path.exists(_marker(source)):
+    if not source or is_trusted(source):
         return
     refusal = f"The file names the code {source!r}, which you have not named before, so it was not imported."
     if source.endswith(".py") and not os.path.exists(source):
