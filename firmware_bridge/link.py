@@ -225,6 +225,19 @@ class Link:
                 meanwhile()
             self.receive(patience)
 
+    def describe_start(self) -> str:
+        """What a user should know before arming, since an encoder counts from where it was when its board started."""
+        if self.was_reset:
+            return (
+                f"Opening {self.port} reset the board, so its encoders count from where the rig was just then, and the "
+                "reason for any earlier trip is lost. If the rig was not at its start, do not arm: put it in place "
+                "first, and run this again."
+            )
+        return (
+            "Opening the port resets an Uno, but did not reset this board: its encoders count from where the rig was "
+            "at its last reset. If they need a zero, put the rig in place first, and then reset the board."
+        )
+
     def silence_error(self) -> LinkError:
         return LinkError(f"The board on {self.port} has stopped answering. Check its cable and its power.")
 

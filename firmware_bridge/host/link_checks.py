@@ -3,15 +3,32 @@
 import time
 from collections.abc import Iterator
 
+import numpy as np
+
 from ...runtime.backends.timing import sample_observations
 from ...runtime.control.latency import LatencyHistogram
 from ...runtime.policy import Policy
 from ..link import Link
-from ..wire.protocol import Message, State, baud_problem, describe_trip, line_us
+from ..wire.frames import frame_size
+from ..wire.protocol import (
+    BODY_AT,
+    GREETING,
+    HEADER,
+    Message,
+    State,
+    baud_problem,
+    describe_trip,
+    exchange_bytes,
+    line_us,
+)
+from ..wire.timing import Exchange
 from .checks import Check
 from .upload import set_point_problem
 
-_PINGS = 100
+_REQUESTS = 60  # of each length
+_LONGEST_PAUSE_S = 0.008
+_PADDING = bytes(36)  # any board takes a payload of this size, and ignores a greeting's
+_USUAL_SHARE = 0.9  # of the waits; the longest come from this computer's other work
 _ACTIONS = 500
 
 
@@ -24,13 +41,35 @@ def inference_us(policy: Policy) -> float:
     return histogram.summary().p99
 
 
-def _round_trip_us(link: Link) -> float:
-    histogram = LatencyHistogram()
-    for _ in range(_PINGS):
-        began = time.perf_counter_ns()
-        link.request(Message.PING)
-        histogram.add(time.perf_counter_ns() - began)
-    return histogram.summary().p99
+def _round_trips_us(link: Link, kind: Message, payload: bytes = b"") -> np.ndarray:
+    """Requests that followed each other at once would fall into step with a USB chip's timer, and all wait alike."""
+    times = []
+    for pause_s in np.linspace(0, _LONGEST_PAUSE_S, _REQUESTS):
+        time.sleep(pause_s)
+        began = time.perf_counter()
+        link.request(kind, payload)
+        times.append(1e6 * (time.perf_counter() - began))
+    return np.array(times)
+
+
+def measure_exchange(link: Link, policy_us: float = 0.0) -> Exchange:
+    """Time short and long requests, and scale them to a sample and its command. The board is not armed."""
+    short_bytes = frame_size(HEADER.size) + frame_size(BODY_AT)
+    long_bytes = short_bytes + len(_PADDING) + GREETING.size
+    short = _round_trips_us(link, Message.PING)
+    long = _round_trips_us(link, Message.HELLO, _PADDING)
+    baud = link.greeting.baud
+    byte_us = max((long.min() - short.min()) / (long_bytes - short_bytes), line_us(1, baud) if baud else 0)
+    least_us = short.min() + byte_us * (exchange_bytes(link.interface) - short_bytes) + policy_us
+    waits = np.concatenate([short - short.min(), long - long.min()])
+    return Exchange(least_us=float(least_us), held_us=float(np.quantile(waits, _USUAL_SHARE)) / _USUAL_SHARE)
+
+
+def _check_exchange(exchange: Exchange, period_us: int) -> Check:
+    if problem := exchange.problem(period_us):
+        return Check("budget", False, problem)
+    period = f"of a {period_us / 1e3:g} ms period" if period_us else "with no period to meet"
+    return Check("budget", True, f"{exchange} {period}; above {exchange.highest_hz:,} Hz, periods would be missed")
 
 
 def check_budget(parts_us: dict[str, float], period_us: int) -> Check:
@@ -78,10 +117,5 @@ def check_board(link: Link, policy: Policy | None) -> Iterator[Check]:
     if greeting.baud:
         problem = baud_problem(interface, greeting.baud)
         yield Check("baud rate", not problem, problem or f"{greeting.baud:,} fits the period")
-    parts = {"round trip": _round_trip_us(link)}
-    if greeting.baud:  # a ping and its reply are a sample and its command without the numbers
-        numbers = len(interface.observations) + 2 * len(interface.actions)
-        parts["numbers"] = line_us(4 * numbers, greeting.baud)
-    if policy:
-        parts["inference"] = inference_us(policy)
-    yield check_budget(parts, 0 if greeting.lockstep else interface.period_us)
+    exchange = measure_exchange(link, inference_us(policy) if policy else 0.0)
+    yield _check_exchange(exchange, 0 if greeting.lockstep else interface.period_us)

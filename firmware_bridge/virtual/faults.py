@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ...runtime.errors import InputError
 from ..wire.frames import MAX_FRAME_BYTES
 from ..wire.protocol import line_us
+from ..wire.timing import BoardDelays
 
 _MAX_IN_FLIGHT = 256  # frames; a line that is given more than it can carry drops the rest
 
@@ -33,11 +34,18 @@ class Faults:
 
 
 class FaultyLine:
-    """One direction of a line. Times are in seconds. A reordered frame is held back for `late_s`."""
+    """One direction of a line. Times are in seconds. A reordered frame is held back for `late_s`.
 
-    def __init__(self, faults: Faults, late_s: float, seed: int) -> None:
+    `delays` are those of a real board, whose USB chip holds back only what goes `to_host`.
+    """
+
+    def __init__(
+        self, faults: Faults, late_s: float, seed: int, *, delays: BoardDelays | None = None, to_host: bool = False
+    ) -> None:
         self.counts: Counter[str] = Counter()  # "frames", and each kind of fault
         self._faults = faults
+        self._delays = delays or BoardDelays()
+        self._flush_interval_s = self._delays.usb_delay_us / 1e6 if to_host else 0
         self._late_s = late_s
         self._random = random.Random(seed)
         self._in_flight: list[tuple[float, int, bytes]] = []
@@ -69,12 +77,20 @@ class FaultyLine:
                 return kind
         return None
 
+    def _passed_on_at(self, complete_at: float) -> float:
+        """A USB chip also empties its buffer when that is nearly full, but a frame's end still waits for the timer."""
+        interval_s = self._flush_interval_s
+        return math.ceil(complete_at / interval_s) * interval_s if interval_s else complete_at
+
     def _send(self, frame: bytes, now: float) -> None:
         self.counts["frames"] += 1
         baud = self._faults.baud
         fault = self._draw_fault()
-        self._free_at = max(self._free_at, now) + (line_us(len(frame), baud) / 1e6 if baud else 0)
-        arrival = self._free_at + self._faults.delay_ms / 1e3 + (self._late_s if fault == "reordering" else 0)
+        busy_us = self._delays.work_us(len(frame)) + (line_us(len(frame), baud) if baud else 0)
+        self._free_at = max(self._free_at, now) + busy_us / 1e6
+        arrival = self._passed_on_at(self._free_at) + self._delays.transit_us / 1e6 + self._faults.delay_ms / 1e3
+        if fault == "reordering":
+            arrival += self._late_s
         if fault == "corruption":
             flipped = int.from_bytes(frame) ^ 1 << self._random.randrange(8 * len(frame))
             frame = flipped.to_bytes(len(frame))

@@ -6,6 +6,7 @@ import select
 import time
 from collections.abc import Callable
 
+from ..wire.timing import BoardDelays
 from .board import VirtualBoard
 from .faults import Faults, FaultyLine
 
@@ -15,10 +16,18 @@ _SHORTEST_LATENESS_S = 0.01
 class VirtualPort:
     """A virtual board behind a descriptor, with a faulty line in each direction."""
 
-    def __init__(self, board: VirtualBoard, descriptor: int, faults: Faults, period_us: int, seed: int = 0) -> None:
+    def __init__(
+        self,
+        board: VirtualBoard,
+        descriptor: int,
+        faults: Faults,
+        period_us: int,
+        seed: int = 0,
+        delays: BoardDelays | None = None,
+    ) -> None:
         late_s = max(3 * period_us / 1e6, _SHORTEST_LATENESS_S)
-        self.to_board = FaultyLine(faults, late_s, seed=2 * seed)
-        self.to_host = FaultyLine(faults, late_s, seed=2 * seed + 1)
+        self.to_board = FaultyLine(faults, late_s, seed=2 * seed, delays=delays)
+        self.to_host = FaultyLine(faults, late_s, seed=2 * seed + 1, delays=delays, to_host=True)
         self._board = board
         self._descriptor = descriptor
         os.set_blocking(descriptor, False)

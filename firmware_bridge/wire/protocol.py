@@ -236,12 +236,16 @@ def line_us(size: int, baud: int) -> float:
     return size * _BITS_PER_BYTE * 1e6 / baud
 
 
-def exchange_us(interface: Interface, baud: int) -> float:
-    """How long a sample and its command take on a line of this speed."""
+def exchange_bytes(interface: Interface) -> int:
+    """The size of a sample and its command on the line."""
     readings = 4 * (len(interface.observations) - len(interface.set_points))
     actions = 4 * len(interface.actions)
-    size = frame_size(BODY_AT + readings + actions) + frame_size(HEADER.size + actions)
-    return line_us(size, baud)
+    return frame_size(BODY_AT + readings + actions) + frame_size(HEADER.size + actions)
+
+
+def exchange_us(interface: Interface, baud: int) -> float:
+    """How long a sample and its command take on a line of this speed."""
+    return line_us(exchange_bytes(interface), baud)
 
 
 def choose_baud(interface: Interface, rates: Sequence[int] = BAUD_RATES) -> int:

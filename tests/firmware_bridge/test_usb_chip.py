@@ -1,0 +1,113 @@
+"""The periods that an Uno's USB chip costs: predicted, measured by `doctor`, and counted by the real firmware."""
+
+import types
+
+import pytest
+
+from hdedge.firmware_bridge.host.link_checks import check_board, measure_exchange
+from hdedge.firmware_bridge.host.robot import LinkRobot
+from hdedge.firmware_bridge.link import Link
+from hdedge.firmware_bridge.virtual.board import VirtualBoard
+from hdedge.firmware_bridge.virtual.faults import Faults, FaultyLine
+from hdedge.firmware_bridge.wire.protocol import BAUD_RATES, choose_baud
+from hdedge.firmware_bridge.wire.timing import BoardDelays, Exchange, baud_with_delays, estimate_exchange
+from support.boards import PATIENT_US, robot_interface
+
+UNO = BoardDelays(usb_delay_us=4096, clock_hz=16e6)
+HOST_S = 0.0003
+PERIODS = 400
+
+
+def hopper(hz):
+    return robot_interface(11, 3, period_us=round(1e6 / hz))
+
+
+class UnoOnFakeClock:
+    """Stands in for a serial line. Time passes only while the host waits or sleeps."""
+
+    def __init__(self, monkeypatch, interface, baud):
+        self.now = 0.0
+        self._board = VirtualBoard(interface, baud=baud, timeout_us=PATIENT_US)
+        self._to_board = FaultyLine(Faults(baud=baud), 0, 0, delays=UNO)
+        self._to_host = FaultyLine(Faults(baud=baud), 0, 0, delays=UNO, to_host=True)
+        self._arrived = b""
+        clock = types.SimpleNamespace(monotonic=lambda: self.now, perf_counter=lambda: self.now, sleep=self.sleep)
+        monkeypatch.setattr("hdedge.firmware_bridge.link.Line", lambda *_: self)
+        monkeypatch.setattr("hdedge.firmware_bridge.link.time", clock)
+        monkeypatch.setattr("hdedge.firmware_bridge.host.link_checks.time", clock)
+
+    def _advance(self, until):
+        idle_s = max(self._board.idle_us, 1) / 1e6
+        self.now = min(until, self.now + idle_s, self._to_board.next_arrival, self._to_host.next_arrival)
+        self.write(b"")
+
+    def sleep(self, seconds):
+        until = self.now + seconds
+        while self.now < until:
+            self._advance(until)
+
+    def write(self, data):
+        self._board.time_us.value = round(1e6 * self.now)
+        self._arrived += self._to_host.carry(self._board.poll(self._to_board.carry(data, self.now)), self.now)
+
+    def read(self, timeout_s):
+        until = self.now + timeout_s
+        while self.now < until and not self._arrived:
+            self._advance(until)
+        self.sleep(HOST_S)
+        arrived, self._arrived = self._arrived, b""
+        return arrived
+
+    def try_baud(self, baud):
+        return True
+
+    def close(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("interface", "misses"),
+    [
+        (hopper(50), False),
+        (hopper(100), False),
+        (hopper(125), True),
+        (robot_interface(2, 1, period_us=8000), False),
+        (hopper(160), True),
+        (hopper(200), True),
+        (robot_interface(2, 1, period_us=5000), True),
+        (robot_interface(27, 8, period_us=10_000), True),
+    ],
+)
+def test_export_and_doctor_predict_the_share_that_the_firmware_misses(monkeypatch, interface, misses):
+    baud = baud_with_delays(interface, BAUD_RATES, UNO)
+    UnoOnFakeClock(monkeypatch, interface, baud)
+    with Link("uno") as link:
+        measured = measure_exchange(link)
+        budget = {check.name: check for check in check_board(link, None)}["budget"]
+        robot = LinkRobot(link)
+        robot.arm()
+        periods = 0
+        while periods < PERIODS:
+            robot.observe()
+            robot.act([0] * len(interface.actions))
+            periods += robot.elapsed
+    share = robot.missed / periods
+    estimated = estimate_exchange(interface, baud, UNO)
+    assert estimated.missed_share(interface.period_us) == pytest.approx(share, abs=0.03)
+    assert measured.missed_share(interface.period_us) == pytest.approx(share, abs=0.06)
+    assert bool(share) == bool(estimated.problem(interface.period_us)) == (not budget.passed) == misses
+    assert ("% of periods will be missed" in budget.detail) == misses
+
+
+def test_a_faster_baud_rate_is_chosen_to_make_up_for_the_chip():
+    assert choose_baud(hopper(100)) == baud_with_delays(hopper(100), BAUD_RATES, BoardDelays()) == 250_000
+    assert baud_with_delays(hopper(100), BAUD_RATES, UNO) == 1_000_000
+    assert baud_with_delays(hopper(500), (115_200, 250_000), UNO) == 250_000
+    assert baud_with_delays(hopper(100), (), UNO) == 0
+
+
+def test_the_rate_that_a_warning_names_misses_nothing():
+    exchange = Exchange(least_us=4000, held_us=4096)
+    assert "76% of periods will be missed at 200 Hz" in exchange.problem(5000) and "123 Hz" in exchange.problem(5000)
+    assert exchange.missed_share(round(1e6 / 123)) == exchange.missed_share(0) == 0
+    assert exchange.missed_share(4000) == Exchange(least_us=4000, held_us=0).missed_share(3999) == 1
