@@ -1,0 +1,114 @@
+"""Opens the bus of a robot.toml, and refuses a file that does not fit the policy or the servos."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from ...runtime.control.limit import is_position_servo
+from ...runtime.errors import InputError
+from ...runtime.interface.channels import Interface
+from ..wire.protocol import LinkError
+from .bus import ServoBus, own_limits
+from .robot_file import Motor, RobotFile
+from .servo_line import DEFAULT_BAUD, ServoLine, split_bus_port
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def motors_for(robot: RobotFile, interface: Interface, other_name: str = "the policy") -> tuple[Motor, ...]:
+    """The file's motors in the order of the actions. Refuses a file that does not fit them, with the difference."""
+    by_name = {motor.name: motor for motor in robot.motors}
+    actions = interface.names[1]
+    differences = []
+    if missing := [name for name in actions if name not in by_name]:
+        differences.append(f"it has no motor for {_listed(missing)}")
+    if extra := [name for name in by_name if name not in actions]:
+        differences.append(f"{other_name} has no action for {_listed(extra)}")
+    if others := [action.name for action in interface.actions if not is_position_servo(action)]:
+        differences.append(f"a servo takes a position, and the action is not one for {_listed(others)}")
+    if differences:
+        raise InputError(
+            f"{robot.path} does not fit {other_name}: {'; '.join(differences)}.\n"
+            "It needs a [motors.NAME] for each action, and each must be a position actuator. See: hdedge calibrate"
+        )
+    return tuple(by_name[name] for name in actions)
+
+
+def servo_problem(line: ServoLine, servo_id: int, model: int) -> str | None:
+    """Why hdedge cannot drive this servo, if it cannot."""
+    protocol = line.protocol
+    if model not in protocol.models:
+        return f"is of model {model}, whose registers hdedge does not know"
+    mode = line.read(servo_id, "mode")
+    if mode not in protocol.position_modes:
+        return f"is in mode {mode}, not position mode ({protocol.position_modes[0]}), which the maker's tool can set"
+    return None
+
+
+def _difference(line: ServoLine, motor: Motor) -> str | None:
+    model = line.try_read(motor.id, "model")
+    if model is None:
+        return "does not answer"
+    if problem := servo_problem(line, motor.id, model):
+        return problem
+    if motor.homing_offset is not None:
+        offset = line.read(motor.id, "homing_offset")
+        if offset != motor.homing_offset:
+            return f"has the homing offset {offset}, and was calibrated with {motor.homing_offset}"
+    low, high = own_limits(line, motor.id)
+    lowest, highest = motor.range or (low, high)
+    if max(low, lowest) >= min(high, highest):
+        return f"takes goals from {low} to {high}, which leaves nothing of its range"
+    return None
+
+
+def no_servo_answers(line: ServoLine, bauds: str) -> LinkError:
+    return LinkError(
+        f"No {line.protocol.name} servo answers on {line.port} at {bauds}. "
+        "Check the servos' own power supply, the cable, and which maker's they are."
+    )
+
+
+def _require_fit(line: ServoLine, robot: RobotFile, baud: int | None) -> None:
+    ids = [motor.id for motor in robot.motors]
+    if baud:
+        is_found = bool(line.scan(ids) or line.scan(ids))  # twice, as a reply may be lost
+    else:
+        is_found = line.find_baud(ids)
+    if is_found:
+        found = [(motor, _difference(line, motor)) for motor in robot.motors]
+    elif line.scan():
+        found = [(motor, "does not answer") for motor in robot.motors]
+    else:
+        raise no_servo_answers(line, f"{baud:,} baud" if baud else "any baud rate")
+    differences = [f"{motor.name!r} (id {motor.id}) {problem}" for motor, problem in found if problem]
+    if not differences:
+        return
+    if any(problem == "does not answer" for _, problem in found):
+        differences.append(f"the ids on the bus are {', '.join(map(str, line.scan()))}")
+    raise InputError(
+        f"{robot.path} does not fit the servos on {line.port}: {'; '.join(differences)}.\n"
+        "Check the cables, and correct the file or make it again with: hdedge calibrate"
+    )
+
+
+def open_bus(port: str, robot: RobotFile, motors: Sequence[Motor] | None = None, baud: int | None = None) -> ServoBus:
+    """The bus at `feetech:PORT` or `dynamixel:PORT`, with the file's motors or with those from `motors_for`.
+
+    With no baud rate here or in the file, it is found by trying. Nothing is written to any servo.
+    """
+    parts = split_bus_port(port)
+    if parts is None:
+        raise InputError(f"Name a servo bus as feetech:PORT or dynamixel:PORT, not {port!r}.")
+    protocol, serial_port = parts
+    if robot.bus not in (None, protocol.name):
+        raise InputError(f"{robot.path} is for a {robot.bus} bus, not {protocol.name}. Use {robot.bus}:{serial_port}")
+    baud = baud or robot.baud
+    line = ServoLine(protocol, serial_port, baud or DEFAULT_BAUD)
+    with ExitStack() as on_failure:
+        on_failure.callback(line.close)
+        _require_fit(line, robot, baud)
+        bus = ServoBus(line, motors or robot.motors)
+        on_failure.pop_all()
+    return bus
