@@ -152,9 +152,8 @@ class ServoBus:
 
     def set_torque(self, on: bool, servos: Sequence[Servo] | None = None) -> list[Servo]:
         """Turn the torque of these servos, or of all, on or off at once. Returns those that did not confirm it."""
-        return self._write_surely(
-            "torque", {servo.id: int(on) for servo in (self.servos if servos is None else servos)}
-        )
+        chosen = self.servos if servos is None else servos
+        return self._write_surely("torque", {servo.id: int(on) for servo in chosen})
 
     def set_watchdog(self, seconds: float) -> list[Servo]:
         """Clear a Dynamixel's bus watchdog, and set it unless `seconds` is 0. Returns those that did not confirm it."""

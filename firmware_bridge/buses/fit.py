@@ -9,7 +9,7 @@ from ...runtime.interface.channels import Interface
 from ..wire.protocol import LinkError
 from .bus import ServoBus, own_limits
 from .robot_file import Motor, RobotFile
-from .servo_line import DEFAULT_BAUD, ServoLine, split_bus_port
+from .servo_line import DEFAULT_BAUD, PROTOCOLS, ServoLine
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -72,11 +72,7 @@ def no_servo_answers(line: ServoLine, bauds: str) -> LinkError:
 
 def _require_fit(line: ServoLine, robot: RobotFile, baud: int | None) -> None:
     ids = [motor.id for motor in robot.motors]
-    if baud:
-        is_found = bool(line.scan(ids) or line.scan(ids))  # twice, as a reply may be lost
-    else:
-        is_found = line.find_baud(ids)
-    if is_found:
+    if line.find_baud(ids, [baud] if baud else list(line.protocol.bauds.values())):
         found = [(motor, _difference(line, motor)) for motor in robot.motors]
     elif line.scan():
         found = [(motor, "does not answer") for motor in robot.motors]
@@ -93,19 +89,20 @@ def _require_fit(line: ServoLine, robot: RobotFile, baud: int | None) -> None:
     )
 
 
-def open_bus(port: str, robot: RobotFile, motors: Sequence[Motor] | None = None, baud: int | None = None) -> ServoBus:
-    """The bus at `feetech:PORT` or `dynamixel:PORT`, with the file's motors or with those from `motors_for`.
+def open_bus(
+    kind: str, port: str, robot: RobotFile, motors: Sequence[Motor] | None = None, baud: int | None = None
+) -> ServoBus:
+    """The "feetech" or "dynamixel" bus on a serial port, with the file's motors or with those from `motors_for`.
 
     With no baud rate here or in the file, it is found by trying. Nothing is written to any servo.
     """
-    parts = split_bus_port(port)
-    if parts is None:
-        raise InputError(f"Name a servo bus as feetech:PORT or dynamixel:PORT, not {port!r}.")
-    protocol, serial_port = parts
+    protocol = PROTOCOLS[kind]
+    if not robot.motors:
+        raise InputError(f"{robot.path} has no table such as [motors.elbow]. Make them with: hdedge calibrate")
     if robot.bus not in (None, protocol.name):
-        raise InputError(f"{robot.path} is for a {robot.bus} bus, not {protocol.name}. Use {robot.bus}:{serial_port}")
+        raise InputError(f"{robot.path} is for a {robot.bus} bus, not {protocol.name}. Use {robot.bus}:{port}")
     baud = baud or robot.baud
-    line = ServoLine(protocol, serial_port, baud or DEFAULT_BAUD)
+    line = ServoLine(protocol, port, baud or DEFAULT_BAUD)
     with ExitStack() as on_failure:
         on_failure.callback(line.close)
         _require_fit(line, robot, baud)

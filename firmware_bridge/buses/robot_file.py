@@ -3,13 +3,15 @@
 import io
 import json
 import math
+import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from ...common.user_code import absolute_reference, split_reference
 from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath, read_limited, write_atomically
 from .servo_protocol import COUNTS_PER_TURN, MAX_ID
@@ -22,6 +24,7 @@ BUS_NAMES = ("feetech", "dynamixel")
 
 _LAST_COUNT = COUNTS_PER_TURN - 1
 _SHARED_KEYS = ("safe", "slew", "max_temperature")  # at the top of the file, they are every motor's default
+_TOP_KEYS = ("bus", "baud", "hz", "timeout_ms", *_SHARED_KEYS)
 
 
 @dataclass(frozen=True)
@@ -47,21 +50,27 @@ class Motor:
 
 @dataclass(frozen=True)
 class ReadingSource:
-    """One [[sources]] table: a class of the user's that gives more readings. Reading the file does not import it."""
+    """One [sources.NAME] table: a user's class that gives more readings. Reading the file does not import it."""
 
-    reference: str  # FILE.py:CLASS, as written. A relative path starts at the folder of robot.toml
-    args: Mapping[str, Any] = field(default_factory=dict)
+    name: str
+    reference: str  # FILE.py:CLASS with the script's full path, or MODULE:CLASS
+    args: Mapping[str, Any]  # the table's other keys
 
 
 @dataclass(frozen=True)
 class RobotFile:
-    """What a robot.toml holds."""
+    """What a robot.toml holds. Its `safe`, `slew` and `max_temperature` are already in the motors that give none."""
 
     path: Path
     motors: tuple[Motor, ...]
+    sources: tuple[ReadingSource, ...] = ()
     bus: str | None = None
     baud: int | None = None
-    sources: tuple[ReadingSource, ...] = ()
+    hz: float | None = None
+    timeout_ms: float | None = None
+    safe: float | Literal["hold", "off"] | None = None
+    slew: float | None = None
+    max_temperature: float | None = None
 
 
 def _check_keys(table: Any, known: Collection[str], where: str) -> None:
@@ -88,7 +97,9 @@ def _is_range(value: Any) -> bool:
 _RULES = {  # for each key that holds a value: its test, and what it must be
     "version": (lambda value: _is_whole(value, 1, ROBOT_FILE_VERSION), "1. A later one needs a newer hdedge"),
     "bus": (lambda value: value in BUS_NAMES, '"feetech" or "dynamixel"'),
-    "baud": (lambda value: _is_whole(value, 1200, 12_000_000), "a baud rate such as 1000000"),
+    "baud": (lambda value: type(value) is int and 1200 <= value <= 12_000_000, "a whole number such as 1000000"),
+    "hz": (lambda value: _is_number(value, 0.1, 10_000), "a rate such as 50"),
+    "timeout_ms": (lambda value: _is_number(value, 1, 10_000), "a time such as 100, and below 10000"),
     "id": (lambda value: _is_whole(value, 0, MAX_ID), f"a whole number from 0 to {MAX_ID}"),
     "zero": (lambda value: _is_whole(value, -COUNTS_PER_TURN, 2 * COUNTS_PER_TURN), "a count such as 2048"),
     "sign": (lambda value: _is_whole(value, -1, 1) and value != 0, "1 or -1"),
@@ -129,15 +140,13 @@ def _parse_motor(name: str, table: Any, defaults: dict[str, Any], path: Path) ->
     )
 
 
-def _parse_source(table: Any, path: Path) -> ReadingSource:
-    where = f"{path}: [[sources]]"
-    _check_keys(table, ("class", "args"), where)
-    reference = table.get("class")
-    if not isinstance(reference, str) or not re.fullmatch(r".+:\w+", reference):
-        raise InputError(f'{where} must name a class, as in class = "imu.py:Imu".')
-    if not isinstance(table.get("args", {}), dict):
-        raise InputError(f"{where} must give args by name, as in args = {{ address = 0x68 }}.")
-    return ReadingSource(reference, table.get("args", {}))
+def _parse_source(name: str, table: Any, path: Path) -> ReadingSource:
+    reference = table.get("class") if isinstance(table, dict) else None
+    if not isinstance(reference, str) or not re.fullmatch(r"[^\0]+:\w+", reference):
+        raise InputError(f'{path}: [sources.{_toml_key(name)}] must name a class, as in class = "imu.py:Imu".')
+    if split_reference(reference)[0].endswith(".py"):
+        reference = absolute_reference(os.path.join(path.parent, os.path.expanduser(reference)))
+    return ReadingSource(name, reference, {key: value for key, value in table.items() if key != "class"})
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -155,26 +164,25 @@ def read_robot_file(path: StrPath) -> RobotFile:
     if not path.exists():
         raise InputError(f"{path} does not exist. Name the robot's file with --robot, or make it: hdedge calibrate")
     content = _read_toml(path)
-    _check_keys(content, ("version", "bus", "baud", *_SHARED_KEYS, "motors", "sources"), str(path))
+    _check_keys(content, ("version", *_TOP_KEYS, "motors", "sources"), str(path))
     _check_values(content, str(path))
-    tables = content.get("motors")
-    if not isinstance(tables, dict) or not 1 <= len(tables) <= MAX_MOTORS:
-        raise InputError(f"{path} must have from 1 to {MAX_MOTORS} tables such as [motors.elbow], one for each servo.")
+    tables = content.get("motors", {})
+    sources = content.get("sources", {})
+    if not isinstance(tables, dict) or len(tables) > MAX_MOTORS:
+        raise InputError(f"{path} must have a table such as [motors.elbow] for each servo, and at most {MAX_MOTORS}.")
+    if not isinstance(sources, dict):
+        raise InputError(f"{path} must have a table such as [sources.imu] for each source of readings.")
     defaults = {key: content[key] for key in _SHARED_KEYS if key in content}
     motors = tuple(_parse_motor(name, table, defaults, path) for name, table in tables.items())
     for motor in motors:
         first = next(each for each in motors if each.id == motor.id)
         if first is not motor:
             raise InputError(f"{path} gives id {motor.id} to {first.name!r} and {motor.name!r}. Each needs its own.")
-    sources = content.get("sources", [])
-    if not isinstance(sources, list):
-        raise InputError(f"{path} must head each source with [[sources]], in double brackets.")
     return RobotFile(
         path=path,
         motors=motors,
-        bus=content.get("bus"),
-        baud=int(content["baud"]) if "baud" in content else None,
-        sources=tuple(_parse_source(table, path) for table in sources),
+        sources=tuple(_parse_source(name, table, path) for name, table in sources.items()),
+        **{key: content.get(key) for key in _TOP_KEYS},
     )
 
 
@@ -196,13 +204,24 @@ def _toml_lines(values: Mapping[str, Any]) -> list[str]:
     return [f"{key} = {_toml_value(value)}" for key, value in values.items() if value is not None]
 
 
+def _portable_reference(reference: str, folder: Path) -> str:
+    """A script in the file's own folder is named from there, so that the two can be moved together."""
+    source, name = split_reference(reference)
+    if Path(source).is_relative_to(folder):
+        return f"{Path(source).relative_to(folder).as_posix()}:{name}"
+    return reference
+
+
 def write_robot_file(robot: RobotFile) -> None:
+    shared = {key: getattr(robot, key) for key in _TOP_KEYS}
     lines = ["# A joint's angle, in the model's radians, is sign * (count - zero) * 2 pi / 4096."]
-    lines += _toml_lines({"version": ROBOT_FILE_VERSION, "bus": robot.bus, "baud": robot.baud})
+    lines += _toml_lines({"version": ROBOT_FILE_VERSION, **shared})
     for motor in robot.motors:
         lines += ["", f"[motors.{_toml_key(motor.name)}]"]
-        lines += _toml_lines({key: value for key, value in vars(motor).items() if key != "name"})
+        own = {key: value for key, value in vars(motor).items() if key != "name" and value != shared.get(key)}
+        lines += _toml_lines(own)
     for source in robot.sources:
-        lines += ["", "[[sources]]"]
-        lines += _toml_lines({"class": source.reference, "args": source.args or None})
+        lines += ["", f"[sources.{_toml_key(source.name)}]"]
+        reference = _portable_reference(source.reference, robot.path.parent.resolve())
+        lines += _toml_lines({"class": reference, **source.args})
     write_atomically(robot.path, "\n".join(lines) + "\n")

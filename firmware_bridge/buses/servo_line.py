@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from ...runtime.errors import InputError
 from ..wire.line import Line
 from ..wire.protocol import LinkError, line_us
 from .dynamixel import DYNAMIXEL
@@ -23,16 +22,6 @@ _MAX_TURN_BYTES = 1 << 14
 Answers = dict[int, tuple[int, bytes]]  # the error byte and the data, by id
 
 
-def split_bus_port(port: str) -> tuple[ServoProtocol, str] | None:
-    """The protocol and the serial port in `feetech:PORT` or `dynamixel:PORT`. None for any other text."""
-    name, colon, serial_port = port.partition(":")
-    if not colon or name.lower() not in PROTOCOLS:
-        return None
-    if not serial_port:
-        raise InputError(f"Name the serial port too, as in {name}:/dev/ttyACM0")
-    return PROTOCOLS[name.lower()], serial_port
-
-
 class ServoLine:
     """An open port with servos of one protocol. Registers go by their names in the protocol's table."""
 
@@ -46,12 +35,11 @@ class ServoLine:
     def close(self) -> None:
         self._line.close()
 
-    def set_baud(self, baud: int) -> None:
-        self._line.try_baud(baud)
-        self.baud = baud
-
-    def send(self, request: bytes) -> None:
-        self._line.write(request)
+    def set_baud(self, baud: int) -> bool:
+        """Returns whether the adapter can run at this rate."""
+        if is_possible := self._line.try_baud(baud):
+            self.baud = baud
+        return is_possible
 
     def exchange_s(self, request: bytes, servos: int, size: int) -> float:
         """How long the wire is busy with a request, and with replies of `size` bytes of data."""
@@ -128,9 +116,8 @@ class ServoLine:
         register = self.protocol.registers[name]
         request = self.protocol.sync_read(ids, register.address, register.size)
         self._line.read(0)
-        answers = self.exchange(
-            request, ids, register.size, self.exchange_s(request, len(ids), register.size) + ADAPTER_S
-        )
+        timeout_s = self.exchange_s(request, len(ids), register.size) + ADAPTER_S
+        answers = self.exchange(request, ids, register.size, timeout_s)
         return {servo_id: register.decode(content) for servo_id, (_, content) in answers.items()}
 
     def scan(self, ids: Iterable[int] = range(MAX_ID + 1)) -> dict[int, int]:
@@ -149,12 +136,11 @@ class ServoLine:
         answers = self._answers(data + self._line.read(0), ids, register.size)
         return {servo_id: register.decode(answers[servo_id][1]) for servo_id in sorted(answers)}
 
-    def find_baud(self, ids: Sequence[int]) -> bool:
-        """Try the protocol's baud rates until one of these servos answers. If none does, keep the present rate."""
-        first = self.baud
-        for baud in (first, *self.protocol.bauds.values()):  # the first twice, as a reply may be lost
-            self.set_baud(baud)
-            if self.scan(ids):
+    def find_baud(self, ids: Sequence[int], bauds: Sequence[int]) -> bool:
+        """Try these rates until one of the servos answers. If none does, keep the present rate."""
+        present = self.baud
+        for baud in (*bauds, *bauds):  # twice, as a reply may be lost
+            if self.set_baud(baud) and self.scan(ids):
                 return True
-        self.set_baud(first)
+        self.set_baud(present)
         return False
