@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ..common.newest import newest_run
+from ..firmware_bridge.codegen.boards import BOARD_NAMES
 from . import common
 from .common import Result
 
@@ -41,8 +42,13 @@ def _footprint(figures: dict[str, Any]) -> str:
     if figures["flash_limit"]:
         flash = f"{figures['flash_bytes']:,} of {figures['flash_limit']:,}"
         ram = f"{figures['ram_bytes']:,} of {figures['ram_limit']:,}"
-        state += f"; {flash} bytes of flash, {ram} of RAM, at {figures['baud']} baud"
-    return f"{state}. Sensors and motors go in {figures['robot_file']}"
+        state += f"; {flash} bytes of flash, {ram} of RAM"
+    if figures["baud"]:
+        state += f", at {figures['baud']} baud"
+    lines = [f"{state}. Sensors and motors go in {figures['robot_file']}", f"How far tested: {figures['tested']}"]
+    if figures["flashing"]:
+        lines.append(f"To flash: {figures['flashing']}")
+    return "\n  ".join(lines)
 
 
 def _next_step(result: Any) -> str:
@@ -83,7 +89,10 @@ def _summary(result: Any) -> list[str]:
 @click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
 @click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 200, or fewer if they are long]")
 @click.option(
-    "--board", type=common.TEXT, metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native."
+    "--board",
+    type=common.TEXT,
+    metavar="NAME|FOLDER",
+    help=f"Add a firmware project for {', '.join(BOARD_NAMES)}, or a folder with your own board.toml.",
 )
 @click.option("--hz", type=common.Number(0, min_open=True), help="A rate for the board to keep up, besides the task's.")
 @click.option(

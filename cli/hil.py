@@ -5,15 +5,37 @@ from typing import Any
 import click
 
 from ..common.stress_file import warn_if_too_late
-from ..firmware_bridge.codegen.boards import BOARD_NAMES
+from ..firmware_bridge.codegen.boards import BOARD_NAMES, DEFAULT_BOARD, board_named
 from ..runtime.policy import load_policy
 from . import common, ports
 from .common import Result
 
 
+class _BoardOrFolder(click.Choice):
+    """The built-in names are offered for completion, and `board_named` judges what was typed."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+
+def _emulated(name: str | None) -> str:
+    """Names the emulator too, so that it is plain which chip was tested."""
+    from ..firmware_bridge.emulator import emulation_of
+
+    board = board_named(DEFAULT_BOARD if name is None else name)
+    emulation = emulation_of(board)
+    machine = "" if board.is_native else f" ({emulation.program}'s {emulation.machine})"
+    return f"the emulated {board.name} board{machine}"
+
+
 @click.command()
 @common.policy_argument
-@click.option("--board", type=click.Choice(BOARD_NAMES), help="Build and emulate this board. [default: native]")
+@click.option(
+    "--board",
+    type=_BoardOrFolder(BOARD_NAMES),
+    metavar="NAME|FOLDER",
+    help=f"Build and emulate this board, or the one of your own board.toml. [default: {DEFAULT_BOARD}]",
+)
 @ports.port_option
 @common.env_option
 @common.env_args_option
@@ -36,11 +58,11 @@ def command(policy: Path | None, junit: Path | None, **options: Any) -> Result:
     from ..runtime.errors import HdedgeError
 
     policy = ports.named_policy(policy) if options["port"] else common.policy_or_newest(policy)
-    target = options["port"] or f"the emulated {options['board'] or 'native'} board"
     if junit:
         check_can_write_junit(junit)
-    common.note(f"Testing on {target}.")
     try:
+        target = options["port"] or _emulated(options["board"])
+        common.note(f"Testing on {target}.")
         loaded = load_policy(policy)
         ports.note_own_task(loaded, options["env"])
         report = run_hil(loaded, **options)

@@ -23,6 +23,7 @@ from ..sim.evaluation.returns import task_for
 from ..sim.evaluation.robot import with_every_sample
 from ..sim.rollouts.episodes import play_episode
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
+from .codegen.boards import DEFAULT_BOARD
 from .emulator import emulate
 from .host.checks import Check
 from .host.gate_check import check_gate
@@ -153,7 +154,7 @@ def _gate_in(policy: Policy, env: str | None, env_args: Mapping[str, Any] | None
 def run_hil(
     policy: Policy | StrPath,
     *,
-    board: str | None = None,
+    board: StrPath | None = None,
     port: str | None = None,
     env: str | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -182,7 +183,7 @@ def run_hil(
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, with_every_sample(env_args)))
         if port is None:
-            port = stack.enter_context(emulate(policy, "native" if board is None else board)).port
+            port = stack.enter_context(emulate(policy, DEFAULT_BOARD if board is None else board)).port
         link = stack.enter_context(Link(port, policy.interface, baud=baud))
         if upload:
             upload_over(link, policy)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.errors import CheckError
+from ..runtime.files import StrPath
 from ..runtime.policy import Policy
 from .codegen import project_sources
+from .codegen.board_sources import board_files
 from .codegen.boards import BOARD_NAMES, WIRINGS, Board, board_named
 from .codegen.c_source import KERNEL_FOLDER
 from .codegen.toolchain import BUILD_FOLDER, FIRMWARE, BuildError, build_firmware, image_size, missing_compiler
@@ -30,10 +32,7 @@ def _generated_files(policy: Policy, board: Board) -> dict[str, bytes]:
     sources["hde_policy_data.h"] = project_sources.data_header(policy).encode()
     if board.is_arduino:  # the Arduino IDE has no place for the kernel's build options
         sources["hde.h"] = b'#include "hde_config.h"\n' + sources["hde.h"]
-    files = {f"{board.sources}/{name}": content for name, content in sources.items()}
-    for port in (FIRMWARE / "ports" / name for name in board.ports):
-        files |= {path.relative_to(port).as_posix(): path.read_bytes() for path in port.rglob("*") if path.is_file()}
-    return files
+    return board_files(board) | {f"{board.sources}/{name}": content for name, content in sources.items()}
 
 
 def write_sources(policy: Policy, board: Board, folder: Path, previous: Path | None = None) -> bool:
@@ -76,7 +75,7 @@ def _check_fit(board: Board, flash: int, ram: int, about: str) -> None:
             )
 
 
-def write_project(policy: Policy, board: str, folder: Path, previous: Path | None = None) -> dict[str, Any]:
+def write_project(policy: Policy, board: Board | StrPath, folder: Path, previous: Path | None = None) -> dict[str, Any]:
     """Write the project for `board` into `folder`, keep the user's files from `previous`, and build it if possible.
 
     Returns its figures as JSON values. If it was not built, `note` says why, and the sizes are lower bounds.
@@ -88,6 +87,11 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
     flash = target.library_flash_bytes + len(policy.data)
     ram = _LINK_RAM_BYTES + _RAM_BYTES_PER_CHANNEL * channels + project_sources.policy_ram_bytes(policy, target)
     _check_fit(target, flash, ram, "at least ")
+    if target.largest_policy_bytes and len(policy.data) > target.largest_policy_bytes:
+        raise CheckError(
+            f"The policy does not fit the {target.name}: it has {len(policy.data):,} bytes, and the largest may have "
+            f"{target.largest_policy_bytes:,}. Export with a smaller --D or fewer bits, or choose a larger board."
+        )
     has_users_files = write_sources(policy, target, folder, previous)
 
     build_failed = False
@@ -104,7 +108,9 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
             shutil.rmtree(folder / BUILD_FOLDER, ignore_errors=True)
     _check_fit(target, flash, ram, "")
     baud = project_sources.baud_for(interface, target)
-    for problem in filter(None, (note and f"The {board} project was not built. {note}", baud_problem(interface, baud))):
+    if note and (target.programs or target.is_native):
+        warnings.warn(f"The {target.name} project was not built. {note}", stacklevel=2)
+    if problem := baud_problem(interface, baud):
         warnings.warn(problem, stacklevel=2)
     return {
         "built": note is None,
@@ -116,4 +122,7 @@ def write_project(policy: Policy, board: str, folder: Path, previous: Path | Non
         "ram_limit": target.ram_bytes,
         "baud": baud,
         "robot_file": target.robot_file,
+        "tested": target.how_tested,
+        "flashing": target.flashing,
+        "board_folder": None if target.is_built_in else str(target.folder),
     }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ...firmware_bridge.codegen.boards import board_named
+from ...firmware_bridge.codegen.boards import Board, board_named
 from ...firmware_bridge.codegen.c_source import c_sources
 from ...firmware_bridge.project import BOARD_NAMES, write_project, write_sources
 from ...runtime.errors import InputError
@@ -41,28 +41,31 @@ def _write_policy(folder: Path, policy: Policy, onnx_graph: bytes, c_name: str) 
         (folder / "c" / name).write_text(text, encoding="utf-8")
 
 
-def _write_firmware(folder: Path, policy: Policy, boards: Sequence[str], old: Path) -> tuple[dict[str, Any], list[str]]:
+def _write_firmware(
+    folder: Path, policy: Policy, boards: Sequence[Board], old: Path
+) -> tuple[dict[str, Any], list[str]]:
     """Returns each board's figures, and what its project warned of."""
     figures = {}
     with warnings.catch_warnings(record=True, action="always") as caught:
         for board in boards:
-            project = Path(FIRMWARE_FOLDER, board)
-            previous = old / project if board in boards_in(old) else None
-            figures[board] = write_project(policy, board, folder / project, previous)
+            project = Path(FIRMWARE_FOLDER, board.name)
+            previous = old / project if (old / project).is_dir() else None
+            figures[board.name] = write_project(policy, board, folder / project, previous)
     return figures, [str(each.message) for each in caught or () if issubclass(each.category, UserWarning)]
 
 
-def _blank_project_digests(policy: Policy, boards: Sequence[str]) -> dict[str, str]:
+def _blank_project_digests(policy: Policy, boards: Sequence[Board]) -> dict[str, str]:
     """Of the boards' sources as they are with nothing of the user's in them."""
     with tempfile.TemporaryDirectory() as folder:
         for board in boards:
-            write_sources(policy, board_named(board), Path(folder, FIRMWARE_FOLDER, board))
+            write_sources(policy, board, Path(folder, FIRMWARE_FOLDER, board.name))
         return digests_of(Path(folder))
 
 
-def write_bundle(folder: Path, policy: Policy, onnx_graph: bytes, boards: Sequence[str], report: Report) -> Report:
+def write_bundle(folder: Path, policy: Policy, onnx_graph: bytes, boards: Sequence[Board], report: Report) -> Report:
     """Replaces an earlier bundle there, and keeps the user's work in it. Returns the report, made whole."""
     check_destination(folder)
+    boards = [board_named(board) for board in boards]
     old = OldBundle(folder)
     with staged_folder(folder) as staging:
         _write_policy(staging, policy, onnx_graph, report.c_name)
@@ -74,7 +77,7 @@ def write_bundle(folder: Path, policy: Policy, onnx_graph: bytes, boards: Sequen
             firmware=firmware,
             files=sorted(digests),
             digests=digests,
-            warnings=[*report.warnings, *firmware_warnings, *old.carry_over(staging, boards)],
+            warnings=[*report.warnings, *firmware_warnings, *old.carry_over(staging, firmware)],
         )
         write_report(staging, policy, report)
     return report

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...firmware_bridge.codegen.boards import board_named
+from ...firmware_bridge.codegen.boards import Board, board_named
 from ...runtime.control.limit import LIMIT_KEY
 from ...runtime.control.steering import describe_set_points
 from ...runtime.errors import HdedgeError
@@ -99,11 +99,11 @@ def _against_the_replaced_policy(policy: Policy, folder: Path) -> list[str]:
     ]
 
 
-def _robot_files_left_behind(folder: Path, boards: Sequence[str]) -> list[str]:
+def _robot_files_left_behind(folder: Path, boards: Sequence[Board]) -> list[str]:
     """A board's new project starts from a blank robot file, though a bundle beside it may have the user's."""
     found = []
-    for board in boards:
-        name = f"{FIRMWARE_FOLDER}/{board}/{board_named(board).robot_file}"
+    for board in map(board_named, boards):
+        name = f"{FIRMWARE_FOLDER}/{board.name}/{board.robot_file}"
         if (folder / name).exists():
             continue
         others = [other.parent for other in folder.parent.glob(f"[!.]*/{POLICY_FILE}")]
@@ -117,6 +117,6 @@ def _robot_files_left_behind(folder: Path, boards: Sequence[str]) -> list[str]:
     return found
 
 
-def dropped_safeguards(policy: Policy, folder: Path, boards: Sequence[str]) -> list[str]:
+def dropped_safeguards(policy: Policy, folder: Path, boards: Sequence[Board]) -> list[str]:
     """Warnings for a bundle that is about to be written to `folder`."""
     return _against_the_replaced_policy(policy, folder) + _robot_files_left_behind(folder, boards)

@@ -34,15 +34,19 @@ def host_compiler() -> list[str] | None:
 def missing_programs(programs: Iterable[str], packages: str) -> str | None:
     """What is missing and how to install it, or None if nothing is."""
     missing = [program for program in programs if not shutil.which(program)]
-    return f"{missing[0]} is not installed. On Debian: sudo apt install {packages}" if missing else None
+    if not missing:
+        return None
+    return f"{missing[0]} is not installed." + (f" On Debian: sudo apt install {packages}" if packages else "")
 
 
 def missing_compiler(board: Board) -> str | None:
-    if board.compilers:
-        return missing_programs(board.compilers, board.compiler_packages)
+    if board.programs:
+        return missing_programs(board.programs, board.packages)
+    if not board.is_native:
+        return f"hdedge does not build for the {board.name} by itself."
     if os.name != "posix":
         return "The native firmware needs Linux or macOS. On Windows, use WSL."
-    return None if host_compiler() else missing_programs(["cc"], board.compiler_packages)
+    return None if host_compiler() else missing_programs(["cc"], "gcc")
 
 
 def _run(command: Sequence[str | Path], folder: Path) -> None:
@@ -80,8 +84,8 @@ def build_firmware(board: Board, project: Path, wiring: str) -> Path:
         raise InputError(f"Cannot build for {board.name}: {missing}")
     project = project.resolve()
     image = project / BUILD_FOLDER / f"{wiring}.elf"
-    if board.compilers:
-        _run(["make", "--silent", f"{BUILD_FOLDER}/{image.name}"], project)
+    if board.programs:  # unless it is named, a GNUmakefile that came with an old bundle would run in its place
+        _run(["make", "--silent", "--file=Makefile", f"{BUILD_FOLDER}/{image.name}"], project)
     else:  # what its Makefile does, without needing make
         image.parent.mkdir(exist_ok=True)
         sources = sorted([*project.glob("*.c"), *project.glob("src/*.c")])

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from hdedge.export.publish.board_time import COSTS, action_seconds
+from hdedge.export.publish.board_time import action_seconds
 from hdedge.export.publish.budget import Budget
+from hdedge.firmware_bridge.codegen.boards import board_named
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.hil import BoardController
 from hdedge.firmware_bridge.link import Link
@@ -23,6 +24,7 @@ CASES = {
     "float": (robot_interface(11, 3), 16, 32, 0),
     "front end": (with_every_feature(robot_interface(), history=1), 2, 8, 0),
 }
+COUNTED = ("uno", "cortex-m0", "cortex-m4")
 UNO_CASES = ("wide", "residual", "16 bits", "front end")
 
 
@@ -37,12 +39,12 @@ def uno_seconds(policy, rows):
 def cortex_seconds(policy, rows, board, folder):
     program = policy_program(board, folder, policy, any_policy=True)
     counts = program.run("policy_act", rows, len(policy.interface.actions))[1]
-    return CYCLES_PER_INSTRUCTION * counts.max() / COSTS[board].clock_hz
+    return CYCLES_PER_INSTRUCTION * counts.max() / board_named(board).clock_hz
 
 
 @pytest.mark.parametrize(
     ("board", "case"),
-    [(board, case) for board in COSTS for case in (UNO_CASES if board == "uno" else CASES)],
+    [(board, case) for board in COUNTED for case in (UNO_CASES if board == "uno" else CASES)],
 )
 def test_the_estimate_is_above_the_count_and_of_its_order(board, case, tmp_path):
     require_board(board)

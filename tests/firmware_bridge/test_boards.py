@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from hdedge.firmware_bridge import LinkError, SerialRobot, Trip, TripError, monitor
-from hdedge.firmware_bridge.codegen.boards import BOARD_NAMES, board_named
+from hdedge.firmware_bridge.codegen.boards import board_named
 from hdedge.firmware_bridge.codegen.project_sources import data_header
 from hdedge.firmware_bridge.codegen.toolchain import build_firmware, image_size
 from hdedge.firmware_bridge.emulator import emulate, start_emulator
@@ -45,7 +45,7 @@ def build_with(policy, board, folder, wiring, edits):
     return build_firmware(target, folder, wiring)
 
 
-@pytest.mark.parametrize("board", BOARD_NAMES)
+@pytest.mark.parametrize("board", ["native", "uno", "cortex-m0", "cortex-m4"])
 def test_the_pendulum_scores_1000_through_the_serial_line(pendulum_bundle, board, tmp_path):
     require_board(board)
     assert load_policy(pendulum_bundle).model.base.dimensions == 64

@@ -1,6 +1,6 @@
-/* An Arduino Uno on simavr. Standard input and output are its serial line.
+/* An AVR board on simavr. Standard input and output are its serial line.
  *
- *     simavr_host FIRMWARE.elf CONTROL_DESCRIPTOR [paused]
+ *     simavr_host CHIP CLOCK_HZ FIRMWARE.elf CONTROL_DESCRIPTOR paused|running [BOOTLOADER.hex]
  *
  * It keeps to real time. Each request on the control socket is three uint32: an operation and two arguments. The
  * answer is one uint32. If it starts paused, or after the first RUN, time passes only on request.
@@ -20,10 +20,11 @@
 #include <simavr/avr_uart.h>
 #include <simavr/sim_avr.h>
 #include <simavr/sim_elf.h>
+#include <simavr/sim_hex.h>
 
 enum { SET_PIN, PEEK, STACK_BYTES, RUN, ATTACH_I2C, SET_I2C_REGISTER, GET_I2C_REGISTER, JAM_I2C };
-enum { CYCLES_PER_US = 16, SLICE_US = 250, MAX_LAG_US = 2000, RAM_START = 0x100, STACK_PAINT = 0xA5 };
-enum { TWCR = 0xBC, TWIE = 1 };
+enum { SLICE_US = 250, MAX_LAG_US = 2000, PORT_COUNT = 12, STACK_PAINT = 0xA5 };
+enum { MCUSR = 0x54, EXTRF = 2, TWCR = 0xBC, TWIE = 1 };
 
 static avr_t *avr;
 static int line, control, is_stepped, uart_is_full;
@@ -102,7 +103,7 @@ static void run(uint32_t microseconds) {
     uint32_t flags = 0;           /* no console and no sleeping in the UART. A reset brings them back */
     avr_ioctl(avr, AVR_IOCTL_UART_SET_FLAGS('0'), &flags);
     if (end > avr->cycle) end = avr->cycle;
-    end += (avr_cycle_count_t)microseconds * CYCLES_PER_US;
+    end += (avr_cycle_count_t)microseconds * avr->frequency / 1000000;
     while (avr->cycle < end) {
         const avr_cycle_count_t before = avr->cycle;
         int state;
@@ -114,15 +115,15 @@ static void run(uint32_t microseconds) {
     flush_sent();
 }
 
-/* Pins have Arduino's numbers. The level also overrides the pin's pull-up. */
+/* Each port from A on has eight pins. The level also overrides the pin's pull-up. */
 static void set_pin(uint32_t pin, uint32_t level) {
-    static avr_ioport_external_t outside[3];
-    const int port = pin < 8 ? 2 : pin < 14 ? 0 : 1, bit = (int)(pin < 8 ? pin : pin < 14 ? pin - 8 : pin - 14) & 7;
-    outside[port].name = 'B' + port;
+    static avr_ioport_external_t outside[PORT_COUNT];
+    const int port = pin / 8 % PORT_COUNT, bit = pin % 8;
+    outside[port].name = 'A' + port;
     outside[port].mask |= 1u << bit;
     outside[port].value = (outside[port].value & ~(1u << bit)) | (level ? 1u << bit : 0);
-    avr_ioctl(avr, AVR_IOCTL_IOPORT_SET_EXTERNAL('B' + port), &outside[port]);
-    avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_IOPORT_GETIRQ('B' + port), bit), level != 0);
+    avr_ioctl(avr, AVR_IOCTL_IOPORT_SET_EXTERNAL('A' + port), &outside[port]);
+    avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_IOPORT_GETIRQ('A' + port), bit), level != 0);
 }
 
 static uint32_t stack_bytes(void) {
@@ -169,22 +170,35 @@ static int64_t now_us(void) {
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+/* The chip starts as after the reset that opening its port gives it. */
+static int load_bootloader(const char *path) {
+    uint32_t size, start;
+    uint8_t *code = read_ihex_file(path, &size, &start);
+    if (!code || start + size > avr->flashend + 1) return 0;
+    memcpy(avr->flash + start, code, size);
+    avr->pc = avr->reset_pc = start;
+    avr->codeend = avr->flashend;
+    avr->data[MCUSR] = EXTRF;
+    return 1;
+}
+
 int main(int count, char **arguments) {
     static elf_firmware_t firmware;
     int64_t due;
     int signal;
-    if (count != 3 && count != 4) return 2;
-    control = atoi(arguments[2]);
-    is_stepped = count == 4;
+    if (count != 6 && count != 7) return 2;
+    control = atoi(arguments[4]);
+    is_stepped = !strcmp(arguments[5], "paused");
     line = dup(STDOUT_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO); /* simavr prints */
     fcntl(line, F_SETFL, fcntl(line, F_GETFL) | O_NONBLOCK);
-    if (elf_read_firmware(arguments[1], &firmware) || !(avr = avr_make_mcu_by_name("atmega328p"))) return 2;
+    if (elf_read_firmware(arguments[3], &firmware) || !(avr = avr_make_mcu_by_name(arguments[1]))) return 2;
     avr_init(avr);
-    firmware.frequency = CYCLES_PER_US * 1000000;
+    firmware.frequency = (uint32_t)atol(arguments[2]);
     avr_load_firmware(avr, &firmware);
+    if (count == 7 && !load_bootloader(arguments[6])) return 2;
     avr->sleep = never_sleep;
-    static_end = RAM_START + firmware.datasize + firmware.bsssize;
+    static_end = avr->ioend + 1u + firmware.datasize + firmware.bsssize;
     if (static_end > avr->ramend) return 2;
     memset(avr->data + static_end, STACK_PAINT, avr->ramend + 1 - static_end);
     for (signal = UART_IRQ_OUTPUT; signal < UART_IRQ_COUNT; signal++) {

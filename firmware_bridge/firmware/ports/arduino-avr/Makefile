@@ -1,5 +1,5 @@
-# Builds both sketches with Debian's arduino-builder. With the Arduino IDE, add HdEdge as a library instead.
-BOARD = arduino:avr:uno
+# Builds both sketches with Debian's arduino-builder. With the Arduino IDE, open HdEdge/HdEdge.ino instead.
+include board.mk
 PORT = /dev/ttyACM0
 SMALLER = -mrelax -mcall-prologues -mstrict-X -fno-move-loop-invariants
 BUILDER = arduino-builder -compile -fqbn $(BOARD) -libraries . -tools /usr/bin -warnings all \
@@ -12,7 +12,7 @@ SKETCH_policy_on_host = PolicyOnHost
 
 all: build/policy_on_board.elf build/policy_on_host.elf
 
-build/%.elf: $(wildcard HdEdge/src/* HdEdge/examples/*/*) Makefile
+build/%.elf: $(wildcard HdEdge/src/* HdEdge/examples/*/*) Makefile board.mk
 	@mkdir -p build/$*
 	$(BUILDER) -build-path "$$PWD/build/$*" HdEdge/examples/$(SKETCH_$*)/$(SKETCH_$*).ino
 	cp build/$*/$(SKETCH_$*).ino.hex build/$*.hex
@@ -20,7 +20,7 @@ build/%.elf: $(wildcard HdEdge/src/* HdEdge/examples/*/*) Makefile
 	rm -rf build/$*
 
 flash-%: build/%.elf
-	avrdude -p atmega328p -c arduino -P $(PORT) -b 115200 -D -U flash:w:build/$*.hex:i
+	avrdude $(AVRDUDE_FLAGS) -P $(PORT) -D -U flash:w:build/$*.hex:i
 
 clean:
 	rm -rf build
