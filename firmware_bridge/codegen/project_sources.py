@@ -150,6 +150,7 @@ def _steering_function(interface: Interface) -> str:
 
 def robot_file(interface: Interface, board: Board) -> str:
     templates = FIRMWARE / "project"
+    inputs = (templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text()
     observations = [f"/* {_label(channel)} */" for channel in interface.with_set_points(()).observations]
     return Template((templates / "robot.c.in").read_text()).substitute(
         includes="#include <Arduino.h>\n\n" if board.is_arduino else "",
@@ -161,6 +162,6 @@ def robot_file(interface: Interface, board: Board) -> str:
             for each in interface.actions
         ),
         steering=_steering_function(interface),
-        inputs=(templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text(),
+        inputs=Template(inputs).substitute(arm_pin=board.arm_pin, stop_pin=board.stop_pin),
         readings="\n".join(f"    observation[{index}] = 0; {label}" for index, label in enumerate(observations)),
     )
