@@ -15,6 +15,7 @@ from ...firmware_bridge.project import BOARD_NAMES, write_project, write_sources
 from ...runtime.errors import InputError
 from ...runtime.files import staged_folder
 from ...runtime.policy import ONNX_FILE, POLICY_FILE, Policy
+from .bundle_boards import check_apart
 from .report import REPORT_FILE, Report, write_report
 from .user_files import FIRMWARE_FOLDER, OldBundle, digests_of
 
@@ -66,6 +67,8 @@ def write_bundle(folder: Path, policy: Policy, onnx_graph: bytes, boards: Sequen
     """Replaces an earlier bundle there, and keeps the user's work in it. Returns the report, made whole."""
     check_destination(folder)
     boards = [board_named(board) for board in boards]
+    for board in boards:
+        check_apart(board, folder)
     old = OldBundle(folder)
     with staged_folder(folder) as staging:
         _write_policy(staging, policy, onnx_graph, report.c_name)

@@ -65,6 +65,14 @@ class OldBundle:
             self._report = Report()  # with no list of what export wrote, everything is taken for the user's
         self._written = set(self._report.files)
 
+    def board_folders(self) -> dict[str, str]:
+        """Where each board of the user's own was, by its name."""
+        return {
+            name: figures["board_folder"]
+            for name, figures in self._report.firmware.items()
+            if isinstance(figures, dict) and isinstance(figures.get("board_folder"), str)
+        }
+
     def is_users(self, name: str) -> bool:
         """Whether the user added or edited the file of this name."""
         path = self.folder / name
