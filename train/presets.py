@@ -29,6 +29,7 @@ _HD_PPO = {
     "bound_weight": 0.0,
     "log_std": -0.5,
     "log_std_min": -2.0,
+    "noise_hold": 1.0,
     "actor_lr": 3e-4,
     "log_std_lr": 3e-4,
     "critic_lr": 1e-3,

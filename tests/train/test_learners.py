@@ -14,6 +14,7 @@ from hdedge.train.algorithms.off_policy import Minibatch
 from hdedge.train.algorithms.ppo import standardise
 from hdedge.train.algorithms.registry import make_learner
 from hdedge.train.algorithms.spg import best_actions
+from hdedge.train.collection.noise import draw_noise
 from hdedge.train.collection.rollout import Behaviour
 from hdedge.train.models.moments import Moments
 from hdedge.train.settings.auto import settle
@@ -68,7 +69,7 @@ def test_mixed_heads_add_their_log_probabilities_and_entropies():
         Heads(mixed_interface().actions),
         Behaviour(SimpleNamespace(outputs=lambda x: x, squash=False), 2.0),
     )
-    actions = torch.tensor(behaviour.sample(outputs.numpy(), heads, RNG))
+    actions = torch.tensor(behaviour.sample(outputs.numpy(), heads, draw_noise(heads, len(outputs), RNG)))
     std, distributions = learner.distribution.log_std.exp(), torch.distributions
     parts = [
         distributions.Normal(outputs[:, 0], std[0]),
@@ -79,7 +80,7 @@ def test_mixed_heads_add_their_log_probabilities_and_entropies():
     log_probability, entropy = learner.distribution(outputs, actions)
     torch.testing.assert_close(log_probability, sum(part.log_prob(a) for part, a in zip(parts, actions.T, strict=True)))
     torch.testing.assert_close(entropy, sum(part.entropy().mean() for part in parts))
-    many = behaviour.sample(outputs[:1].numpy().repeat(20_000, 0), heads, RNG)
+    many = behaviour.sample(outputs[:1].numpy().repeat(20_000, 0), heads, draw_noise(heads, 20_000, RNG))
     assert np.bincount(many[:, 1].astype(int)) / 20_000 == pytest.approx(parts[1].probs[0].numpy(), abs=0.015)
 
 

@@ -91,7 +91,7 @@ class OffPolicy(Learner[C]):
     def collect(self, collector: Collector, steps: int) -> Rollout:
         config = self.config
         warming_up = steps < config.learning_starts and len(self.replay) < config.learning_starts
-        behaviour = Behaviour(self.snapshot(), config.warm_up_noise if warming_up else config.noise)
+        behaviour = Behaviour(self.snapshot(), config.warm_up_noise if warming_up else config.noise, config.noise_hold)
         return collector.steps(behaviour, min(config.rollout_steps, config.steps - steps))
 
     def seed_replay(self, state: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from ..models.optimizer import Optimizer
 from ..settings.config import PPOConfig
 from .learner import Learner
 from .ppo_batch import PPOBatch
+from .sparse_search import SparseSearch
 
 C = TypeVar("C", bound=PPOConfig, covariant=True)
 
@@ -69,6 +70,8 @@ class PPO(Learner[C]):
         self.actor_optimizer = Optimizer(actor_groups, eps=config.adam_eps, max_grad_norm=config.max_grad_norm)
         self.critic_optimizer = Optimizer(critic_groups, eps=config.adam_eps, max_grad_norm=config.max_grad_norm)
         self.parts |= {"actor_optimizer": self.actor_optimizer, "critic_optimizer": self.critic_optimizer}
+        self.search = SparseSearch(self.heads)
+        self.parts["search"] = self.search
         self.update = self._fused_update() if config.update == "c" else self
 
     def _fused_update(self) -> FusedUpdate:
@@ -96,8 +99,16 @@ class PPO(Learner[C]):
         """What the actor reads, given the rollout's scaled observations."""
         return x
 
+    def restore(self, state: dict[str, Any]) -> None:
+        parts = {"search": {"blank_share": 0.0}} | state["parts"]  # the first release held no noise
+        super().restore(state | {"parts": parts})
+
+    @property
+    def noise_hold(self) -> float:
+        return self.config.noise_hold or self.search.noise_hold
+
     def behaviour(self) -> Behaviour:
-        return Behaviour(self.snapshot(), self.distribution.unit_std())
+        return Behaviour(self.snapshot(), self.distribution.unit_std(), self.noise_hold)
 
     def collect(self, collector: Collector, steps: int) -> Rollout:
         return collector.steps(self.behaviour(), min(self.config.rollout_steps, self.config.steps - steps))
@@ -109,6 +120,7 @@ class PPO(Learner[C]):
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
         config = self.config
         self.finish_learning()
+        self.search.add(rollout)
         steps_before = steps - rollout.steps
         moves_statistics = steps_before <= config.statistics_until * config.steps
         batch, report = self._prepare(rollout, moves_statistics=moves_statistics)

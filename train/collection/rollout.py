@@ -54,26 +54,24 @@ class Rollout:
 class Behaviour:
     """Gaussian noise on the continuous actions, and discrete ones drawn from their softmax."""
 
-    def __init__(self, actor: Snapshot, std: np.ndarray | float) -> None:
+    def __init__(self, actor: Snapshot, std: np.ndarray | float, noise_hold: float = 1.0) -> None:
         self.actor = actor
         self.std = std
+        self.noise_hold = noise_hold  # the mean steps for which a copy keeps its noise
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         return quick_outputs(self.actor, features)
 
-    def sample(self, features: np.ndarray, heads: Heads, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, features: np.ndarray, heads: Heads, noise: np.ndarray) -> np.ndarray:
         """Unit actions. They are not clipped, since a log-probability must be that of the action as drawn."""
         outputs = self.outputs(features)
-        means = outputs[:, heads.continuous_outputs] if heads.discrete else outputs
-        means = np.tanh(means) if self.actor.squash else means
-        drawn = means + self.std * rng.standard_normal(means.shape, np.float32)
+        means = np.tanh(outputs) if self.actor.squash else outputs
         if not heads.discrete:
-            return drawn
+            return means + self.std * noise
         unit = np.empty((len(outputs), heads.channels), np.float32)
-        unit[:, heads.continuous] = drawn
+        unit[:, heads.continuous] = means[:, heads.continuous_outputs] + self.std * noise[:, heads.continuous_outputs]
         for channel, span in heads.discrete:
-            logits = outputs[:, span]
-            unit[:, channel] = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+            unit[:, channel] = (outputs[:, span] + noise[:, span]).argmax(1)
         return unit
 
     def annotate(self, rollout: Rollout, order: np.ndarray) -> Rollout:

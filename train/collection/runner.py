@@ -7,6 +7,7 @@ import numpy as np
 from ...runtime.interface.heads import ActionMap
 from ...sim import seeds
 from ...sim.envs.batched import BatchedEnv, Step
+from .noise import HeldNoise
 from .rollout import Behaviour, Rollout
 
 
@@ -60,6 +61,7 @@ class Runner:
         self._seeds = [0] * copies
         self._progress_at_start = np.zeros(copies)
         self._history = _ActionHistory(copies)
+        self._noise = HeldNoise(self._heads, copies)
         self.begin_episodes()
         # Copies that begin together would all be at one stage of their episodes in each rollout. So each but the first
         # gives its first episode up after this many more steps. 0: it has no such episode.
@@ -76,11 +78,13 @@ class Runner:
         self._env.set_progress(float(self._progress_at_start[copy]))
         self._env.reset(copy, self._seeds[copy])
         self._history.begin(copy)
+        self._noise.forget(copy)
 
     def _step(self, behaviour: Behaviour, copies: np.ndarray) -> _SampledStep:
         features = self._env.features[copies]
         truth = self._env.truth[copies]
-        unit_actions = behaviour.sample(features, self._heads, self._rng)
+        noise = self._noise.next(copies, behaviour.noise_hold, self._rng)
+        unit_actions = behaviour.sample(features, self._heads, noise)
         actions = self._action_map.to_actions(unit_actions, features).astype(np.float32, copy=False)
         result = self._env.step(copies, actions)
         self._history.add(copies, actions)
@@ -143,6 +147,7 @@ class Runner:
                 {"seed": seed, "actions": actions, "observation": features} for seed, actions, features in copies
             ],
             "steps_to_stagger": self._steps_to_stagger,
+            "held_noise": self._noise.held,
             "progress": self.progress,
             "progress_at_start": self._progress_at_start,
         }
@@ -158,6 +163,7 @@ class Runner:
         progress_at_start = state.get("progress_at_start", np.zeros(len(saved)))
         for copy, episode in enumerate(saved):
             self._begin_episode(copy, episode["seed"], progress_at_start[copy])
+        self._noise.held[:] = state.get("held_noise", np.nan)
         lengths = np.array([len(episode["actions"]) for episode in saved])
         lost = set()
         for step in range(lengths.max()):

@@ -35,7 +35,7 @@ class AdaptivePPO(PPO):
     def behaviour(self) -> Behaviour:
         actor = self.snapshot()
         assert isinstance(actor, AdaptiveBlock)
-        return AdaptiveBehaviour(actor, self.distribution.unit_std())
+        return AdaptiveBehaviour(actor, self.distribution.unit_std(), self.noise_hold)
 
     def actor_inputs(self, x: Tensor, rollout: Rollout) -> Tensor:
         assert isinstance(rollout, AdaptiveRollout)

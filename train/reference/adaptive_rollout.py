@@ -17,8 +17,8 @@ class AdaptiveRollout(Rollout):
 class AdaptiveBehaviour(Behaviour):
     """For one rollout, through which its running average moves."""
 
-    def __init__(self, actor: AdaptiveBlock, std: np.ndarray) -> None:
-        super().__init__(actor, std)
+    def __init__(self, actor: AdaptiveBlock, std: np.ndarray, noise_hold: float) -> None:
+        super().__init__(actor, std, noise_hold)
         self._adaptive = actor
         self._average = actor.average
         self._factors: list[np.ndarray] = []

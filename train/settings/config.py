@@ -94,6 +94,8 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     log_std_min: LogStd = -5.0  # its bounds as it is learned
     log_std_max: LogStd = 2.0
     log_std_lr: Positive = 1e-3  # its learning rate
+    # The mean steps for which that noise is held. 0: one, or up to 32 while a sparse reward has yet to be found.
+    noise_hold: Annotated[float, Meta(ge=0, le=1000)] = 0.0
 
 
 class GPROConfig(PPOConfig, frozen=True, kw_only=True):
@@ -122,6 +124,7 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     n_step: Annotated[int, Meta(ge=1, le=1000)] = 1  # rewards in a target, before the critic takes over
     noise: NonNegative = 0.15  # of exploration, on actions in [-1, 1]
     warm_up_noise: NonNegative = 1.0  # before learning starts
+    noise_hold: Annotated[float, Meta(ge=1, le=1000)] = 1.0  # the mean steps for which either is held
     scale_rewards: bool = True  # by their running size
     bound_weight: NonNegative = 1e-3  # a penalty on outputs that saturate tanh
     weight_decay: NonNegative = 0.0  # AdamW's
