@@ -13,8 +13,9 @@ def floats(*shape):
 
 
 for lanes, rows in itertools.product((4, 8, 16), (1, 17, 65)):
-    for widths, uses_tanh in itertools.product(((1, 32), (33, 64, 32)), (False, True)):
-        shape, size = (widths, uses_tanh), sum((a + 1) * b for a, b in itertools.pairwise((*widths, 1)))
+    for shape in itertools.product(((1, 32), (33, 64, 32)), (False, True), (False, True)):
+        widths, _, is_categorical = shape
+        size = sum((a + 1) * b for a, b in itertools.pairwise(widths if is_categorical else (*widths, 1)))
         weights, x, saved = floats(size), floats(rows, widths[0]), floats(_fused.saved_size(shape, rows))
         _fused.forward(shape, lanes, weights, x, saved, floats(rows))
         _fused.backward(shape, lanes, weights, x, saved, floats(rows), floats(size), floats(*x.shape))

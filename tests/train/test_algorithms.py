@@ -25,6 +25,7 @@ CASES = {
     "ddpg": ("Reach", OFF_POLICY),
     "td3": ("Awkward", OFF_POLICY | {"prioritised": True, "n_step": 3, "replay_size": 700}),
     "td3-mlp": ("Reach", OFF_POLICY | {"actor": "mlp"}),
+    "sac": ("Awkward", OFF_POLICY | {"updates_per_step": 0.5}),
     "spg": ("Reach", OFF_POLICY | {"final_samples": 2}),
     "spgr": ("Reach", OFF_POLICY | {"actor": "mlp", "activation": "tanh"}),
 }

@@ -31,9 +31,10 @@ def lanes(request, monkeypatch):
 @pytest.mark.parametrize(
     ("rows", "widths"), [(1, (1, 32)), (256, (23, 128, 128)), (77, (40, 64, 32, 96)), (130, (64, 256))]
 )
-def test_critics_match_autograd(lanes, rows, widths, activation):
+@pytest.mark.parametrize("bins", [0, 96])
+def test_critics_match_autograd(lanes, rows, widths, activation, bins):
     torch.manual_seed(rows)
-    network = critics.Critics(2, widths[0], widths[1:], activation)
+    network = critics.Critics(2, widths[0], widths[1:], activation, bins)
     inputs, direction = torch.randn(rows, widths[0], requires_grad=True), torch.randn(2, rows)
     assert network.is_fused
 
@@ -74,6 +75,16 @@ def test_regression_gradient_is_that_of_the_weighted_squared_error(hidden):
     found_errors = network.regress(inputs, targets.numpy(), shares.numpy(), gradient)
     expected = torch.autograd.grad((shares * errors.square()).sum() / 2, network.weights)[0]
     torch.testing.assert_close((gradient, torch.tensor(found_errors)), (expected, errors), atol=1e-4, rtol=1e-3)
+
+
+def test_a_categorical_critic_learns_alike_in_c_and_torch(monkeypatch, lanes):
+    network, inputs = critics.Critics(2, 5, (32, 64), "norm_relu", bins=64), torch.randn(70, 5)
+    targets, shares = 4 * torch.randn(70).numpy(), torch.rand(70).numpy()  # some are beyond the bins
+    gradients = torch.empty(2, *network.weights.shape)
+    errors = network.regress(inputs, targets, shares, gradients[0])
+    monkeypatch.setattr(fused, "fits_critic", lambda _: False)
+    np.testing.assert_allclose(errors, network.regress(inputs, targets, shares, gradients[1]), atol=1e-4)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("rows", "inputs", "size", "outputs"), [(1, 1, 1, 1), (256, 17, 256, 6), (37, 5, 41, 11)])

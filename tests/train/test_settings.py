@@ -46,7 +46,10 @@ def test_every_preset_is_valid(preset, algo):
         ({"D": 64, "prune_to": [128]}, "below the D before"),
         ({"device": "gpu"}, "cpu, cuda or cuda:N"),
         ({"device": f"cuda:{torch.cuda.device_count()}"}, "GPU. Use --device cpu"),
-        *[({"algo": algo, "env": spec("Switches")}, "needs continuous") for algo in ("ddpg", "td3", "spg", "spgr")],
+        *[
+            ({"algo": algo, "env": spec("Switches")}, "needs continuous")
+            for algo in ("ddpg", "td3", "sac", "spg", "spgr")
+        ],
     ],
 )
 def test_bad_settings_are_refused_before_any_work(tmp_path, settings, message):

@@ -1,4 +1,4 @@
-"""What DDPG, TD3, SPG and SPGR share: replay, critics, target networks and the update loop."""
+"""What DDPG, TD3, SAC, SPG and SPGR share: replay, critics, target networks and the update loop."""
 
 import copy
 import math
@@ -44,7 +44,7 @@ class UpdateCount:
 
 
 class OffPolicy(Learner[C]):
-    """A subclass gives `actor_loss`, and may change `critic_count`, `policy_delay`, `smooth` and `applied`."""
+    """A subclass with a deterministic actor gives `actor_loss`. Any other replaces `update_actor` and `next_values`."""
 
     squash = True
     critic_count = 1
@@ -54,7 +54,7 @@ class OffPolicy(Learner[C]):
     def __init__(self, config: C, interface: Interface, seed: np.random.SeedSequence, truth_count: int = 0) -> None:
         super().__init__(config, interface, seed, truth_count)
         critic_inputs = self.state_size + self.heads.channels
-        critics = Critics(self.critic_count, critic_inputs, config.critic_hidden, config.activation)
+        critics = Critics(self.critic_count, critic_inputs, config.critic_hidden, config.activation, self.critic_bins)
         self.critics: Critics = self.add_network("critics", critics)
         self.target_actor = self.add_network("target_actor", copy.deepcopy(self.actor))
         self.target_critics: Critics = self.add_network("target_critics", copy.deepcopy(self.critics))
@@ -77,6 +77,17 @@ class OffPolicy(Learner[C]):
         """Critic updates for each update of the actor and the targets."""
         return 1
 
+    @property
+    def critic_bins(self) -> int:
+        return 0
+
+    def exploration(self) -> Behaviour:
+        return Behaviour(self.snapshot(), self.config.noise, self.config.noise_hold)
+
+    def reward_scale(self) -> float:
+        size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
+        return _REWARD_SIZE / size if size else 1.0
+
     def smooth(self, next_actions: Tensor) -> Tensor:
         """The action that the critics' target is taken at."""
         return next_actions
@@ -90,8 +101,10 @@ class OffPolicy(Learner[C]):
 
     def collect(self, collector: Collector, steps: int) -> Rollout:
         config = self.config
-        warming_up = steps < config.learning_starts and len(self.replay) < config.learning_starts
-        behaviour = Behaviour(self.snapshot(), config.warm_up_noise if warming_up else config.noise, config.noise_hold)
+        if steps < config.learning_starts and len(self.replay) < config.learning_starts:
+            behaviour = Behaviour(self.snapshot(), config.warm_up_noise, config.noise_hold)
+        else:
+            behaviour = self.exploration()
         return collector.steps(behaviour, min(config.rollout_steps, config.steps - steps))
 
     def seed_replay(self, state: dict[str, Any]) -> None:
@@ -120,13 +133,14 @@ class OffPolicy(Learner[C]):
             report |= self._update_block(scaler, steps)
         return report and {**report, "updates": self.updates.done}
 
+    def next_values(self, next_x: Tensor) -> Tensor:
+        actions = self.applied(next_x, self.smooth(self.target_actor(next_x[:, : self.inputs]).tanh_()))
+        return self.target_critics(next_x, actions).amin(0)
+
     @torch.no_grad()
     def _targets(self, drawn: Transitions, scaler: InputScaler) -> np.ndarray:
-        next_x = self.tensor(scaler(drawn.next_states))
-        actions = self.applied(next_x, self.smooth(self.target_actor(next_x[:, : self.inputs]).tanh_()))
-        reward_size = math.sqrt(self.rewards.variance[0] + self.rewards.mean[0] ** 2)
-        returns = drawn.returns * (_REWARD_SIZE / reward_size) if reward_size else drawn.returns
-        return returns + drawn.discounts * to_numpy(self.target_critics(next_x, actions).amin(0))
+        next_values = to_numpy(self.next_values(self.tensor(scaler(drawn.next_states))))
+        return drawn.returns * self.reward_scale() + drawn.discounts * next_values
 
     def _update_block(self, scaler: InputScaler, steps: int) -> dict[str, float]:
         """The target networks stand still for a block of updates, so all its targets come from one call."""
@@ -144,7 +158,7 @@ class OffPolicy(Learner[C]):
                 target_moves += 1
                 if self.trains_actor:
                     batch = Minibatch(inputs[rows, : self.state_size], inputs[rows, self.state_size :])
-                    report["actor_loss"] = self._update_actor(batch, steps, rate_factor)
+                    report = self.update_actor(batch, steps, rate_factor)
         for target, online in self._followers:
             target.lerp_(online, 1 - (1 - config.tau) ** target_moves)
         error_sizes = np.abs(np.concatenate(errors, 1)).mean(0)
@@ -152,9 +166,9 @@ class OffPolicy(Learner[C]):
             self.replay.prioritise(places, error_sizes)
         return report | {"critic_loss": float(np.square(error_sizes).mean()), "q": float(targets.mean())}
 
-    def _update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> float:
+    def update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> dict[str, float]:
         outputs = self.actor(batch.x[:, : self.inputs])
         loss = self.actor_loss(batch, outputs.tanh(), steps)
         loss = loss + self.config.bound_weight * nn.functional.softshrink(outputs, _TANH_LINEAR_ENOUGH).square().mean()
         self.actor_optimizer.minimise(loss, rate_factor)
-        return loss.item()
+        return {"actor_loss": loss.item()}

@@ -11,11 +11,12 @@ from .ddpg import DDPG
 from .gpro import GPRO
 from .learner import Learner
 from .ppo import PPO
+from .sac import SAC
 from .spg import SPG
 from .spgr import SPGR
 from .td3 import TD3
 
-_LEARNERS: dict[str, Any] = {"ppo": PPO, "gpro": GPRO, "ddpg": DDPG, "td3": TD3, "spg": SPG, "spgr": SPGR}
+_LEARNERS: dict[str, Any] = {"ppo": PPO, "gpro": GPRO, "ddpg": DDPG, "td3": TD3, "sac": SAC, "spg": SPG, "spgr": SPGR}
 _WITH_ADAPTIVE_BETA: dict[str, Any] = {"ppo": AdaptivePPO, "gpro": AdaptiveGPRO}
 
 

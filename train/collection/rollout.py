@@ -77,3 +77,10 @@ class Behaviour:
     def annotate(self, rollout: Rollout, order: np.ndarray) -> Rollout:
         """For a behaviour that records more. Row `i` of the rollout is the `order[i]`th that was sampled."""
         return rollout
+
+
+class SquashedBehaviour(Behaviour):
+    """Its noise goes in before tanh, so that every action is within the bounds."""
+
+    def sample(self, features: np.ndarray, heads: Heads, noise: np.ndarray) -> np.ndarray:
+        return np.tanh(self.outputs(features) + self.std * noise)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,14 @@ MAX_LANES = 16  # the widest vectors to use, where the processor has them
 _CACHE_LINE = 64
 _NOTHING = np.empty(0, np.float32)
 
-CriticShape = tuple[tuple[int, ...], bool]  # the inputs and hidden widths, and whether the activation is tanh
+VALUE_LIMIT = 5.0  # a categorical critic's bins lie evenly from minus this to this, as in _fused.c
+TARGET_SPREAD = 0.75  # of the bell that a target is spread over them as, in bins
+
+
+class CriticShape(NamedTuple):
+    widths: tuple[int, ...]  # of the inputs and the hidden layers, and last a categorical critic's bins
+    uses_tanh: bool
+    is_categorical: bool
 
 
 def is_built() -> bool:

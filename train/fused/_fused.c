@@ -9,9 +9,12 @@
 #define WAVE_TILE 16
 #define WAVE_ROWS 4
 #define WIDTH_STEP 32
-#define MAX_HIDDEN_LAYERS 8
+#define MAX_HIDDEN_LAYERS 9
 #define MAX_WIDTH 8192
 #define MAX_ACTIONS 256
+#define MAX_BINS 256
+#define VALUE_LIMIT 5.0f
+#define TARGET_SPREAD 0.75f /* in bins */
 #define LAYER_NORM_EPSILON 1e-5f
 #define ROUNDER 12582912.0f /* adding it rounds to a whole number, which is then in the low bits */
 
@@ -24,6 +27,9 @@ typedef struct {
     int widths[MAX_HIDDEN_LAYERS + 1]; /* the inputs, then the hidden layers */
     int hidden_layers, widest, uses_tanh;
     int parameters, transposed, saved_per_tile; /* counts of floats */
+    /* A categorical critic's last layer is a softmax, and its value is the mean of `bins` under those odds. */
+    int is_categorical;
+    float bins[MAX_BINS];
 } Shape;
 
 /* An HD block's weights and their gradients, with its dimensions padded. The readout has a row for each output's
@@ -120,7 +126,7 @@ static PyMethodDef methods[] = {
     {"saved_size", saved_size, METH_VARARGS, "The floats that forward saves for backward."},
     {"forward", forward, METH_VARARGS, "One critic's values. An empty `saved` saves nothing."},
     {"backward", backward, METH_VARARGS, "One critic's gradients. An empty array is one that is not wanted."},
-    {"regress", regress, METH_VARARGS, "One critic's errors, and the gradient of their weighted squares."},
+    {"regress", regress, METH_VARARGS, "One critic's errors, and the gradient of its weighted loss."},
     {"waves_size", waves_size, METH_VARARGS, "The floats that waves_forward saves for waves_backward."},
     {"waves_forward", waves_forward, METH_VARARGS, "An HD block's outputs, without its bias."},
     {"waves_backward", waves_backward, METH_VARARGS, "The gradients of an HD block's weights."},

@@ -2,7 +2,7 @@ import numpy as np
 
 WIDTH_STEP: int
 
-Shape = tuple[tuple[int, ...], bool]  # a critic's widths, and whether it uses tanh
+Shape = tuple[tuple[int, ...], bool, bool]  # a critic's widths, whether it uses tanh, and whether it is categorical
 Sizes = tuple[int, int, int]  # an HD block's inputs, dimensions and outputs
 
 def saved_size(shape: Shape, rows: int, /) -> int: ...

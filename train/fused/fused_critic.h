@@ -6,16 +6,54 @@ INLINE void NAME(activations)(const Shape *shape, const float *saved, float *to,
     for (int i = 0; i < count; i++) to[i] = saved[i] < floor ? floor : saved[i];
 }
 
-/* (e^2x - 1) / (e^2x + 1), where e^2x is a power of two times a short series. */
+/* A power of two times a short series, for x within ±80. */
+INLINE float NAME(exponential)(float x) {
+    const Bits power = {x * 1.44269504f + ROUNDER};
+    const float r = x - (power.value - ROUNDER) * 0.693147181f;
+    const Bits scale = {.bits = (power.bits + 127) << 23};
+    const float series =
+        1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+    return series * scale.value;
+}
+
 INLINE void NAME(squash)(float *values, int count) {
     for (int i = 0; i < count; i++) {
-        const float twice = 2 * (values[i] < -9 ? -9 : values[i] > 9 ? 9 : values[i]);
-        const Bits power = {twice * 1.44269504f + ROUNDER};
-        const float r = twice - (power.value - ROUNDER) * 0.693147181f;
-        const Bits scale = {.bits = (power.bits + 127) << 23};
-        const float series =
-            1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
-        values[i] = (series * scale.value - 1) / (series * scale.value + 1);
+        const float grown = NAME(exponential)(2 * (values[i] < -9 ? -9 : values[i] > 9 ? 9 : values[i]));
+        values[i] = (grown - 1) / (grown + 1);
+    }
+}
+
+/* The least odds are e^-30 of the best, since products of smaller ones would be subnormal, and slow. */
+INLINE void NAME(softmax)(float *row, int width) {
+    float largest[LANES];
+    AT(largest) = AT(row);
+    for (int j = LANES; j < width; j += LANES) {
+        for (int i = 0; i < LANES; i++) largest[i] = row[j + i] > largest[i] ? row[j + i] : largest[i];
+    }
+    for (int i = 1; i < LANES; i++) largest[0] = largest[i] > largest[0] ? largest[i] : largest[0];
+    const float top = largest[0];
+    for (int j = 0; j < width; j++) row[j] = NAME(exponential)(row[j] - top < -30 ? -30 : row[j] - top);
+    const float inverse = 1 / (NAME(mean)(row, width) * (float)width);
+    for (int j = 0; j < width; j += LANES) AT(row + j) *= inverse;
+}
+
+/* The gradient at a categorical critic's logits: of its cross-entropy to `targets`, or without them of its value. */
+INLINE void NAME(by_logits)(const Shape *shape, const float *odds, const float *by_values, const float *targets,
+                            int rows, float *by) {
+    const int width = shape->widths[shape->hidden_layers];
+    const float spread = TARGET_SPREAD * (shape->bins[1] - shape->bins[0]), sharpness = -0.5f / (spread * spread);
+    for (int i = 0; i < rows; i++, odds += width, by += width) {
+        if (targets) {
+            const float target = fabsf(targets[i]) > VALUE_LIMIT ? copysignf(VALUE_LIMIT, targets[i]) : targets[i];
+            for (int j = 0; j < width; j += LANES)
+                AT(by + j) = sharpness * (AT(shape->bins + j) - target) * (AT(shape->bins + j) - target);
+            NAME(softmax)(by, width);
+            for (int j = 0; j < width; j += LANES) AT(by + j) = by_values[i] * (AT(odds + j) - AT(by + j));
+        } else {
+            const float value = NAME(dot)(odds, shape->bins, width);
+            for (int j = 0; j < width; j += LANES)
+                AT(by + j) = by_values[i] * AT(odds + j) * (AT(shape->bins + j) - value);
+        }
     }
 }
 
@@ -41,6 +79,13 @@ static TARGET void NAME(forward)(const Shape *shape, const float *parameters, co
         const int width = shape->widths[layer];
         for (int i = 0; i < rows; i++) memcpy(saved + i * width, parameters + before * width, sizeof(float) * width);
         NAME(multiply)(rows, before, width, layer == 1 ? x : hidden, before, 1, parameters, saved);
+        if (shape->is_categorical && layer == shape->hidden_layers) {
+            for (int i = 0; i < rows; i++) {
+                NAME(softmax)(saved + i * width, width);
+                values[i] = NAME(dot)(saved + i * width, shape->bins, width);
+            }
+            return;
+        }
         if (shape->uses_tanh) {
             NAME(squash)(saved, rows * width);
         } else {
@@ -68,23 +113,28 @@ INLINE void NAME(unnormalise)(const float *saved, float *by, int rows, int width
 
 /* Adds to `by_parameters` and writes `by_x`; either may be NULL. `scratch` holds three tiles. */
 static TARGET void NAME(backward)(const Shape *shape, const float *parameters, const float *transposed, const float *x,
-                                  int rows, const float *saved, const float *by_values, float *scratch,
-                                  float *by_parameters, float *by_x) {
+                                  int rows, const float *saved, const float *by_values, const float *targets,
+                                  float *scratch, float *by_parameters, float *by_x) {
     float *by = scratch, *by_before = by + TILE * shape->widest, *hidden = by_before + TILE * shape->widest, *swap;
-    int width = shape->widths[shape->hidden_layers], at = shape->parameters - width - 1;
+    int width = shape->widths[shape->hidden_layers], at = shape->parameters;
     saved += shape->saved_per_tile - TILE * (width + 1);
     transposed += shape->transposed;
-    for (int i = 0; i < rows; i++) {
-        for (int j = 0; j < width; j += LANES) AT(by + i * width + j) = by_values[i] * AT(parameters + at + j);
-    }
-    if (by_parameters) {
-        NAME(activations)(shape, saved, hidden, rows * width);
-        NAME(multiply)(1, rows, width, by_values, 0, 1, hidden, by_parameters + at);
-        for (int i = 0; i < rows; i++) by_parameters[at + width] += by_values[i];
+    if (!shape->is_categorical) {
+        at -= width + 1;
+        for (int i = 0; i < rows; i++) {
+            for (int j = 0; j < width; j += LANES) AT(by + i * width + j) = by_values[i] * AT(parameters + at + j);
+        }
+        if (by_parameters) {
+            NAME(activations)(shape, saved, hidden, rows * width);
+            NAME(multiply)(1, rows, width, by_values, 0, 1, hidden, by_parameters + at);
+            for (int i = 0; i < rows; i++) by_parameters[at + width] += by_values[i];
+        }
     }
     for (int layer = shape->hidden_layers; layer >= 1; layer--) {
         const int before = shape->widths[layer - 1], padded = pad_width(before);
-        if (shape->uses_tanh) {
+        if (shape->is_categorical && layer == shape->hidden_layers) {
+            NAME(by_logits)(shape, saved, by_values, targets, rows, by);
+        } else if (shape->uses_tanh) {
             for (int i = 0; i < rows * width; i++) by[i] *= 1 - saved[i] * saved[i];
         } else {
             NAME(unnormalise)(saved, by, rows, width);

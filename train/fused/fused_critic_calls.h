@@ -1,10 +1,10 @@
 /* Python's calls on a critic. Its parameters are each layer's weights (inputs x outputs) and then its bias. */
 
-/* From a pair: the widths, and whether the activation is tanh. */
-static int read_shape(PyObject *pair, void *address) {
+/* From a CriticShape. */
+static int read_shape(PyObject *fields, void *address) {
     Shape *shape = memset(address, 0, sizeof(Shape));
     PyObject *widths;
-    if (!PyArg_ParseTuple(pair, "O!p", &PyTuple_Type, &widths, &shape->uses_tanh)) return 0;
+    if (!PyArg_ParseTuple(fields, "O!pp", &PyTuple_Type, &widths, &shape->uses_tanh, &shape->is_categorical)) return 0;
     int valid = PyTuple_GET_SIZE(widths) >= 2 && PyTuple_GET_SIZE(widths) <= MAX_HIDDEN_LAYERS + 1;
     for (int layer = 0; valid && layer < PyTuple_GET_SIZE(widths); layer++) {
         const long width = PyLong_AsLong(PyTuple_GET_ITEM(widths, layer));
@@ -16,7 +16,13 @@ static int read_shape(PyObject *pair, void *address) {
         shape->transposed += pad_width(shape->widths[layer - 1]) * (int)width;
         shape->saved_per_tile += TILE * ((int)width + 1);
     }
-    shape->parameters += shape->widths[shape->hidden_layers] + 1;
+    const int last = shape->widths[shape->hidden_layers];
+    if (shape->is_categorical) {
+        valid = valid && last <= MAX_BINS;
+        for (int j = 0; valid && j < last; j++) shape->bins[j] = VALUE_LIMIT * (2.0f * j / (last - 1) - 1);
+    } else {
+        shape->parameters += last + 1;
+    }
     if (!valid) PyErr_SetString(PyExc_ValueError, "these widths have no fused path");
     return valid;
 }
@@ -94,7 +100,7 @@ static PyObject *backward(PyObject *module, PyObject *args) {
         for (Py_ssize_t row = 0; row < rows; row += TILE) {
             CHOOSE(backward, lanes)(&shape, parameters->buf, transposed, (float *)x->buf + row * inputs,
                                     (int)Py_MIN(TILE, rows - row), (float *)saved->buf + saved_floats(&shape, row),
-                                    (float *)by_values->buf + row, scratch, sums,
+                                    (float *)by_values->buf + row, NULL, scratch, sums,
                                     by_x->len ? (float *)by_x->buf + row * inputs : NULL);
         }
         if (sums) memcpy(by_parameters->buf, sums, parameters->len);
@@ -102,7 +108,8 @@ static PyObject *backward(PyObject *module, PyObject *args) {
     return finish(all, 6, memory, fit);
 }
 
-/* Forward and backward in one pass, for half the squared errors with each row weighted by its share. */
+/* Forward and backward in one pass, for half the squared errors or a categorical critic's cross-entropy, with each row
+ * weighted by its share. */
 static PyObject *regress(PyObject *module, PyObject *args) {
     Shape shape;
     Py_buffer all[6], *parameters = all, *x = all + 1, *targets = all + 2, *shares = all + 3;
@@ -116,8 +123,8 @@ static PyObject *regress(PyObject *module, PyObject *args) {
     const Py_ssize_t rows = floats_in(targets), inputs = shape.widths[0], size = pad_width(shape.parameters);
     const int fit = floats_in(parameters) == shape.parameters && floats_in(x) == rows * inputs &&
                     shares->len == targets->len && errors->len == targets->len && by_parameters->len == parameters->len;
-    void *memory =
-        PyMem_Malloc(sizeof(float) * (3 * TILE * shape.widest + shape.saved_per_tile + shape.transposed + 2 * size) + 64);
+    const Py_ssize_t floats = 3 * TILE * shape.widest + shape.saved_per_tile + shape.transposed + 2 * size;
+    void *memory = PyMem_Malloc(sizeof(float) * floats + 64);
     if (fit && memory) {
         PyThreadState *thread = PyEval_SaveThread();
         float *scratch = aligned(memory), *saved = scratch + 3 * TILE * shape.widest, by_values[TILE];
@@ -127,14 +134,15 @@ static PyObject *regress(PyObject *module, PyObject *args) {
         transpose_weights(&shape, weights, transposed);
         for (Py_ssize_t row = 0; row < rows; row += TILE) {
             const int count = (int)Py_MIN(TILE, rows - row);
-            const float *tile = (float *)x->buf + row * inputs;
+            const float *tile = (float *)x->buf + row * inputs, *target = (float *)targets->buf + row;
             float *error = (float *)errors->buf + row;
             CHOOSE(forward, lanes)(&shape, weights, tile, count, saved, scratch, error);
             for (int i = 0; i < count; i++) {
-                error[i] -= ((float *)targets->buf)[row + i];
-                by_values[i] = error[i] * ((float *)shares->buf)[row + i];
+                error[i] -= target[i];
+                by_values[i] = (shape.is_categorical ? 1 : error[i]) * ((float *)shares->buf)[row + i];
             }
-            CHOOSE(backward, lanes)(&shape, weights, transposed, tile, count, saved, by_values, scratch, sums, NULL);
+            CHOOSE(backward, lanes)(&shape, weights, transposed, tile, count, saved, by_values, target, scratch, sums,
+                                    NULL);
         }
         memcpy(by_parameters->buf, sums, parameters->len);
         PyEval_RestoreThread(thread);

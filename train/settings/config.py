@@ -155,6 +155,22 @@ class TD3Config(OffPolicyConfig, frozen=True, kw_only=True):
     policy_delay: Epochs = 2  # updates of the critics for each of the actor
 
 
+class SACConfig(OffPolicyConfig, frozen=True, kw_only=True):
+    # A critic gives the odds of this many values, and learns by cross-entropy. 0: it gives one value.
+    critic_bins: Annotated[int, Meta(ge=0, le=256, multiple_of=32)] = 64
+    temperature: Positive = 0.01  # what entropy is worth at the start
+    noise: Positive = 0.15  # the temperature adapts until actions have the entropy of a normal of this spread
+    log_std: LogStd = -0.5  # of the noise before tanh, at the start
+    spread_lr: Positive = 1e-3  # the learning rate of that, and of the temperature
+    policy_delay: Epochs = 2  # updates of the critics for each of the actor
+
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    minibatch: BatchSize = 128
+    noise_hold: Annotated[float, Meta(ge=1, le=1000)] = 2.0
+    beta: Positive = 0.7
+    weight_decay: NonNegative = 0.01
+
+
 class SPGConfig(OffPolicyConfig, frozen=True, kw_only=True):
     samples: Samples = 8  # actions drawn around the actor's own, for each state
     final_samples: Samples | None = None  # what that decays to. None: no decay
@@ -197,6 +213,7 @@ CONFIG_TYPES: dict[str, type[Config]] = {
     "gpro": GPROConfig,
     "ddpg": OffPolicyConfig,
     "td3": TD3Config,
+    "sac": SACConfig,
     "spg": SPGConfig,
     "spgr": SPGRConfig,
 }
