@@ -22,7 +22,7 @@ def _one_env(*spellings: str | None) -> str | None:
 @click.argument("env", type=common.TEXT, required=False)
 @common.env_args_option
 @click.option("--env", "env_flag", type=common.TEXT, hidden=True)  # the other commands spell it so
-@click.option("--algo", type=common.TEXT, metavar="NAME", help="ppo, gpro, ddpg, td3, spg or spgr. [default: ppo]")
+@click.option("--algo", type=common.TEXT, metavar="NAME", help="ppo, gpro, ddpg, td3, sac, spg or spgr. [default: ppo]")
 @click.option("--D", "D", type=common.Count(), help="The encoder's dimensions. [default: 256]")
 @click.option(
     "--steps", type=common.Count(), help="Environment steps, such as 200k or 1e6. [default: 100k; steered, 2M]"
@@ -55,4 +55,6 @@ def command(env: str | None, env_flag: str | None, settings: dict[str, Any], **o
     if len(chain.stages) > 1:
         data["stages"] = [asdict(stage) for stage in chain.stages]
         text = f"{chain.table()}\n{text}"
+    if last.advice:
+        return Result(data, f"{text}\n{last.advice}")
     return Result(data, f"{text}\nNext: hdedge export {chain.run} --D 64")

@@ -13,12 +13,14 @@ import torch
 from ..common.folders import create_run_folder, locked
 from ..common.interrupts import deferred_interrupt
 from ..common.newest import LAST_CHECKPOINT
+from ..sim.evaluation.returns import Evaluation
 from ..sim.workers import Workers
 from .algorithms.off_policy import OffPolicy
 from .algorithms.registry import make_learner
 from .collection.collector import Collector
-from .collection.evaluation import evaluate_actor
+from .collection.evaluation import evaluate_actor, evaluate_idle
 from .models.networks import to_numpy
+from .runs.advice import advice_for
 from .runs.checkpoint import Checkpoint
 from .runs.config_file import CONFIG_FILE, ConfigFile
 from .runs.curves import Curves
@@ -67,6 +69,7 @@ class Trainer:
         self.collector = Collector(workers, self.config.envs, collector_seed)
         self.done = RunStatistics()
         self.best_weights: list[np.ndarray] = []  # kept only if the weights are pulled toward them
+        self.best_evaluation: Evaluation | None = None  # unless that was before a resume
 
     def save(self, path: Path, score: float | None) -> None:
         checkpoint = Checkpoint(
@@ -133,6 +136,8 @@ class Trainer:
             values |= {"eval_return": evaluation.return_mean, "eval_ci95": evaluation.return_ci95}
             if config.best_by == "evaluation":
                 self._keep_if_best(evaluation.return_mean, folder)
+                if done.best_score == evaluation.return_mean:
+                    self.best_evaluation = evaluation
         done.seconds += time.perf_counter() - began
         return values
 
@@ -160,9 +165,15 @@ class Trainer:
         done = self.done
         interrupted = done.steps < self.config.steps
         best = done.best_score
-        if self.config.best_by == "training" and not interrupted:
-            best_actor = Checkpoint.load(own_best_checkpoint(folder)).actor
-            best = evaluate_actor(best_actor, self.plan, self.workers).return_mean
+        advice = None
+        if not interrupted:
+            evaluation = self.best_evaluation
+            if evaluation is None:
+                best_actor = Checkpoint.load(own_best_checkpoint(folder)).actor
+                evaluation = evaluate_actor(best_actor, self.plan, self.workers)
+            if self.config.best_by == "training":
+                best = evaluation.return_mean
+            advice = advice_for(evaluation, evaluate_idle(self.plan, self.workers), self.config)
         return TrainResult(
             run=folder,
             steps=done.steps,
@@ -170,6 +181,7 @@ class Trainer:
             final_return=done.evaluation,
             seconds=done.seconds,
             interrupted=interrupted,
+            advice=advice,
         )
 
 

@@ -12,3 +12,4 @@ class TrainResult:
     final_return: float | None  # the latest evaluation
     seconds: float
     interrupted: bool
+    advice: str | None = None  # what to try, if it has not learned
