@@ -1,5 +1,6 @@
 import threading
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
 import click
@@ -8,6 +9,8 @@ from . import common, ports
 from .common import Result
 
 _CHANCE = common.Number(0, 1)
+_BUS_OPTIONS = ("robot", "echo", "servo_faults")
+_BOARD_OPTIONS = ("policy", "timeout_ms", "real_time")
 
 
 @click.command()
@@ -21,6 +24,21 @@ _CHANCE = common.Number(0, 1)
 )
 @common.env_args_option
 @click.option("--link", type=common.PATH, required=True, help="Where its serial port appears.")
+@click.option(
+    "--bus", type=click.Choice(["feetech", "dynamixel"]), help="Be these servos, in real time, with no board."
+)
+@click.option(
+    "--robot", type=common.PATH, help="With --bus, the servos' ids and zeros. [default: robot.toml, if it is there]"
+)
+@click.option("--echo", is_flag=True, help="With --bus, send the host's bytes back, as some adapters do.")
+@click.option(
+    "--fault",
+    "servo_faults",
+    metavar="MOTOR=KIND[@SECONDS]",
+    multiple=True,
+    help="With --bus, a servo's fault, such as silent, heat or overload, that long after the torque comes on.",
+)
+@common.set_points_option
 @click.option("--policy", type=common.PATH, help="Run this policy on its board, in real time. It arms itself once.")
 @click.option("--real-time", is_flag=True, help="Keep the control period. [default: one step for each command]")
 @click.option("--timeout-ms", type=common.Number(1), help="The silence that trips it. [default: 100; 500 in lockstep]")
@@ -32,14 +50,22 @@ _CHANCE = common.Number(0, 1)
 @click.option("--baud", type=common.Count(), help="Give frames the time that they take at this speed.")
 @common.seed_option
 @common.prints_result
-def command(**options: Any) -> Result:
+def command(bus: str | None, **options: Any) -> Result:
     """Be a simulated robot on a serial port, until interrupted."""
+    if bus:
+        ports.refuse_options(["policy", "timeout_ms"], "is for a board, and a servo bus has none. Leave it out")
+    else:
+        ports.refuse_options(_BUS_OPTIONS, "is for a servo bus. Add --bus feetech or --bus dynamixel")
+    for name in _BOARD_OPTIONS if bus else _BUS_OPTIONS:
+        del options[name]
     stopping = threading.Event()
     with ports.on_stop_signals(stopping.set):
+        from ..firmware_bridge.sim_bus import serve_bus
         from ..firmware_bridge.sim_robot import serve_robot
         from ..firmware_bridge.virtual.faults import Faults
 
         faults = Faults(**{field.name: options.pop(field.name) or 0 for field in fields(Faults)})
-        report = serve_robot(should_stop=stopping.is_set, faults=faults, on_event=common.note, **options)
+        serve = partial(serve_bus, bus) if bus else serve_robot
+        report = serve(should_stop=stopping.is_set, faults=faults, on_event=common.note, **options)
     returns = f", last return {report.returns[-1]:,.1f}" if report.returns else ""
     return Result(asdict(report), f"{report.steps} steps, {report.watchdog_trips} watchdog trips{returns}")

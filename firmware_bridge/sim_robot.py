@@ -1,9 +1,7 @@
 """A simulated robot: the real firmware library on a pseudo-terminal, with a simulation as its sensors and motors."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,12 +23,12 @@ from .codegen.project_sources import default_timeout_us
 from .virtual.board import ARM_INPUT, VirtualBoard
 from .virtual.faults import Faults
 from .virtual.port import VirtualPort
-from .virtual.terminal import pseudo_terminal
+from .virtual.terminal import clear_stale_link, linked, pseudo_terminal
 from .wire.protocol import MAX_PERIOD_US, State, Status, Trip, describe_trip, periods_between
 
 _LOCKSTEP_TIMEOUT_US = 500_000
 _ARM_INPUT_ON_US = 100_000  # a board takes no notice of an arm input that was on when it booted
-_MAX_CATCH_UP_STEPS = 100  # or a simulation that is slower than real time would fall ever further behind
+MAX_CATCH_UP_STEPS = 100  # or a simulation that is slower than real time would fall ever further behind
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ class _Body:
         if status.state == State.ARMED and self._armed and status.episode == self._armed.episode:
             # A real robot goes on moving through the ticks that its board skips, and the host counts on that.
             periods = periods_between(self._armed, status, self._task.interface.period_us) if self._real_time else 1
-            for _ in range(min(periods, _MAX_CATCH_UP_STEPS)):
+            for _ in range(min(periods, MAX_CATCH_UP_STEPS)):
                 if not self._step(board.applied.copy()):
                     break
         else:
@@ -150,26 +148,6 @@ class _PunctualBoard(VirtualBoard):
         return sent + super().poll(arrived)
 
 
-def _clear_stale_link(path: Path) -> None:
-    """A robot that was killed leaves a link to a terminal that is gone."""
-    if path.is_symlink() and not path.exists() and os.readlink(path).startswith(("/dev/pts/", "/dev/ttys")):
-        path.unlink()
-    if path.is_symlink() or path.exists():
-        raise InputError(f"{path} exists. Link the robot at another path, or remove it.")
-
-
-@contextmanager
-def _linked(path: Path, port: str) -> Iterator[None]:
-    try:
-        path.symlink_to(port)
-    except OSError as error:
-        raise InputError(f"Cannot make the link {path}: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        path.unlink(missing_ok=True)
-
-
 def serve_robot(
     link: StrPath,
     env: str = DEFAULT_ENV,
@@ -182,12 +160,13 @@ def serve_robot(
     seed: int = DEFAULT_EVAL_SEED,
     on_event: Callable[[str], None] = lambda text: None,
     policy: Policy | StrPath | None = None,
+    set_points: Mapping[str, float] | None = None,
 ) -> RobotReport:
     """Be a robot on a serial port that is linked at `link`, until `should_stop`.
 
     In lockstep, the default, each command advances the simulation by one step. A motor for which the environment
     declares no safe action takes the neutral one, or holds if it is a position servo. With a `policy`, the board runs
-    that in real time, and its arm input comes on once, at the start.
+    that in real time, and its arm input comes on once, at the start. The returns are for these `set_points`.
     """
     if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
         raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
@@ -195,7 +174,7 @@ def serve_robot(
     on_board = policy if policy is None or isinstance(policy, Policy) else load_policy(policy)
     real_time = real_time or on_board is not None
     path = Path(link)
-    _clear_stale_link(path)
+    clear_stale_link(path)
     spec = EnvSpec.named_by_user(env, with_every_sample(env_args))
     with Task(spec) as task, pseudo_terminal() as (descriptor, port_name):
         if on_board:
@@ -205,6 +184,7 @@ def serve_robot(
         if real_time and not interface.period_us:
             raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")
         usual_timeout_us = max(default_timeout_us(interface), 0 if real_time else _LOCKSTEP_TIMEOUT_US)
+        task.steer(set_points or {})
         body = _Body(task, eval_seeds(seed, 1).start, real_time)
         board_type = _PunctualBoard if real_time else VirtualBoard
         board = board_type(
@@ -231,7 +211,7 @@ def serve_robot(
             was_tripped = status.state == State.TRIPPED
             return not should_stop()
 
-        with _linked(path, port_name):
+        with linked(path, port_name):
             on_event(f"{env} is a robot on {path}, {'in real time' if real_time else 'in lockstep'}. Ctrl-C stops.")
             port.serve(go_on)
     line = port.to_board.counts + port.to_host.counts

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from ...runtime.control.limit import is_position_servo
 from ...runtime.errors import InputError
-from ...runtime.interface.channels import Interface
+from ...runtime.interface.channels import ActionChannel, Interface
 from ..wire.protocol import LinkError
 from .bus import ServoBus, own_limits
 from .robot_file import Motor, RobotFile
@@ -16,8 +17,40 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names))
 
 
+class JointColumns(NamedTuple):
+    """Where a servo's readings are among an interface's sensors, if they are there."""
+
+    position: int | None
+    velocity: int | None
+
+
+def joint_columns(interface: Interface, action: ActionChannel) -> JointColumns:
+    """The velocity is NAME.vel, or else is named as the position is, with "vel" for its last "pos"."""
+    position = interface.joint_reading(action)
+    names = [] if action.reading == "" else [action.name.removesuffix(".pos") + ".vel"]
+    if position is not None and "pos" in (name := interface.sensors[position].name):
+        names.insert(0, "vel".join(name.rsplit("pos", 1)))
+    speeds = {each.name: column for column, each in enumerate(interface.sensors) if each.unit in ("", "rad/s")}
+    return JointColumns(position, next((speeds[name] for name in names if name in speeds), None))
+
+
+def _slides(interface: Interface, action: ActionChannel) -> bool:
+    column = interface.joint_reading(action)
+    return action.unit == "m" or (column is not None and interface.sensors[column].unit == "m")
+
+
+def require_servo_actions(interface: Interface, owner: str) -> None:
+    others = [each.name for each in interface.actions if not is_position_servo(each) or _slides(interface, each)]
+    if others:
+        raise InputError(
+            f"A bus servo takes an angle, and {owner} has another kind of action for {_listed(others)}. "
+            "In the model, give each servo a <position> actuator on a hinge."
+        )
+
+
 def motors_for(robot: RobotFile, interface: Interface, other_name: str = "the policy") -> tuple[Motor, ...]:
     """The file's motors in the order of the actions. Refuses a file that does not fit them, with the difference."""
+    require_servo_actions(interface, other_name)
     by_name = {motor.name: motor for motor in robot.motors}
     actions = interface.names[1]
     differences = []
@@ -25,12 +58,10 @@ def motors_for(robot: RobotFile, interface: Interface, other_name: str = "the po
         differences.append(f"it has no motor for {_listed(missing)}")
     if extra := [name for name in by_name if name not in actions]:
         differences.append(f"{other_name} has no action for {_listed(extra)}")
-    if others := [action.name for action in interface.actions if not is_position_servo(action)]:
-        differences.append(f"a servo takes a position, and the action is not one for {_listed(others)}")
     if differences:
         raise InputError(
             f"{robot.path} does not fit {other_name}: {'; '.join(differences)}.\n"
-            "It needs a [motors.NAME] for each action, and each must be a position actuator. See: hdedge calibrate"
+            "It needs a [motors.NAME] for each action. Correct it, or make it again with: hdedge calibrate"
         )
     return tuple(by_name[name] for name in actions)
 
@@ -89,6 +120,11 @@ def _require_fit(line: ServoLine, robot: RobotFile, baud: int | None) -> None:
     )
 
 
+def require_bus_kind(robot: RobotFile, kind: str) -> None:
+    if robot.bus not in (None, kind):
+        raise InputError(f"{robot.path} is for a {robot.bus} bus, not {kind}. Name that bus, or another robot file.")
+
+
 def open_bus(
     kind: str, port: str, robot: RobotFile, motors: Sequence[Motor] | None = None, baud: int | None = None
 ) -> ServoBus:
@@ -99,8 +135,7 @@ def open_bus(
     protocol = PROTOCOLS[kind]
     if not robot.motors:
         raise InputError(f"{robot.path} has no table such as [motors.elbow]. Make them with: hdedge calibrate")
-    if robot.bus not in (None, protocol.name):
-        raise InputError(f"{robot.path} is for a {robot.bus} bus, not {protocol.name}. Use {robot.bus}:{port}")
+    require_bus_kind(robot, kind)
     baud = baud or robot.baud
     line = ServoLine(protocol, port, baud or DEFAULT_BAUD)
     with ExitStack() as on_failure:

@@ -16,6 +16,7 @@ from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath, read_limited, write_atomically
 from .servo_protocol import COUNTS_PER_TURN, MAX_ID
 
+DEFAULT_ROBOT_FILE = "robot.toml"
 ROBOT_FILE_VERSION = 1
 RADIANS_PER_COUNT = 2 * math.pi / COUNTS_PER_TURN
 MAX_ROBOT_FILE_BYTES = 1 << 18

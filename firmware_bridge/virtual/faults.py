@@ -61,8 +61,10 @@ class FaultyLine:
         *finished, partial = (self._partial + data).split(b"\0")
         self._partial = partial[:MAX_FRAME_BYTES]
         for body in filter(None, finished):
-            if len(self._in_flight) < _MAX_IN_FLIGHT:
-                self._send(b"\0" + body + b"\0", now)
+            self.send(b"\0" + body + b"\0", now)
+        return self.arrived(now)
+
+    def arrived(self, now: float) -> bytes:
         arrived = b""
         while self.next_arrival <= now:
             arrived += heapq.heappop(self._in_flight)[2]
@@ -82,7 +84,10 @@ class FaultyLine:
         interval_s = self._flush_interval_s
         return math.ceil(complete_at / interval_s) * interval_s if interval_s else complete_at
 
-    def _send(self, frame: bytes, now: float) -> None:
+    def send(self, frame: bytes, now: float) -> None:
+        """Put one whole frame on the line."""
+        if len(self._in_flight) >= _MAX_IN_FLIGHT:
+            return
         self.counts["frames"] += 1
         baud = self._faults.baud
         fault = self._draw_fault()
