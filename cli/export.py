@@ -46,6 +46,8 @@ def _footprint(figures: dict[str, Any]) -> str:
     if figures["baud"]:
         state += f", at {figures['baud']} baud"
     lines = [f"{state}. Sensors and motors go in {figures['robot_file']}", f"How far tested: {figures['tested']}"]
+    if figures["host_hz"]:
+        lines.append(f"Driven by a host, it misses periods above about {figures['host_hz']:,} Hz")
     if figures["flashing"]:
         lines.append(f"To flash: {figures['flashing']}")
     return "\n  ".join(lines)

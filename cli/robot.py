@@ -10,7 +10,7 @@ from .common import Result
 
 _CHANCE = common.Number(0, 1)
 _BUS_OPTIONS = ("robot", "echo", "servo_faults")
-_BOARD_OPTIONS = ("policy", "timeout_ms", "real_time")
+_BOARD_OPTIONS = ("policy", "timeout_ms", "real_time", "board")
 
 
 @click.command()
@@ -48,12 +48,18 @@ _BOARD_OPTIONS = ("policy", "timeout_ms", "real_time")
 @click.option("--duplication", type=_CHANCE, default=0.0, help="The chance that it arrives twice.")
 @click.option("--reordering", type=_CHANCE, default=0.0, help="The chance that it arrives after later ones.")
 @click.option("--baud", type=common.Count(), help="Give frames the time that they take at this speed.")
+@click.option(
+    "--board",
+    type=common.TEXT,
+    metavar="NAME|FOLDER",
+    help="Imitate this board's baud rate and USB chip, in real time.",
+)
 @common.seed_option
 @common.prints_result
 def command(bus: str | None, **options: Any) -> Result:
     """Be a simulated robot on a serial port, until interrupted."""
     if bus:
-        ports.refuse_options(["policy", "timeout_ms"], "is for a board, and a servo bus has none. Leave it out")
+        ports.refuse_options(["policy", "timeout_ms", "board"], "is for a board, and a bus has none. Leave it out")
     else:
         ports.refuse_options(_BUS_OPTIONS, "is for a servo bus. Add --bus feetech or --bus dynamixel")
     for name in _BOARD_OPTIONS if bus else _BUS_OPTIONS:

@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -9,13 +10,15 @@ from typing import Any
 
 from ..runtime.errors import CheckError
 from ..runtime.files import StrPath
+from ..runtime.interface.channels import Interface
 from ..runtime.policy import Policy
 from .codegen import project_sources
 from .codegen.board_sources import board_files
 from .codegen.boards import BOARD_NAMES, WIRINGS, Board, board_named
 from .codegen.c_source import KERNEL_FOLDER
 from .codegen.toolchain import BUILD_FOLDER, FIRMWARE, BuildError, build_firmware, image_size, missing_compiler
-from .wire.protocol import baud_problem, check_fits_link
+from .wire.protocol import BAUD_RATES, baud_problem, check_fits_link
+from .wire.timing import estimate_exchange
 
 __all__ = ["BOARD_NAMES", "write_project"]
 
@@ -75,6 +78,17 @@ def _check_fit(board: Board, flash: int, ram: int, about: str) -> None:
             )
 
 
+def _line_problems(interface: Interface, board: Board, baud: int) -> Iterator[str]:
+    """What would keep a host from driving the board in time."""
+    if baud and baud not in BAUD_RATES:
+        yield f"A host does not find {baud:,} baud by itself. Pass --baud {baud} with --port."
+    exchange = estimate_exchange(interface, baud, board.delays)
+    if problem := baud_problem(interface, baud, board.baud_rates):
+        yield problem
+    elif board.usb_delay_us and (problem := exchange.problem(interface.period_us)):
+        yield f"If a host drives the {board.name}, {problem}."
+
+
 def write_project(policy: Policy, board: Board | StrPath, folder: Path, previous: Path | None = None) -> dict[str, Any]:
     """Write the project for `board` into `folder`, keep the user's files from `previous`, and build it if possible.
 
@@ -110,7 +124,7 @@ def write_project(policy: Policy, board: Board | StrPath, folder: Path, previous
     baud = project_sources.baud_for(interface, target)
     if note and (target.programs or target.is_native):
         warnings.warn(f"The {target.name} project was not built. {note}", stacklevel=2)
-    if problem := baud_problem(interface, baud):
+    for problem in _line_problems(interface, target, baud):
         warnings.warn(problem, stacklevel=2)
     return {
         "built": note is None,
@@ -121,6 +135,7 @@ def write_project(policy: Policy, board: Board | StrPath, folder: Path, previous
         "flash_limit": target.flash_bytes,
         "ram_limit": target.ram_bytes,
         "baud": baud,
+        "host_hz": estimate_exchange(interface, baud, target.delays).highest_hz if target.usb_delay_us else None,
         "robot_file": target.robot_file,
         "tested": target.how_tested,
         "flashing": target.flashing,

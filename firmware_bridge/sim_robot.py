@@ -19,7 +19,8 @@ from ..sim.envs.spec import DEFAULT_ENV, EnvSpec
 from ..sim.envs.task import Task
 from ..sim.evaluation.robot import with_every_sample
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
-from .codegen.project_sources import default_timeout_us
+from .codegen.boards import board_named
+from .codegen.project_sources import baud_for, default_timeout_us
 from .virtual.board import ARM_INPUT, VirtualBoard
 from .virtual.faults import Faults
 from .virtual.port import VirtualPort
@@ -161,18 +162,21 @@ def serve_robot(
     on_event: Callable[[str], None] = lambda text: None,
     policy: Policy | StrPath | None = None,
     set_points: Mapping[str, float] | None = None,
+    board: StrPath | None = None,
 ) -> RobotReport:
     """Be a robot on a serial port that is linked at `link`, until `should_stop`.
 
     In lockstep, the default, each command advances the simulation by one step. A motor for which the environment
     declares no safe action takes the neutral one, or holds if it is a position servo. With a `policy`, the board runs
     that in real time, and its arm input comes on once, at the start. The returns are for these `set_points`.
+    With a `board`, the line has its delays, in real time, and the baud rate that export would give it.
     """
     if timeout_ms is not None and not 1 <= timeout_ms <= 10 * MAX_PERIOD_US / 1e3:
         raise InputError(f"The timeout must be from 1 to {MAX_PERIOD_US // 100:,} ms, not {timeout_ms:g}.")
     faults = faults or Faults()
     on_board = policy if policy is None or isinstance(policy, Policy) else load_policy(policy)
-    real_time = real_time or on_board is not None
+    imitated = None if board is None else board_named(board)
+    real_time = real_time or on_board is not None or imitated is not None
     path = Path(link)
     clear_stale_link(path)
     spec = EnvSpec.named_by_user(env, with_every_sample(env_args))
@@ -183,28 +187,31 @@ def serve_robot(
         interface = replace(declared, actions=tuple(map(_with_safe_action, declared.actions)))
         if real_time and not interface.period_us:
             raise InputError(f"{env} has no control period. Give it a `dt`, or run it in lockstep.")
+        if imitated and not faults.baud:
+            faults = replace(faults, baud=baud_for(interface, imitated))
         usual_timeout_us = max(default_timeout_us(interface), 0 if real_time else _LOCKSTEP_TIMEOUT_US)
         task.steer(set_points or {})
         body = _Body(task, eval_seeds(seed, 1).start, real_time)
         board_type = _PunctualBoard if real_time else VirtualBoard
-        board = board_type(
+        firmware = board_type(
             interface,
             timeout_us=round(1e3 * timeout_ms) if timeout_ms else usual_timeout_us,
             baud=faults.baud,
             lockstep=not real_time,
             policy=on_board.data if on_board else None,
             policy_ram_bytes=2 * on_board.model.work_size if on_board else 0,
-            on_sample=lambda: body.sample(board),
+            on_sample=lambda: body.sample(firmware),
         )
-        port = VirtualPort(board, descriptor, faults, interface.period_us, seed)
+        delays = imitated.delays if imitated else None
+        port = VirtualPort(firmware, descriptor, faults, interface.period_us, seed, delays)
         trips = Counter()
         was_tripped = False
 
         def go_on() -> bool:
             nonlocal was_tripped
-            status = board.status
-            if on_board and board.time_us.value >= _ARM_INPUT_ON_US:
-                board.inputs.value = ARM_INPUT
+            status = firmware.status
+            if on_board and firmware.time_us.value >= _ARM_INPUT_ON_US:
+                firmware.inputs.value = ARM_INPUT
             if status.state == State.TRIPPED and not was_tripped:
                 trips[Trip(status.trip).name.lower()] += 1
                 on_event(f"Tripped: {describe_trip(status, interface)}.")

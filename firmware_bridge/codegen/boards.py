@@ -1,5 +1,6 @@
 """A board is a folder with a board.toml: one of firmware/ports, or the user's own."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath
+from ..wire.timing import BoardDelays
 from .board_file import BOARD_FILE, PORTS, TESTED, read_board_file
 
 BOARD_NAMES = tuple(sorted(path.parent.name for path in PORTS.glob(f"*/{BOARD_FILE}")))
@@ -84,6 +86,10 @@ class Board:
     def is_native(self) -> bool:
         """Its firmware is a program for this computer."""
         return self.emulation is not None and self.emulation.program == "native"
+
+    @property
+    def delays(self) -> BoardDelays:
+        return BoardDelays(usb_delay_us=self.usb_delay_us, clock_hz=self.clock_hz or math.inf)
 
     @property
     def sources(self) -> str:

@@ -9,7 +9,8 @@ from ...runtime.interface.channels import ActionChannel, Channel, Interface
 from ...runtime.interface.front_end import KINDS, Angle, LastAction, Reading, Tilt, Velocity
 from ...runtime.interface.set_points import SetPoint
 from ...runtime.policy import Policy
-from ..wire.protocol import SAFE_MODES, choose_baud
+from ..wire.protocol import SAFE_MODES
+from ..wire.timing import baud_with_delays
 from .boards import Board
 from .c_source import c_array_body, comment_text, feature_kinds, kernel_options
 from .toolchain import FIRMWARE
@@ -54,7 +55,7 @@ def interface_id(interface: Interface) -> str:
 
 
 def baud_for(interface: Interface, board: Board) -> int:
-    return choose_baud(interface, board.baud_rates) if board.baud_rates else 0
+    return baud_with_delays(interface, board.baud_rates, board.delays)
 
 
 def policy_ram_bytes(policy: Policy, board: Board) -> int:

@@ -258,7 +258,9 @@ def baud_problem(interface: Interface, baud: int, rates: Sequence[int] = BAUD_RA
     if not baud or not interface.period_us or exchange_us(interface, baud) < interface.period_us:
         return None
     better = choose_baud(interface, rates)
-    remedy = f"Build the firmware with HDE_BAUD={better}" if better > baud else "Use a longer period or fewer channels"
+    remedy = "Use a longer period or fewer channels"
+    if better > baud:
+        remedy += f", or build the firmware with HDE_BAUD={better} if its board.toml lists that rate"
     return (
         f"At {baud:,} baud a sample and its command take {exchange_us(interface, baud) / 1e3:.1f} ms, and the "
         f"control period is {interface.period_us / 1e3:g} ms. {remedy}."
