@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from .chain import train_chain as train_chain
     from .demonstration import DemoResult as DemoResult
     from .demonstration import demo as demo
+    from .recording.entry import RecordResult as RecordResult
+    from .recording.entry import record as record
     from .reporting.entry import ReportResult as ReportResult
     from .reporting.entry import report as report
     from .scaffold.entry import NewTask as NewTask
@@ -40,6 +42,7 @@ _JOBS = (
     _Job("adaptation.robot_eval", ("RobotEvaluation", "evaluate_on_robot"), title="An evaluation", extra=None),
     _Job("chain", ("ChainResult", "Stage", "train_chain"), title="Training", extra="train"),
     _Job("demonstration", ("DemoResult", "demo"), title="The demo", extra="train"),
+    _Job("recording.entry", ("RecordResult", "record"), title="A recording", extra=None),
     _Job("reporting.entry", ("ReportResult", "report"), title="A report", extra="train"),
     _Job("scaffold.entry", ("NewTask", "new_task"), title="A new task", extra="sim"),
     _Job("sweeping.entry", ("SweepResult", "sweep"), title="A sweep", extra="train"),

@@ -17,15 +17,22 @@ class SafeRobot:
     """
 
     def __init__(self, robot: PhysicalRobot, limit: float = 1.0) -> None:
-        check_limit(limit, robot.interface)
         self.interface = robot.interface
         self.is_live = robot.is_live
-        self.limit = limit
+        self.set_limit(limit)
+        self.needs_pose = False  # set it to have `start_pose` read even where no rule needs it
+        self.start_pose = np.empty(0)  # after an episode's first sample: a servo's place, or else the neutral action
+        self.is_servo = np.empty(0, bool)  # as that sample shows
         self._robot = robot
         self._window: Window | None = None
         self._approach: Approach | None = None  # None until an episode's first sample
         self._trip: CheckError | None = None
         self.declare(robot.interface)
+
+    def set_limit(self, limit: float) -> None:
+        """Call it before the robot is first armed."""
+        check_limit(limit, self.interface)
+        self.limit = limit
 
     def declare(self, interface: Interface) -> None:
         """Take a matching policy's rest poses and trips, which a robot's own description lacks. Call it disarmed."""
@@ -96,7 +103,7 @@ class SafeRobot:
 
     def _start_from_pose(self, applied: np.ndarray | None) -> None:
         pose = np.array([channel.neutral for channel in self.interface.actions])
-        if self.limit < 1 or self.approaches_slowly:
+        if self.limit < 1 or self.approaches_slowly or self.needs_pose:
             servos = np.flatnonzero(self._is_servo)
             pose[servos] = self._robot.pose(servos, self._declared)
         is_servo = self._is_servo
@@ -106,6 +113,8 @@ class SafeRobot:
             is_placed = is_limp & ~is_servo & (applied != pose.astype(np.float32))
             pose[is_placed] = applied[is_placed]
             is_servo = is_servo | is_placed
+        self.start_pose = pose
+        self.is_servo = is_servo
         if self.limit < 1 and self._window is None:
             self._window = limit_window(self.interface.actions, pose, is_servo, self.limit)
         self._approach = Approach(

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from ...common.failures import ends_at_goal
-from ...common.outside_base import OutsideBase
+from ...common.user_controller import UserController
 from ...runtime.errors import InputError, NotFiniteError
 from ...runtime.features import FeatureBatch
 from ...runtime.interface.channels import Interface
@@ -100,7 +100,7 @@ class BatchedEnv:
             amounts = amounts_for(self.env, own, spec.args)
             self._perturbation = Perturbation(amounts, self.env, own, self._simulation, copies) if amounts else None
             base = spec.args.get(BASE_CONTROLLER)
-            self._bases = [OutsideBase(base, own) for _ in range(copies)] if base else []
+            self._bases = [UserController(base, own) for _ in range(copies)] if base else []
             self.interface = own.with_base_action_inputs() if base else own
             self._front_end = FeatureBatch(features_of or self.interface, copies)
             truth_names = list(getattr(self.env.unwrapped, "truth_names", ()))

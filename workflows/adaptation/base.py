@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ...common.adaptation.setup import BASE_FILE, Setup
-from ...common.outside_base import OutsideBase
 from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
 from ...common.user_code import load_callable
+from ...common.user_controller import UserController
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
@@ -28,8 +28,8 @@ class Base:
     policy: Policy | None = None
     controller: Callable[..., Any] | None = None
 
-    def outside(self, robot: Interface) -> OutsideBase | None:
-        return OutsideBase(self.controller, robot) if self.controller else None
+    def outside(self, robot: Interface) -> UserController | None:
+        return UserController(self.controller, robot) if self.controller else None
 
 
 def _from_reference(reference: str) -> Base:

@@ -95,7 +95,7 @@ def simulation(
         )
 
 
-def _task_reference(stored: Any, env: str | None) -> str:
+def task_reference(stored: Any, env: str | None) -> str:
     if env is not None:
         if not env.strip():
             raise InputError("The task file's name is empty. If it comes from a variable, check that this is set.")
@@ -121,7 +121,7 @@ def _steered_interface(board: Interface, policy: Interface | None, task_file: Ta
     return with_set_points_of(policy, board)
 
 
-def _judged_interface(interface: Interface, policy: Interface | None, task_file: TaskFile) -> Interface:
+def judged_interface(interface: Interface, policy: Interface | None, task_file: TaskFile) -> Interface:
     """With the front end whose features the task's functions get: the policy's, or else the task file's."""
     if policy and policy.front_end:
         return replace(interface, actions=policy.actions, front_end=policy.front_end)
@@ -166,7 +166,7 @@ def robot(
     `policy` is None for a base that is the user's own code. With no `set_points`, any that are stored stay fixed.
     `time_limit` is for a resume.
     """
-    reference = _task_reference(stored, env)
+    reference = task_reference(stored, env)
     task_file = TaskFile(reference)
     name = f"The board on {port}"
     with SerialRobot(port, baud=baud, limit=limit) as opened:
@@ -187,7 +187,7 @@ def robot(
             task,
             consent=lambda: arm(opened) if callable(arm) else arm,
             keep=True,
-            judged_as=_judged_interface(interface, policy, task_file),
+            judged_as=judged_interface(interface, policy, task_file),
         )
         _rehearse(runner, task_file, opened.read())
         if feed and not set_points:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...common.adaptation.controller import Decision, ResidualController
-from ...common.outside_base import OutsideBase
+from ...common.user_controller import UserController
 
 
 class ExploringPolicy:
     """A LoopPolicy. Before each episode, give `noise` a row for each step that it may take."""
 
-    def __init__(self, controller: ResidualController, outside: OutsideBase | None, remembers_actions: bool) -> None:
+    def __init__(self, controller: ResidualController, outside: UserController | None, remembers_actions: bool) -> None:
         self.controller = controller
         self.remembers_actions = remembers_actions
         self.noise = np.zeros((1, 0), np.float32)

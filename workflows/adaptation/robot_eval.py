@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...common.failures import ends_at_goal, failure_flags
-from ...common.outside_base import OutsideBase
 from ...common.stats import ci95, mean_by_name
 from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
+from ...common.user_controller import UserController
 from ...firmware_bridge.host.gate_check import check_gate
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
@@ -66,7 +66,7 @@ def _finished(runner: EpisodeRunner) -> _FinishedEpisode:
 class _PolicyOnBase:
     """A residual whose base is the user's controller, as a LoopPolicy."""
 
-    def __init__(self, policy: FlatPolicy, base: OutsideBase) -> None:
+    def __init__(self, policy: FlatPolicy, base: UserController) -> None:
         self.remembers_actions = policy.remembers_actions
         self._policy = policy
         self._base = base
@@ -96,7 +96,7 @@ def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..
     board_lacks_base = len(to.interface.observations) < len(policy.interface.observations)
     if not board_lacks_base:
         return FlatPolicy(policy)
-    return _PolicyOnBase(FlatPolicy(policy), OutsideBase(_base_of(policy, base), to.interface))
+    return _PolicyOnBase(FlatPolicy(policy), UserController(_base_of(policy, base), to.interface))
 
 
 def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -> RobotEvaluation:

@@ -62,22 +62,24 @@ def _set_points_in(stated: Any) -> Sequence[SetPoint]:
 class TaskFile:
     """The functions of the script or module that `reference` names."""
 
-    def __init__(self, reference: str) -> None:
+    def __init__(self, reference: str, needs_reward: bool = True) -> None:
         source = split_reference(reference)[0]
         module = import_source(source) if source else None
         self._names = _with_simulations_definition(module) if module else {}
-        if not callable(self._names.get("reward")):
+        if not (callable(self._names.get("reward")) if needs_reward else module):
+            function = "reward(observation, action)" if needs_reward else "terminated(observation)"
             raise InputError(
-                f"A robot needs a task file with a function reward(observation, action), and {source or reference} "
+                f"A robot needs a task file with a function {function}, and {source or reference} "
                 "is none. Name one with --env task.py; docs/adapt.md has an example."
             )
-        self.reward = self._names["reward"]
+        self.reward = self._names.get("reward")
+        self.has_end = callable(self._names.get("terminated"))
         self._time_limit = self._names.get("MAX_EPISODE_STEPS", DEFAULT_EPISODE_STEPS)
         if type(self._time_limit) is not int or not 1 <= self._time_limit <= MAX_EPISODE_STEPS:
             raise InputError(f"MAX_EPISODE_STEPS in {source} must be a whole number from 1 to {MAX_EPISODE_STEPS:,}.")
         self._reference = reference
         self._syntax = syntax_of(module)
-        sources = (self._syntax, syntax_of(self.reward))
+        sources = (self._syntax, syntax_of(self.reward or self._names.get("terminated")))
         self._batched = any(value is True for each in sources for value in passed_as("batched", each, self._names))
 
     def _setting(self, keyword: str) -> Any:
@@ -141,12 +143,14 @@ class TaskFile:
         set_points = self.narrowed(interface.set_points)
         return SetPointSchedule(set_points, 1, period_s=period_s, hold_seconds=seconds or HOLD_SECONDS, draw=draw)
 
-    def truth_needed(self, set_points: Sequence[SetPoint]) -> list[str]:
+    def truth_needed(
+        self, set_points: Sequence[SetPoint], functions: Sequence[str] = ("reward", "terminated", "succeeded")
+    ) -> list[str]:
         """What its functions read of its truth or of the tracked channels, also on a path that a trial would miss."""
         stated = self._setting("truth")
         truth = [*(stated if isinstance(stated, list | tuple) else ()), *(each.tracks for each in set_points)]
         read = set()
-        for function in ("reward", "terminated", "succeeded"):
+        for function in functions:
             read |= channels_read_by(self._names.get(function))
         return sorted(name for name in read if name in truth or name.rpartition(".")[0] in truth)
 

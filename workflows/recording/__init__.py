@@ -1,0 +1,1 @@
+"""Moves a robot gently and logs it, so that a model can be fitted to it."""
