@@ -36,7 +36,9 @@ class _StatusLines:
 @click.argument("policy", type=common.TEXT, required=False)
 @ports.task_option
 @common.env_args_option
-@ports.port_option
+@ports.robot_port_option
+@ports.robot_option
+@ports.trust_option
 @common.set_points_option
 @click.option("--steps", type=common.Count(), help="Steps in all, evaluations too. [default: 50k]")
 @click.option("--seed", type=int, help="[default: 0]")
@@ -62,7 +64,7 @@ def command(policy: str | None, settings: dict[str, Any], arm: bool, **options: 
     from ..workflows.adaptation.entry import adapt
 
     if not options["port"]:
-        ports.refuse_options(("arm", "limit", "baud", "force"), "needs --port")
+        ports.refuse_options(("arm", "limit", "baud", "force", "robot"), "needs --port")
     if policy is None and not options["resume"]:
         policy = str(ports.named_policy(None) if options["port"] else common.policy_or_newest(None))
     consent = ports.consent(arm)

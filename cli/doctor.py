@@ -9,14 +9,18 @@ from .common import Result
 
 @click.command()
 @common.policy_argument
-@ports.port_option
+@ports.robot_port_option
+@ports.robot_option
+@ports.trust_option
 @ports.baud_option
 @common.prints_result
-def command(policy: Path | None, port: str | None, baud: int | None) -> Result:
+def command(policy: Path | None, port: str | None, robot: Path | None, baud: int | None) -> Result:
     """Check the install, the toolchains and the ports; with POLICY or --port, the latency budget too."""
     from ..firmware_bridge.doctor import diagnose
 
-    checks = diagnose(policy, port, baud)
+    if not port:
+        ports.refuse_options(("robot",), "needs --port")
+    checks = diagnose(policy, port, baud, robot)
     failed = [check.name for check in checks if not (check.passed or check.optional)]
     return Result(
         {"passed": not failed, "checks": [asdict(check) for check in checks]},

@@ -11,7 +11,7 @@ from ..runtime.policy import Policy, load_policy
 from . import common, ports
 from .common import Result
 
-_FOR_ROBOTS = ("arm", "limit", "baud", "force", "log")
+_FOR_ROBOTS = ("arm", "limit", "baud", "force", "log", "robot")
 
 
 def _describe(result: Any, policy: Policy) -> Result:
@@ -66,7 +66,9 @@ def _stress(policy: Path, **options: Any) -> Result:
 @common.seed_option
 @common.backend_option
 @click.option("--stress", is_flag=True, help="Show the return against each perturbation, and the tolerated delay.")
-@ports.port_option
+@ports.robot_port_option
+@ports.robot_option
+@ports.trust_option
 @click.option("--log", type=common.PATH, help="With --port, write each tick to this CSV file.")
 @ports.arm_option
 @ports.limit_option
@@ -74,7 +76,7 @@ def _stress(policy: Path, **options: Any) -> Result:
 @ports.force_option
 @common.prints_result
 def command(policy: Path | None, backend: str, stress: bool, seed: int, **options: Any) -> Result:
-    """Measure the return of POLICY, in a simulation or on a serial robot."""
+    """Measure the return of POLICY, in a simulation or on a real robot."""
     if options["port"]:
         ports.refuse_options(("stress", "seed"), "is for a simulation. Leave out either it or --port")
         return _on_robot(load_policy(ports.named_policy(policy), backend), **common.given(options))

@@ -1,4 +1,4 @@
-"""Options and output that the commands for serial boards share."""
+"""Options and output that the commands for real robots share."""
 
 import signal
 import sys
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.stored_env import policy_env
+from ..common.trust import named_by_user
 from ..runtime.control.limit import APPROACH_S
 from ..runtime.control.prompts import before_prompt
 from ..runtime.errors import InputError
@@ -25,9 +26,28 @@ _REDRAW_S = 0.1
 _LINE_EVERY_S = 1.0  # when the output is not a terminal
 
 
+def _trust(_: click.Context, __: click.Parameter, references: Sequence[str]) -> None:
+    for reference in references:
+        named_by_user(reference)
+
+
 PORT_HELP = "A serial port such as /dev/ttyACM0, or a pyserial URL."
+ROBOT_PORT_HELP = "A board's serial port or pyserial URL, feetech:PORT, dynamixel:PORT, or FILE.py:CLASS."
 port_option = click.option("--port", type=common.TEXT, metavar="PORT", help=PORT_HELP)
 required_port_option = click.option("--port", type=common.TEXT, metavar="PORT", required=True, help=PORT_HELP)
+robot_port_option = click.option("--port", type=common.TEXT, metavar="PORT", help=ROBOT_PORT_HELP)
+robot_option = click.option(
+    "--robot", type=common.PATH, help="With --port, a servo bus's robot file. [default: robot.toml]"
+)
+trust_option = click.option(
+    "--trust",
+    type=common.TEXT,
+    metavar="FILE.py:CLASS",
+    multiple=True,
+    expose_value=False,
+    callback=_trust,
+    help="Let a robot file run this source of readings, now and later.",
+)
 task_option = click.option(
     "--env",
     type=common.TEXT,
@@ -67,19 +87,16 @@ def ask_at_terminal(question: str) -> bool:
 
 
 def _confirm(robot: "SerialRobot", arm: bool, ask: Callable[[str], bool]) -> bool:
-    from ..firmware_bridge.wire.protocol import State, describe_trip
-
-    link = robot.link
     travel = f"{100 * robot.guarded.limit:g}% of their travel"
-    if link.status.state == State.TRIPPED:
-        common.note(f"The board had tripped: {describe_trip(link.status, robot.interface)}. Arming clears that.")
+    if robot.earlier_trip:
+        common.note(f"The board had tripped: {robot.earlier_trip}. Arming clears that.")
     if robot.guarded.approaches_slowly:
         common.note(
             f"Servos that are away from the task's start will move slowly at first, for up to {APPROACH_S:g} s."
         )
     if not arm:
         safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
-        common.note(f"The robot on {link.port} matches the policy. Its safe action is: {safe}.")
+        common.note(f"{robot.name} matches the policy. Its safe action is: {safe}.")
         arm = ask(f"Arm it? The motors will move, with {travel}")
     if arm:
         common.note(f"Arming: the motors have {travel}. Ctrl-C stops.")

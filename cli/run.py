@@ -16,7 +16,7 @@ from .steer import SOURCES, opened_source
 
 _FOR_SIMULATION = ("env", "env_args", "seed", "view", "video")
 _FOR_DRIVING = ("arm", "limit")
-_FOR_ROBOTS = (*_FOR_DRIVING, "dry_run", "baud", "force")
+_FOR_ROBOTS = (*_FOR_DRIVING, "dry_run", "baud", "force", "robot")
 
 
 def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> dict[str, Any]:
@@ -28,7 +28,9 @@ def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> di
 @common.policy_argument
 @common.env_option
 @common.env_args_option
-@ports.port_option
+@ports.robot_port_option
+@ports.robot_option
+@ports.trust_option
 @click.option("--hz", type=common.Number(0), help="Ticks a second; 0 is unpaced. [default: the policy's rate]")
 @click.option("--steps", type=common.Count(), help="Ticks to run. [default: one episode; with --port, until Ctrl-C]")
 @click.option("--max-latency-ms", type=common.Number(0), help="Exit with 1 if the whole loop's p99 is above this.")
@@ -57,7 +59,7 @@ def command(
     gamepad: Path | None,
     **options: Any,
 ) -> Result:
-    """Run POLICY in the control loop, against a simulation or a serial robot, and report its latency."""
+    """Run POLICY in the control loop, against a simulation or a real robot, and report its latency."""
     path = ports.named_policy(policy) if options["port"] else common.policy_or_newest(policy)
     loaded = load_policy(path, backend)
     from ..firmware_bridge.host.scheduling import pin_to_core, set_real_time_priority

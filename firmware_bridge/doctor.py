@@ -71,7 +71,9 @@ def _check_policy(policy: Policy) -> Iterator[Check]:
         yield Check("gate", False, f"Warning: {warning}", optional=True)
 
 
-def diagnose(policy: StrPath | None = None, port: str | None = None, baud: int | None = None) -> list[Check]:
+def diagnose(
+    policy: StrPath | None = None, port: str | None = None, baud: int | None = None, robot: StrPath | None = None
+) -> list[Check]:
     """Check the install, the toolchains and the ports; with `policy` or `port`, those and the latency budget too."""
     checks = [*_check_install(), *check_toolchains()]
     loaded = None if policy is None else load_policy(policy)

@@ -12,6 +12,7 @@ from ..runtime.control.robot import Robot
 from ..runtime.control.steering import SetPointSource, Steering, steered, with_set_points_of
 from ..runtime.control.task import Named, RobotTask
 from ..runtime.errors import InputError
+from ..runtime.files import StrPath
 from ..runtime.interface.channels import Interface
 from .host.serial_robot import SerialRobot, flat_action
 
@@ -50,6 +51,7 @@ class SerialRobotEnv(gym.Env):
 
     The functions also get the features of the front end of `expected`. Its set-points end the observation. They are at
     rest, unless `set_points` has fixed values by name, or is a function that gives the fresh ones in each step.
+    `port`, `robot` and `hz` are as for SerialRobot.
     """
 
     def __init__(
@@ -65,17 +67,19 @@ class SerialRobotEnv(gym.Env):
         baud: int | None = None,
         succeeded: Callable[[Named], bool] | None = None,
         set_points: SetPointSource | None = None,
+        robot: StrPath | None = None,
+        hz: float | None = None,
     ) -> None:
         if max_episode_steps < 1:
             raise InputError(f"max_episode_steps must be at least 1, not {max_episode_steps}.")
         if set_points is not None and expected is None:
             raise InputError("A robot does not know its set-points. Pass a steered interface as `expected`.")
         steering = Steering(expected, set_points) if expected else None
-        self.robot = SerialRobot(port, expected, baud=baud, limit=limit)
-        robot: Robot = self.robot.guarded
+        self.robot = SerialRobot(port, expected, baud=baud, limit=limit, robot=robot, hz=hz)
+        driven: Robot = self.robot.guarded
         if expected and steering:
-            robot = steered(robot, with_set_points_of(expected, robot.interface), steering)
-        interface = robot.interface
+            driven = steered(driven, with_set_points_of(expected, driven.interface), steering)
+        interface = driven.interface
         self.interface = interface
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(interface.observations),), np.float32)
         self.action_space = _action_space(interface)
@@ -94,7 +98,7 @@ class SerialRobotEnv(gym.Env):
             time_limit=max_episode_steps,
             reset=lambda: reset(self.robot),
         )
-        self._runner = EpisodeRunner(robot, task, consent=_refuse_to_arm, judged_as=expected)
+        self._runner = EpisodeRunner(driven, task, consent=_refuse_to_arm, judged_as=expected)
 
     def arm(self) -> None:
         """Your consent for the next `reset` to let the motors move, and to clear any trip."""

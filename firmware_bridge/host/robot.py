@@ -5,26 +5,43 @@ import time
 import numpy as np
 
 from ...runtime.control.latency import LatencyHistogram
+from ...runtime.control.limit import SERVO_SLACK
 from ...runtime.control.robot import Measurement
 from ...runtime.errors import CheckError, InputError
 from ...runtime.interface.channels import ActionChannel, Interface
 from ...runtime.interface.trip_checker import Violation
 from ...runtime.interface.trips import Stuck
 from ..link import ANSWER_TIMEOUT_S, Link
-from ..wire.protocol import Message, Sample, State, Status, Trip, TripError, periods_between
+from ..wire.protocol import (
+    Message,
+    Sample,
+    State,
+    Status,
+    Trip,
+    TripError,
+    baud_problem,
+    describe_trip,
+    periods_between,
+)
 
 _SHORTEST_RETRY_S = 0.005
 _LONGEST_RETRY_S = 0.1
 _ARMED = int(State.ARMED)
 _NEAR = 0.02  # of a servo's range: a joint within this of its command is where the board believes
-_SERVO_SLACK = 0.05  # of a servo's range: this far beyond a bound it may still be armed, as in hde_safety.c
+
+
+def host_trip_error(name: str, violation: Violation) -> TripError:
+    """For one of a policy's declared trips, which the host has found."""
+    reason = Trip.READING_STUCK if isinstance(violation.trip, Stuck) else Trip.FEATURE_OUT_OF_RANGE
+    return TripError(f"{name} tripped: {violation.message}.", reason)
 
 
 class LinkRobot:
-    """A PhysicalRobot. The link stays its caller's to close."""
+    """A PortRobot."""
 
     def __init__(self, link: Link) -> None:
         self.link = link
+        self.name = f"The board on {link.port}"
         self.interface = link.interface
         self.is_live = not link.greeting.lockstep
         self.sample: Sample | None = None  # the latest of this episode
@@ -40,6 +57,37 @@ class LinkRobot:
         self._period_us = self.interface.period_us
         self._period_s = self._period_us / 1e6
         self._retry_s = min(max(2 * self._period_s, _SHORTEST_RETRY_S), _LONGEST_RETRY_S)
+
+    @property
+    def damaged(self) -> int:
+        return self.link.damaged
+
+    @property
+    def stale(self) -> int:
+        return self.link.stale
+
+    @property
+    def earlier_trip(self) -> str | None:
+        status = self.link.status
+        return describe_trip(status, self.interface) if status.state == State.TRIPPED else None
+
+    def require_drivable(self) -> None:
+        link = self.link
+        if link.greeting.runs_policy:
+            raise InputError(
+                f"The board on {link.port} runs its own policy. Flash the policy_on_host firmware to drive it from "
+                "here, or use `hdedge hil --port` or `hdedge monitor`."
+            )
+        if undeclared := [channel.name for channel in link.interface.actions if channel.safe is None]:
+            raise InputError(
+                f"The robot on {link.port} has no safe action for '{undeclared[0]}', so it does not arm. "
+                "Declare one within the bounds in robot_motors, in the project's robot file."
+            )
+        if not link.greeting.lockstep and (problem := baud_problem(link.interface, link.greeting.baud)):
+            raise InputError(problem)
+
+    def close(self) -> None:
+        self.link.close()
 
     def arm(self) -> None:
         self._begin_episode(Message.ARM)
@@ -72,8 +120,7 @@ class LinkRobot:
         return np.array([self._place_of(motor, declared.actions[motor]) for motor in servos.tolist()])
 
     def trip_error(self, violation: Violation) -> TripError:
-        reason = Trip.READING_STUCK if isinstance(violation.trip, Stuck) else Trip.FEATURE_OUT_OF_RANGE
-        return TripError(f"The robot on {self.link.port} tripped: {violation.message}.", reason)
+        return host_trip_error(f"The robot on {self.link.port}", violation)
 
     def observe(self) -> Measurement:
         """Of several samples, only the newest counts. Raises TripError or LinkError."""
@@ -135,7 +182,7 @@ class LinkRobot:
             return applied
         reading = servo.gear * float(self.sample.observation[sensor])
         travel = channel.high - channel.low
-        if not channel.low - _SERVO_SLACK * travel <= reading <= channel.high + _SERVO_SLACK * travel:
+        if not channel.low - SERVO_SLACK * travel <= reading <= channel.high + SERVO_SLACK * travel:
             if servo.rest is None:
                 return applied  # the action is not this joint's place
             # The board has not tripped, since it knows no gears, or its firmware is early.

@@ -1,7 +1,7 @@
 """`run --port` and its dry run."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,9 +21,10 @@ from ...runtime.policy import Policy, load_policy
 from ..link import Link
 from ..wire.protocol import State
 from .gate_check import check_gate
+from .ports import has_board, open_port
 from .remote import steer_board
 from .robot import LinkRobot
-from .serial_robot import LinkedRobot, SerialRobot
+from .serial_robot import OpenedRobot, SerialRobot
 from .upload import require_running
 
 
@@ -31,10 +32,10 @@ from .upload import require_running
 class RobotRun:
     """The report of a run on a robot."""
 
-    loop: LoopReport  # its lateness and missed deadlines are the board's
+    loop: LoopReport  # its lateness and missed deadlines are the board's, or the guard's
     hz: float  # 0 for a simulated robot in lockstep
     age_us: Latency  # from sample to actuation, on the board's clock
-    damaged_frames: int
+    damaged_frames: int  # with no board, the turns in which a reading was missing
     stale_frames: int
     on_board: bool = False  # the board ran the policy, so all the times are its own
 
@@ -82,13 +83,14 @@ def run_on_robot(
     log: StrPath | None = None,
     set_points: SetPointSource | None = None,
     on_event: Callable[[str], None] = lambda text: None,
+    robot: StrPath | None = None,
 ) -> RobotRun:
     """Drive the robot on `port` for `steps` ticks, or else until Ctrl-C. However it ends, the robot is disarmed.
 
     `arm` is your consent, or a function that asks for it once the robot is known to match. `force` accepts a policy
     that failed its gate, and a robot whose rate is `hz` where the policy's is another. With no `limit`, a policy
     that was adapted under one keeps it. `set_points` has fixed values by name, or is a function that gives the fresh
-    ones in each tick.
+    ones in each tick. `robot` is a servo bus's robot.toml.
 
     A board that runs this policy itself is only steered. Its arm input arms it, so `arm` is not asked, and it goes on
     running afterwards. `on_event` is told its state, in words.
@@ -100,8 +102,12 @@ def run_on_robot(
     if log is not None:
         check_new_log(log)
     with ExitStack() as stack:
-        link = stack.enter_context(Link(port, expected if hz is None else None, baud=baud))
-        if link.greeting.runs_policy and policy.interface.set_points:
+        may_be_paced = hz is not None and has_board(port)  # it may be a simulation in lockstep, at the policy's rate
+        opened = stack.enter_context(
+            closing(open_port(port, None if may_be_paced else expected, baud=baud, robot=robot))
+        )
+        if isinstance(opened, LinkRobot) and opened.link.greeting.runs_policy and policy.interface.set_points:
+            link = opened.link
             _require_can_steer(link, policy, expected, limit)
             report = steer_board(link, steering, steps=steps, log=log, on_event=on_event)
             return RobotRun(
@@ -112,31 +118,30 @@ def run_on_robot(
                 stale_frames=link.stale,
                 on_board=True,
             )
-        robot = stack.enter_context(LinkedRobot(link, limit_to_apply(limit, stored_limit(policy))))
-        # The board owns the clock, except for a simulation in lockstep, which the host may pace.
-        is_live = robot.guarded.is_live
-        host_hz = 0.0 if is_live else hz or 0.0
-        (expected if is_live else policy.interface).with_set_points(()).require_match(
-            robot.interface, f"The board on {port}"
+        driven = stack.enter_context(OpenedRobot(opened, limit_to_apply(limit, stored_limit(policy))))
+        # The robot owns the clock, except for a simulation in lockstep, which the host may pace.
+        host_hz = 0.0 if opened.is_live else hz or 0.0
+        (expected if opened.is_live else policy.interface).with_set_points(()).require_match(
+            opened.interface, opened.name
         )
-        robot.guarded.declare(policy.interface)
+        driven.guarded.declare(policy.interface)
 
         def consent() -> bool:
-            if not (arm(robot) if callable(arm) else arm):
+            if not (arm(driven) if callable(arm) else arm):
                 raise InputError("The robot was not armed. Answer yes, or pass --arm; --dry-run leaves the motors off.")
             return True
 
-        runner = EpisodeRunner(steered(robot.guarded, policy.interface, steering), consent=consent)
+        runner = EpisodeRunner(steered(driven.guarded, policy.interface, steering), consent=consent)
         runner.require_consent()  # a refusal leaves no log behind
         writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
-        stack.callback(robot.close)  # before the log is closed, which may wait for the disk
+        stack.callback(driven.close)  # before the log is closed, which may wait for the disk
         report = ControlLoop(FlatPolicy(policy), runner, hz=host_hz, log=writer).run(steps)
     return RobotRun(
         loop=report,
-        hz=expected.hz if is_live else host_hz,
-        age_us=robot.ages.summary(),
-        damaged_frames=robot.link.damaged,
-        stale_frames=robot.link.stale,
+        hz=expected.hz if opened.is_live else host_hz,
+        age_us=opened.ages.summary(),
+        damaged_frames=opened.damaged,
+        stale_frames=opened.stale,
     )
 
 
@@ -151,6 +156,7 @@ def dry_run(
     log: StrPath | None = None,
     show: Callable[[Tick, np.ndarray], None] | None = None,
     set_points: SetPointSource | None = None,
+    robot: StrPath | None = None,
 ) -> DryRun:
     """Compute actions from the robot's readings without arming it.
 
@@ -160,8 +166,10 @@ def dry_run(
     check_gate(policy, force)
     steering = Steering(policy.interface, set_points)
     with ExitStack() as stack:
-        link = stack.enter_context(Link(port, _expected_interface(policy, hz, force), baud=baud))
-        if link.status.state == State.ARMED:
+        expected = _expected_interface(policy, hz, force)
+        opened = stack.enter_context(closing(open_port(port, expected, baud=baud, robot=robot)))
+        expected.with_set_points(()).require_match(opened.interface, opened.name)
+        if isinstance(opened, LinkRobot) and opened.link.status.state == State.ARMED:
             raise InputError(f"The board on {port} is running its own policy. Turn its arm input off first.")
         writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
         flat = FlatPolicy(policy)
@@ -176,7 +184,7 @@ def dry_run(
                 action = policy.interface.build_action(tick.action)
                 show(tick._replace(observation=flat.as_observation(tick.observation), action=action), outside)
 
-        runner = EpisodeRunner(steered(DryRobot(LinkRobot(link)), policy.interface, steering), consent=lambda: True)
+        runner = EpisodeRunner(steered(DryRobot(opened), policy.interface, steering), consent=lambda: True)
         report = ControlLoop(flat, runner, log=writer, on_tick=on_tick).run(steps)
     counts = zip(policy.interface.observations, ticks_outside.tolist(), strict=True)
     return DryRun(report, {channel.name: count for channel, count in counts if count})

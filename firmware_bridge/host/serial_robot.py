@@ -1,4 +1,4 @@
-"""The public handle on a serial robot."""
+"""The public handle on a real robot, whatever its port."""
 
 from typing import Any, Self
 
@@ -7,25 +7,12 @@ import numpy as np
 from ...runtime.control.latency import LatencyHistogram
 from ...runtime.control.safety import SafeRobot
 from ...runtime.errors import InputError
+from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ..link import Link
-from ..wire.protocol import Sample, baud_problem
+from ..wire.protocol import Sample
+from .ports import PortRobot, open_port
 from .robot import LinkRobot
-
-
-def _check_can_drive(link: Link) -> None:
-    if link.greeting.runs_policy:
-        raise InputError(
-            f"The board on {link.port} runs its own policy. Flash the policy_on_host firmware to drive it from here, "
-            "or use `hdedge hil --port` or `hdedge monitor`."
-        )
-    if undeclared := [channel.name for channel in link.interface.actions if channel.safe is None]:
-        raise InputError(
-            f"The robot on {link.port} has no safe action for '{undeclared[0]}', so it does not arm. "
-            "Declare one within the bounds in robot_motors, in the project's robot file."
-        )
-    if not link.greeting.lockstep and (problem := baud_problem(link.interface, link.greeting.baud)):
-        raise InputError(problem)
 
 
 def flat_action(action: Any, interface: Interface) -> np.ndarray:
@@ -42,25 +29,35 @@ class SerialRobot:
     Use it as a context manager: leaving disarms the robot and closes the port. `limit` caps the motors at that
     fraction of their travel from the neutral action, or for a position servo from where it is first armed. The trips
     of `expected` are watched. Observations and actions are flat float32 vectors, with no set-points.
+
+    `port` is a board's, or `feetech:PORT` or `dynamixel:PORT` with `robot` as its robot.toml, or `FILE.py:CLASS`. With
+    no `expected`, those have their own channels, at `hz` if that is given.
     """
 
     def __init__(
-        self, port: str, expected: Interface | None = None, *, baud: int | None = None, limit: float = 1.0
+        self,
+        port: str,
+        expected: Interface | None = None,
+        *,
+        baud: int | None = None,
+        limit: float = 1.0,
+        robot: StrPath | None = None,
+        hz: float | None = None,
     ) -> None:
-        self._attach(Link(port, expected, baud=baud), expected, limit)
+        self._attach(open_port(port, expected, baud=baud, robot=robot, hz=hz), expected, limit)
 
-    def _attach(self, link: Link, expected: Interface | None, limit: float) -> None:
-        self.link = link
-        self.interface = self.link.interface
-        self._board = LinkRobot(self.link)
+    def _attach(self, opened: PortRobot, expected: Interface | None, limit: float) -> None:
+        self._robot = opened
+        self.name = opened.name  # such as "The board on COM3"
+        self.interface = opened.interface
         self._is_open = True
         try:
-            _check_can_drive(self.link)
-            self.guarded = SafeRobot(self._board, limit)  # the Robot that hdedge's own loops drive
+            opened.require_drivable()
+            self.guarded = SafeRobot(opened, limit)  # the Robot that hdedge's own loops drive
             if expected:
                 self.guarded.declare(expected)
         except BaseException:
-            self.link.close()
+            opened.close()
             raise
 
     def __enter__(self) -> Self:
@@ -70,24 +67,36 @@ class SerialRobot:
         self.close()
 
     @property
+    def link(self) -> Link:
+        """Only a board has one."""
+        if not isinstance(self._robot, LinkRobot):
+            raise AttributeError(f"{self.name} has no board, and so no link.")
+        return self._robot.link
+
+    @property
+    def earlier_trip(self) -> str | None:
+        """The cause of a board's trip, which `arm` would clear."""
+        return self._robot.earlier_trip
+
+    @property
     def sample(self) -> Sample | None:
         """The one that `observe` last returned in this episode."""
-        return self._board.sample
+        return self._robot.sample
 
     @property
     def elapsed(self) -> int:
         """The periods between the last two observations, for `policy.act(observation, robot.elapsed)`."""
-        return self._board.elapsed
+        return self._robot.elapsed
 
     @property
     def missed(self) -> int:
-        """Control periods in which the board, while armed, had no fresh action."""
-        return self._board.missed
+        """Control periods in which the robot, while armed, had no fresh action."""
+        return self._robot.missed
 
     @property
     def ages(self) -> LatencyHistogram:
         """From sample to actuation, on the board's clock."""
-        return self._board.ages
+        return self._robot.ages
 
     def close(self) -> None:
         if self._is_open:
@@ -95,7 +104,7 @@ class SerialRobot:
             try:
                 self.disarm()
             finally:
-                self.link.close()
+                self._robot.close()
 
     def arm(self) -> None:
         """Let the motors move, and clear any trip. From now on, `observe` and `act` in each control period."""
@@ -118,16 +127,16 @@ class SerialRobot:
         return self.guarded.read()
 
     def observe(self) -> np.ndarray:
-        """Wait for the board's next sample. Of several, only the newest counts. Raises TripError or LinkError."""
+        """Wait for the next sample. Of several, only the newest counts. Raises TripError or LinkError."""
         return self.guarded.observe().readings
 
     def act(self, action: Any) -> None:
-        """Answer the latest observation. The board ignores an answer that comes after the period's end."""
+        """Answer the latest observation. The robot ignores an answer that comes after the period's end."""
         self.guarded.act(flat_action(action, self.interface))
 
 
-class LinkedRobot(SerialRobot):
-    """A SerialRobot on a link that is open already, since opening a port again would reset an Arduino."""
+class OpenedRobot(SerialRobot):
+    """A SerialRobot on a port that is open already, since opening it again would reset an Arduino."""
 
-    def __init__(self, link: Link, limit: float) -> None:
-        self._attach(link, None, limit)
+    def __init__(self, opened: PortRobot, limit: float) -> None:
+        self._attach(opened, None, limit)

@@ -65,7 +65,7 @@ class State(IntEnum):
 
 
 class Trip(IntEnum):
-    """The reason that a board gives for a trip."""
+    """The reason that a board or a guard gives for a trip."""
 
     NONE = 0
     SILENCE = 1
@@ -78,6 +78,12 @@ class Trip(IntEnum):
     READING_STUCK = 8
     FEATURE_OUT_OF_RANGE = 9
     SERVO_OUT_OF_BOUNDS = 10
+    # Only a guard gives these, for a servo bus or the user's class.
+    NO_READING = 128
+    SERVO_HOT = 129
+    SERVO_FAULT = 130
+    CLASS_FAILED = 131
+    GUARD_STOPPED = 132
 
 
 class RequestResult(IntEnum):

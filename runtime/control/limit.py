@@ -10,6 +10,7 @@ from ..policy import Policy
 
 LIMIT_KEY = "limit"  # in a policy's meta: the `--limit` under which it was adapted
 APPROACH_S = 2.0  # for a servo's whole travel, and the longest that an approach lasts
+SERVO_SLACK = 0.05  # of a servo's range: this far beyond a bound it may still be armed, as in hde_safety.c
 _AT_START = 0.05  # of a servo's travel: this near its rest pose, it is where the policy was trained to begin
 _IN_WINDOW = 0.005  # of a servo's travel: this far outside its limit may be a sensor's noise
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...common.trust import named_by_user, require_trust
+from ...firmware_bridge.host.ports import has_board
 from ...firmware_bridge.host.serial_robot import SerialRobot
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.steering import (
@@ -20,6 +21,7 @@ from ...runtime.control.steering import (
 )
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError
+from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.set_points import SetPoint
 from .source_text import code_digest
@@ -159,17 +161,20 @@ def robot(
     set_points: Mapping[str, float] | None,
     baud: int | None,
     limit: float,
+    robot_file: StrPath | None = None,
     time_limit: int = 0,
+    channels: Interface | None = None,
 ) -> Iterator[Connection]:
     """The task's functions have each been tried on a reading, and nothing is armed.
 
     `policy` is None for a base that is the user's own code. With no `set_points`, any that are stored stay fixed.
-    `time_limit` is for a resume.
+    `time_limit` is for a resume, and so are the `channels` that a robot with no board is to have.
     """
     reference = task_reference(stored, env)
     task_file = TaskFile(reference)
-    name = f"The board on {port}"
-    with SerialRobot(port, baud=baud, limit=limit) as opened:
+    expected = None if has_board(port) else policy or channels or task_file.interface()
+    with SerialRobot(port, expected, baud=baud, limit=limit, robot=robot_file, hz=task_file.hz()) as opened:
+        name = opened.name
         task = task_file.task_on(opened)
         task = replace(task, time_limit=time_limit or task.time_limit)
         assert task.time_limit

@@ -147,6 +147,7 @@ def adapt(
     on_status: Callable[[AdaptStatus], None] | None = None,
     log: StrPath | None = None,
     set_points: Mapping[str, float] | None = None,
+    robot: StrPath | None = None,
     **settings: Any,
 ) -> AdaptResult:
     """Learn a bounded correction to `base`, which is a policy, a callable or `file.py:callable`.
@@ -154,7 +155,8 @@ def adapt(
     The plant is the simulation `env`, or with `port` a robot, whose task file `env` then names. `learner` is the
     command of a learner on another computer. `hz` paces a simulation in real time. Ctrl-C stops safely, and returns
     with `interrupted` set. After that or any error, `resume` goes on with the run, under its own `limit` unless
-    another is given. Set-points are drawn as in the task, unless `set_points` fixes them.
+    another is given. Set-points are drawn as in the task, unless `set_points` fixes them. `robot` is a servo bus's
+    robot.toml.
     """
     resumed = None if resume is None else Path(resume)
     if resumed and out and Path(out).resolve() != resumed.resolve():
@@ -190,7 +192,9 @@ def adapt(
                 set_points=set_points,
                 baud=baud,
                 limit=_robots_limit(limit, frozen, earlier),
+                robot_file=robot,
                 time_limit=earlier.episode_limit if earlier else 0,
+                channels=earlier.interface if earlier else None,
             )
         to = stack.enter_context(opening)
         setup = _make_setup(frozen, to, earlier, settings)

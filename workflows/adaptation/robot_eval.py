@@ -1,4 +1,4 @@
-"""The return of an exported policy on a serial robot."""
+"""The return of an exported policy on a real robot."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -126,11 +126,12 @@ def evaluate_on_robot(
     force: bool = False,
     log: StrPath | None = None,
     set_points: Mapping[str, float] | None = None,
+    robot: StrPath | None = None,
 ) -> RobotEvaluation:
     """Play whole episodes on the robot, with the reward, the end, the success and the reset of the task file `env`.
 
     After Ctrl-C it gives the episodes that had ended, with `interrupted` set; if none had, the interrupt goes on.
-    Set-points are drawn as in the task, unless `set_points` fixes them.
+    Set-points are drawn as in the task, unless `set_points` fixes them. `robot` is a servo bus's robot.toml.
     """
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     check_gate(policy, force)
@@ -144,7 +145,15 @@ def evaluate_on_robot(
     with ExitStack() as stack:
         to = stack.enter_context(
             connect.robot(
-                stored_env, env, port, arm, policy=policy.interface, set_points=set_points, baud=baud, limit=limit
+                stored_env,
+                env,
+                port,
+                arm,
+                policy=policy.interface,
+                set_points=set_points,
+                baud=baud,
+                limit=limit,
+                robot_file=robot,
             )
         )
         loop_policy = _loop_policy(policy, to, base_controller)

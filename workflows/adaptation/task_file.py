@@ -88,7 +88,7 @@ class TaskFile:
         return self._names.get(keyword.upper(), passed[0] if passed else None)
 
     @cached_property
-    def _simulation(self) -> Any:
+    def _simulated_task(self) -> Any:
         """Made only for what the file's text does not tell."""
         require_extra(
             "sim", "This task's way to choose set-points (--set-point fixes them, and SET_POINTS declares them)"
@@ -96,10 +96,24 @@ class TaskFile:
         from ...sim.envs.spec import EnvSpec
         from ...sim.envs.task import Task
 
-        return Task(EnvSpec(self._reference)).env
+        return Task(EnvSpec(self._reference))
+
+    def interface(self) -> Interface | None:
+        """Its simulation's, if the file makes one and this install can run it."""
+        if not callable(self._names.get(split_reference(self._reference)[1])):
+            return None
+        try:
+            require_extra("sim", "A task's own channels")
+        except InputError:
+            return None
+        return self._simulated_task.interface
+
+    def hz(self) -> float | None:
+        stated = self._setting("hz")
+        return stated if isinstance(stated, int | float) else None
 
     def _simulations_own(self, name: str) -> Any:
-        simulation = self._simulation
+        simulation = self._simulated_task.env
         from ...sim.envs.layers import declared
 
         return declared(simulation, name)

@@ -1,0 +1,56 @@
+"""What the guard needs of a servo bus, or of the user's class."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from ...runtime.interface.channels import Interface
+from ..wire.protocol import Trip
+
+DEFAULT_HZ = 50.0  # where no policy, task, robot file or class gives a rate
+SILENT_TURNS = 5  # in a row, after which a servo or a class that gives no reading trips the robot
+
+
+class DeviceFault(Exception):
+    """It trips the robot. The message is a clause with the cause, and then the remedy."""
+
+    def __init__(self, reason: Trip, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class MotorLimits:
+    """What the guard holds a motor's actions to, in their own unit."""
+
+    low: float
+    high: float
+    slew: float = math.inf  # the most that it may change in a second
+
+
+class Device(Protocol):
+    """Opening one moves nothing. Any method may raise DeviceFault. Values are in the order of its interface."""
+
+    interface: Interface  # with the safe actions that it really has
+    limits: list[MotorLimits]
+    timeout_ms: float | None  # the silence that trips it, if its owner has chosen one
+
+    def read(self) -> list[float] | None:
+        """None if any reading is missing in this turn."""
+        ...
+
+    def places(self) -> list[float | None]:
+        """As of the last reading: for each position servo that can be located, the action that keeps it where it is."""
+        ...
+
+    def start(self, actions: list[float]) -> None:
+        """Power the motors, with no jump. Those that `places` locates are at these actions."""
+        ...
+
+    def write(self, actions: list[float]) -> None: ...
+
+    def make_safe(self, applied: list[float]) -> None:
+        """Apply the safe action, to motors that were started and were last given `applied`."""
+        ...
+
+    def close(self) -> None: ...
