@@ -10,6 +10,7 @@ from ..runtime.errors import InputError
 from ..runtime.policy import Policy, load_policy
 from . import common, ports
 from .common import Result
+from .loop_text import warn_of_missed
 
 _FOR_ROBOTS = ("arm", "limit", "baud", "force", "log", "robot")
 
@@ -33,6 +34,7 @@ def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: An
     ports.note_own_task(policy, options.get("env"))
     with ports.on_stop_signals(ports.interrupt):
         result = evaluate_on_robot(policy, arm=ports.consent(arm), **env_args, **options)
+    warn_of_missed(result.missed, result.periods)
     described = _describe(result, policy)
     if not result.interrupted:
         return described

@@ -88,6 +88,9 @@ def ask_at_terminal(question: str) -> bool:
 
 def _confirm(robot: "SerialRobot", arm: bool, ask: Callable[[str], bool]) -> bool:
     travel = f"{100 * robot.guarded.limit:g}% of their travel"
+    link = getattr(robot, "link", None)
+    if link and (link.was_reset or not arm):
+        common.note(link.describe_start())
     if robot.earlier_trip:
         common.note(f"The board had tripped: {robot.earlier_trip}. Arming clears that.")
     if robot.guarded.approaches_slowly:

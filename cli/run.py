@@ -11,7 +11,7 @@ from ..runtime.control.sources.gamepad import DEFAULT_GAMEPAD
 from ..runtime.policy import Policy, load_policy
 from . import common, ports
 from .common import Result
-from .loop_text import describe_loop, latency_failure
+from .loop_text import describe_loop, latency_failure, missed_failure
 from .steer import SOURCES, opened_source
 
 _FOR_SIMULATION = ("env", "env_args", "seed", "view", "video")
@@ -34,6 +34,9 @@ def _without(options: dict[str, Any], names: tuple[str, ...], reason: str) -> di
 @click.option("--hz", type=common.Number(0), help="Ticks a second; 0 is unpaced. [default: the policy's rate]")
 @click.option("--steps", type=common.Count(), help="Ticks to run. [default: one episode; with --port, until Ctrl-C]")
 @click.option("--max-latency-ms", type=common.Number(0), help="Exit with 1 if the whole loop's p99 is above this.")
+@click.option(
+    "--max-missed", type=common.Number(0, 1), help="Exit with 1 if more than this share of the periods is missed."
+)
 @common.set_points_option
 @click.option("--steer", type=click.Choice(SOURCES), help="Take the set-points from this, while it runs.")
 @click.option("--gamepad", type=common.PATH, help=f"The device for --steer gamepad. [default: {DEFAULT_GAMEPAD}]")
@@ -87,7 +90,8 @@ def _run(path: Path, loaded: Policy, ask: Callable[[str], bool], port: str | Non
     options = _without(options, _FOR_SIMULATION, "is for a simulation. Leave out either it or --port")
     common.note(f"Connecting to {port}, on the {loaded.backend} backend.")
     if options.pop("dry_run"):
-        return run_port.watch(loaded, port=port, **_without(options, _FOR_DRIVING, "has no effect in a dry run"))
+        options = _without(options, (*_FOR_DRIVING, "max_missed"), "has no effect in a dry run")
+        return run_port.watch(loaded, port=port, **options)
     return _checked_for_delay(run_port.drive(loaded, ask, port=port, **options), path, loaded)
 
 
@@ -98,7 +102,7 @@ def _checked_for_delay(result: Result, path: Path, loaded: Policy) -> Result:
     return result
 
 
-def _simulate(loaded: Policy, max_latency_ms: float | None, **options: Any) -> Result:
+def _simulate(loaded: Policy, max_latency_ms: float | None, max_missed: float | None, **options: Any) -> Result:
     from ..sim import run_in_sim
 
     ports.note_own_task(loaded, options["env"])
@@ -109,5 +113,5 @@ def _simulate(loaded: Policy, max_latency_ms: float | None, **options: Any) -> R
     return Result(
         data.pop("loop") | data | {"backend": loaded.backend},
         f"{describe_loop(run.loop, loaded.backend, run.hz)}\nreturn      {returns}",
-        latency_failure(run.loop, max_latency_ms),
+        missed_failure(run.loop, max_missed) or latency_failure(run.loop, max_latency_ms),
     )

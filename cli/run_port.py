@@ -7,31 +7,40 @@ from typing import Any
 import numpy as np
 
 from ..firmware_bridge import dry_run, run_on_robot
+from ..firmware_bridge.host.ports import has_board
 from ..runtime.control.loop import Tick
 from ..runtime.policy import Policy
 from . import ports
 from .common import Result, given, note
-from .loop_text import describe_loop, latency_failure
+from .loop_text import describe_loop, latency_failure, missed_failure
 
 
 def drive(
-    policy: Policy, ask: Callable[[str], bool], arm: bool, max_latency_ms: float | None, **options: Any
+    policy: Policy,
+    ask: Callable[[str], bool],
+    arm: bool,
+    max_latency_ms: float | None,
+    max_missed: float | None,
+    **options: Any,
 ) -> Result:
     with ports.on_stop_signals(ports.interrupt):
         run = run_on_robot(policy, arm=ports.consent(arm, ask), on_event=note, **given(options))
     backend = "board" if run.on_board else policy.backend
     data = asdict(run)
-    failure = latency_failure(run.loop, max_latency_ms)
+    failure = missed_failure(run.loop, max_missed) or latency_failure(run.loop, max_latency_ms)
     if max_latency_ms is not None and run.age_us.p99 > 1e3 * max_latency_ms:
         failure = failure or (
             f"From sample to actuation, p99 is {run.age_us.p99 / 1e3:.3f} ms, over the limit of {max_latency_ms:g} ms. "
             "See where it goes with: hdedge doctor POLICY --port PORT"
         )
+    skipped = f"{run.damaged_frames} damaged and {run.stale_frames} stale frames were skipped"
+    if not has_board(options["port"]):
+        skipped = f"{run.damaged_frames} turns lacked a reading, and {run.stale_frames} actions came too late"
     return Result(
         data.pop("loop") | data | {"backend": backend},
         f"{describe_loop(run.loop, backend, run.hz)}\n"
         f"age         {run.age_us} from sample to actuation\n"
-        f"line        {run.damaged_frames} damaged and {run.stale_frames} stale frames were skipped",
+        f"line        {skipped}",
         failure,
     )
 

@@ -14,9 +14,12 @@ from ..runtime.files import StrPath
 from ..runtime.policy import Policy, installed_backends, load_policy
 from .host.checks import Check
 from .host.gate_check import failed_gate
+from .host.guard_checks import check_guarded
 from .host.link_checks import check_board, check_budget, inference_us
+from .host.ports import refuse_robot_file
 from .host.toolchain_checks import check_toolchains
 from .link import Link
+from .port_names import parse_port
 
 _USB_SERIAL_DEVICES = Path("/sys/bus/usb-serial/devices")
 _LONGEST_LATENCY_TIMER_MS = 2
@@ -84,9 +87,15 @@ def diagnose(
         if loaded:
             checks.append(check_budget({"inference": inference_us(loaded)}, loaded.interface.period_us))
         return checks
+    kind, address = parse_port(port)
+    if kind == "board":
+        refuse_robot_file(robot, port)
     try:
-        with Link(port, baud=baud) as link:
-            checks += check_board(link, loaded)
+        if kind == "board":
+            with Link(port, baud=baud) as link:
+                checks += check_board(link, loaded)
+        else:
+            checks += check_guarded(port, loaded, baud=baud, robot=robot)
     except HdedgeError as error:
-        checks.append(Check("board", False, " ".join(str(error).splitlines())))
-    return [*checks, *check_latency_timer(port)]
+        checks.append(Check(kind, False, " ".join(str(error).splitlines())))
+    return [*checks, *check_latency_timer(address)]

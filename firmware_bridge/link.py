@@ -14,6 +14,7 @@ from ..runtime.errors import CheckError, InputError
 from ..runtime.format.set_point_section import decode_set_points
 from ..runtime.interface.channels import ActionChannel, Interface
 from ..runtime.interface.set_points import SetPoint
+from .port_names import require_board_port
 from .wire import protocol
 from .wire.frames import MAX_CHANNELS, FrameReader, encode_frame
 from .wire.line import Line
@@ -108,6 +109,7 @@ class Link:
         self._observations = 0
         self._sample_bytes = 0
         self._watched_bytes = 0  # of a sample with the set-points that were asked for
+        require_board_port(port)
         opened_at = time.monotonic()
         self._line = Line(port, baud)
         try:

@@ -30,6 +30,7 @@ _LONGEST_PAUSE_S = 0.008
 _PADDING = bytes(36)  # any board takes a payload of this size, and ignores a greeting's
 _USUAL_SHARE = 0.9  # of the waits; the longest come from this computer's other work
 _ACTIONS = 500
+_BUDGET_REMEDY = "Raise the baud rate, run the policy on the board, or train for a longer period"
 
 
 def inference_us(policy: Policy) -> float:
@@ -72,13 +73,12 @@ def _check_exchange(exchange: Exchange, period_us: int) -> Check:
     return Check("budget", True, f"{exchange} {period}; above {exchange.highest_hz:,} Hz, periods would be missed")
 
 
-def check_budget(parts_us: dict[str, float], period_us: int) -> Check:
+def check_budget(parts_us: dict[str, float], period_us: int, remedy: str = _BUDGET_REMEDY) -> Check:
     total = sum(parts_us.values())
     spent = " + ".join(f"{name} {microseconds / 1e3:.3f} ms" for name, microseconds in parts_us.items())
     passed = not period_us or total < period_us
     period = f"of a {period_us / 1e3:g} ms period" if period_us else "with no period to meet"
-    remedy = "" if passed else ". Raise the baud rate, run the policy on the board, or train for a longer period"
-    return Check("budget", passed, f"{spent} (p99), {period}{remedy}")
+    return Check("budget", passed, f"{spent} (p99), {period}" + ("" if passed else f". {remedy}"))
 
 
 def check_board(link: Link, policy: Policy | None) -> Iterator[Check]:

@@ -80,4 +80,5 @@ def steer_board(
         inference_us=telemetry.latency_us,
         lateness_us=remote.lateness.summary(),
         interrupted=telemetry.steps != steps,
+        periods=telemetry.steps + telemetry.missed,
     )

@@ -31,6 +31,10 @@ class Tick(NamedTuple):
     action: Any
 
 
+def share_missed(missed: int, periods: int) -> float:
+    return missed / max(periods, missed, 1)
+
+
 @dataclass(frozen=True)
 class LoopReport:
     steps: int
@@ -39,6 +43,11 @@ class LoopReport:
     inference_us: Latency
     lateness_us: Latency  # from when a tick was due until it began
     interrupted: bool
+    periods: int = 0  # that passed, missed or not
+
+    @property
+    def missed_share(self) -> float:
+        return share_missed(self.missed, self.periods)
 
     def meets(self, max_latency_ms: float) -> bool:
         return self.steps > 0 and self.latency_us.p99 <= max_latency_ms * 1e3
@@ -82,6 +91,7 @@ class ControlLoop:
     ) -> None:
         self.steps = 0
         self.missed = 0
+        self.periods = 0
         self.latency = LatencyHistogram()
         self._inference = LatencyHistogram()
         self._lateness = LatencyHistogram()
@@ -116,6 +126,7 @@ class ControlLoop:
             inference_us=self._inference.summary(),
             lateness_us=self._lateness.summary(),
             interrupted=interrupted,
+            periods=self.periods,
         )
 
     def _run_episode(self, last_step: float) -> None:
@@ -134,6 +145,7 @@ class ControlLoop:
                 self._clock.wait_until(self._due)
             readings, applied, time_ns, began, elapsed, missed, lateness = runner.observe()
             self.missed += missed
+            self.periods += 1 if period else elapsed
             if runner.ended:
                 if log:
                     log.complete(applied)
@@ -163,6 +175,7 @@ class ControlLoop:
             if period:
                 overrun = max(now() - self._due - 1, 0) // period
                 self.missed += overrun
+                self.periods += overrun
                 self._due += (overrun + 1) * period
         if runner.ended or log:  # what came of the last action
             applied = runner.observe().applied

@@ -11,6 +11,7 @@ import pytest
 from hdedge.firmware_bridge.doctor import check_latency_timer, diagnose
 from hdedge.firmware_bridge.emulator import emulate
 from hdedge.firmware_bridge.link import Link
+from hdedge.firmware_bridge.virtual.faults import Faults
 from hdedge.firmware_bridge.wire.protocol import State, Trip
 from hdedge.runtime import Policy
 from hdedge.runtime.format.policy_file import encode
@@ -49,6 +50,25 @@ def test_in_real_time_the_board_keeps_the_clock_and_reports_the_age(pendulum_bun
     run = json.loads(done.stdout)
     assert run["hz"] == 25 and run["age_us"]["p50"] >= 3999 and "over the limit" in done.stderr
     assert len(log.read_text().splitlines()) == 26
+
+
+def test_a_run_that_misses_its_periods_warns_and_can_fail(policy, policy_file):
+    """Each command comes too late, however quick this machine is."""
+    with served(policy.interface, Faults(delay_ms=policy.interface.period_us / 1e3), lockstep=False) as board:
+        arguments = ("run", policy_file, "--port", board.port, "--steps", 20, "--json")
+        warned = hdedge(*arguments, "--max-missed", 1, input="y\n")
+        failed = hdedge(*arguments, "--arm", "--max-missed", 0.5, status=1)
+    run = json.loads(warned.stdout)
+    assert 0.9 * run["periods"] < run["missed"] < run["periods"]
+    assert f"Warning: The run missed {run['missed']} of its {run['periods']} periods" in warned.stderr
+    assert "over the limit of 50%" in failed.stderr and "Warning: The run missed" not in failed.stderr
+    prompt = warned.stderr.partition("Arm it?")[0]
+    assert "resets an Uno" in prompt and "put the rig in place first" in prompt
+
+
+def test_a_run_that_misses_nothing_meets_a_limit_of_zero(board, policy_file):
+    done = hdedge("run", policy_file, "--port", board.port, "--arm", "--steps", 20, "--max-missed", 0, "--json")
+    assert json.loads(done.stdout)["periods"] == 20 and "missed" not in done.stderr
 
 
 def test_after_kill_9_the_simulated_robot_counts_a_watchdog_trip(pendulum_bundle, tmp_path):

@@ -37,6 +37,7 @@ class RobotEvaluation:
     interrupted: bool = False  # Ctrl-C came before the last episode had ended
     # Each set-point's mean absolute error, if what it tracks is a reading or a feature.
     tracking_error: dict[str, float] = field(default_factory=dict)
+    periods: int = 0  # that passed, missed or not
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..
     return _PolicyOnBase(FlatPolicy(policy), UserController(_base_of(policy, base), to.interface))
 
 
-def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -> RobotEvaluation:
+def _summary(episodes: list[_FinishedEpisode], loop: ControlLoop, interrupted: bool) -> RobotEvaluation:
     returns = [episode.total_reward for episode in episodes]
     return RobotEvaluation(
         return_mean=float(np.mean(returns)),
@@ -107,7 +108,8 @@ def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -
         returns=returns,
         lengths=[episode.length for episode in episodes],
         failure_rate=sum(failure_flags(episodes)) / len(episodes),
-        missed=missed,
+        missed=loop.missed,
+        periods=loop.periods,
         interrupted=interrupted,
         tracking_error=mean_by_name([episode.tracking_error for episode in episodes]),
     )
@@ -176,4 +178,4 @@ def evaluate_on_robot(
                 returns = ", ".join(f"{episode.total_reward:,.1f}" for episode in finished)
                 error.args = (f"{error}\nThe episodes that had ended gave the returns {returns}.",)
             raise
-    return _summary(finished, loop.missed, interrupted=len(finished) < episodes)
+    return _summary(finished, loop, interrupted=len(finished) < episodes)
