@@ -21,12 +21,17 @@ from .common import Result
     type=click.Choice(["free", "fixed"]),
     help="Whether the base moves. [default: what suits the task and the robot]",
 )
+@click.option(
+    "--servo",
+    type=click.Choice(["sts3215", "xl330"], case_sensitive=False),
+    help="Give the position servos this one's measured constants. [default: the model's, or a guess]",
+)
 @common.prints_result
-def command(model: Path, out: Path, task: str, base: str | None) -> Result:
+def command(model: Path, out: Path, task: str, base: str | None, servo: str | None) -> Result:
     """Write a task for the URDF or MJCF file MODEL, which trains as it is and has a reward to edit."""
     from ..workflows import new_task
 
-    made = new_task(model, out, task=task, base=base)
+    made = new_task(model, out, task=task, base=base, servo=servo)
     lines = [
         f"Wrote {made.task}, which loads {made.model}",
         f"It observes {', '.join(made.observations)}",

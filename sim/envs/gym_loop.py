@@ -66,6 +66,10 @@ class GymLoop:
             return self._tasks[copy].verdict() | self._infos[copy]
         return self._infos[copy]
 
+    def joint_states(self, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        states = [mujoco_parts(self._envs[copy])[1] for copy in copies.tolist()]
+        return np.array([data.qpos for data in states]), np.array([data.qvel for data in states])
+
     def applied_forces(self, copy: int) -> np.ndarray:
         return mujoco_parts(self._envs[copy])[1].xfrc_applied
 

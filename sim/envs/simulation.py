@@ -43,6 +43,10 @@ class Simulation(Protocol):
         """The `info` of the copy's last step, for an episode that ends there."""
         ...
 
+    def joint_states(self, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """MuJoCo's `qpos` and `qvel`, with a row for each."""
+        ...
+
     def applied_forces(self, copy: int) -> np.ndarray:
         """MuJoCo's `xfrc_applied`, to write to."""
         ...

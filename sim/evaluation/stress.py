@@ -16,6 +16,7 @@ from ...runtime.policy import Policy, load_policy
 from ..envs.spec import with_set_points
 from ..envs.task import Task
 from ..mjcf.names import mujoco_parts
+from ..perturbations.actuators import motors_without_gears
 from ..perturbations.imu import gyro_scales
 from ..perturbations.settings import SETTINGS
 from ..rollouts.controllers import Controller, IdleController
@@ -42,6 +43,8 @@ LADDERS = {
     "push": (0.1, 0.3, 1.0),
     "lost_samples": (0.02, 0.05, 0.1, 0.3),
     "gyro_bias": (0.01, 0.03, 0.1, 0.3),
+    "motor_backlash": (0.005, 0.02, 0.05),
+    "battery_sag": (0.1, 0.25, 0.5),
 }
 
 
@@ -95,9 +98,11 @@ def _applies(name: str, task: Task) -> bool:
     if name == "gyro_bias":
         return bool(gyro_scales(task.env, task.interface).any())
     setting, has_motors = SETTINGS[name], not all(channel.discrete for channel in task.interface.actions)
-    return (not setting.needs_mujoco or mujoco_parts(task.env)[0] is not None) and (
-        setting.parts != "motors" or has_motors
-    )
+    if not has_motors and (setting.parts == "motors" or name == "battery_sag"):
+        return False
+    if name == "motor_backlash":
+        return not motors_without_gears(task.env, task.interface).any()
+    return not setting.needs_mujoco or mujoco_parts(task.env)[0] is not None
 
 
 def stress(

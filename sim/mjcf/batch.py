@@ -131,5 +131,11 @@ class MujocoBatch:
     def final_info(self, copy: int) -> dict[str, Any]:
         return self._judge.verdict(copy)
 
+    def joint_states(self, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the state, in which they follow the time. A bound field would not know of a reset."""
+        model = self._task.model
+        states = self._batch.state[copies, 1 : 1 + model.nq + model.nv]
+        return states[:, : model.nq], states[:, model.nq :]
+
     def applied_forces(self, copy: int) -> np.ndarray:
         return self._forces[copy]

@@ -11,6 +11,7 @@ from ...runtime.interface.channels import Interface
 from ...runtime.interface.heads import Heads
 from ..envs.simulation import Prepare, Simulation
 from ..mjcf.readings import as_counts
+from .actuators import Drivetrain
 from .amounts import Amount
 from .imu import counted_columns, gyro_scales
 from .physics import ModelScaler, Pushes
@@ -45,7 +46,9 @@ class Perturbation:
         self._drawn = {name: np.zeros((copies, len(each.low))) for name, each in amounts.items() if name not in DELAYS}
         self._heads = Heads(interface.actions)
         self._neutral = np.array([channel.neutral for channel in interface.actions], np.float32)
-        self._changes_motors = any(SETTINGS[name].parts == "motors" for name in amounts)
+        self._changes_efforts = bool(amounts.keys() & {"motor_deadband", "motor_gain", "motor_offset"})
+        has_drivetrain = bool(amounts.keys() & {"battery_sag", "motor_backlash"})
+        self._drivetrain = Drivetrain(env, interface, simulation.joint_states, copies) if has_drivetrain else None
         self._changes_model = any(SETTINGS[name].needs_mujoco for name in amounts)
         self._last_actions = np.zeros((copies, actions), np.float32)
         self._action_line = self._delay_line("action_delay", copies, actions)
@@ -80,6 +83,8 @@ class Perturbation:
             self._action_line.fill(copy, self._draw_delay("action_delay", rng, share), self._neutral)
         self._sensor_delays[copy] = self._draw_delay("sensor_delay", rng, share)
         self._last_actions[copy] = self._neutral
+        if self._drivetrain:
+            self._drivetrain.begin_episode(copy)
         if self._noise:
             self._noise.begin(copy, rng.standard_normal)
         if self.loses_samples:
@@ -118,8 +123,10 @@ class Perturbation:
             self._pushes.step(copies)
         if self._action_line:
             actions = self._action_line.pass_through(copies, actions)
-        if self._changes_motors:
+        if self._changes_efforts:
             actions = self._drive(copies, actions)
+        if self._drivetrain:
+            actions = self._transmit(self._drivetrain, copies, actions)
         return actions, penalties
 
     def _drive(self, copies: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -134,6 +141,17 @@ class Perturbation:
         driven = actions.copy()
         driven[:, motors] = self._neutral[motors] + efforts * heads.step[motors]
         return np.minimum(np.maximum(driven, heads.low), heads.high)
+
+    def _transmit(self, drivetrain: Drivetrain, copies: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        heads = self._heads
+        driven = actions[:, heads.continuous]
+        if "battery_sag" in self._drawn:
+            driven = drivetrain.sagged(copies, driven, self._drawn["battery_sag"][copies])
+        if "motor_backlash" in self._drawn:
+            driven = drivetrain.through_gears(copies, driven, self._drawn["motor_backlash"][copies])
+        transmitted = actions.copy()
+        transmitted[:, heads.continuous] = driven
+        return np.minimum(np.maximum(transmitted, heads.low), heads.high)
 
     def sense_first(self, copy: int, readings: np.ndarray) -> np.ndarray:
         """The first sample of an episode, as one row. It also fills the sensors' delay."""

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from ...runtime.errors import InputError, suggest
 from ...runtime.interface.channels import Interface
 from ..mjcf.names import mujoco_parts
+from .actuators import motors_without_gears
 from .amounts import Amount
 from .imu import gyro_scales
 from .physics import has_friction
@@ -40,6 +42,10 @@ SETTINGS = {
     "push": Setting("task", highest=100, needs_mujoco=True),  # as a share of the pushed body's weight
     "lost_samples": Setting("task", highest=0.5),  # the share that never reach the policy
     "gyro_bias": Setting("task", highest=100),  # rad/s; each axis of each gyro draws its own, within ± this
+    "motor_backlash": Setting("motors", highest=1),  # the whole play of its gears, in rad or m
+    "battery_sag": Setting(
+        "task", highest=0.9
+    ),  # the share of the voltage that is lost with every motor at full effort
 }
 DELAYS = ("action_delay", "sensor_delay")
 
@@ -74,6 +80,14 @@ def amounts_for(env: gym.Env, interface: Interface, args: Mapping[str, Any]) -> 
             amounts[name] = amount
     if "gyro_bias" in amounts and not gyro_scales(env, interface).any():
         raise InputError("gyro_bias needs an observed <gyro>, or a Tilt or a Gravity in the front end. Leave it out.")
+    if "motor_backlash" in amounts:
+        for motor in np.flatnonzero(motors_without_gears(env, interface) & (amounts["motor_backlash"].high > 0)):
+            raise InputError(
+                f"motor_backlash needs a position servo, or a motor on a joint of a MuJoCo model, and "
+                f"'{parts['motors'][motor]}' is neither. Leave it out, or give it by name to the other motors."
+            )
+    if "battery_sag" in amounts and not parts["motors"]:
+        raise InputError("battery_sag needs a continuous action. Leave it out.")
     if "friction_scale" in amounts and not has_friction(model):
         warnings.warn(
             "friction_scale changes nothing in this model, which has no rubbing contacts, damping or frictionloss. "

@@ -46,8 +46,9 @@ def carts(is_put_back=False):
         elif robot and is_put_back:
             robot.board.readings[:] = speeds[:] = 0
 
-    with served(CARTS, on_sample=sample) as robot:
-        yield robot
+    with served(CARTS, on_sample=sample) as board:
+        robot = board
+        yield board
 
 
 def task(folder, rail, more=""):
@@ -86,7 +87,7 @@ def test_a_servo_needs_no_task_and_moves_about_its_place_without_a_jump(tmp_path
 def test_nothing_moves_and_no_log_is_left_without_a_task_or_consent(tmp_path):
     out = tmp_path / "log.csv"
     with carts() as robot:
-        with pytest.raises(InputError, match="bounds its effort.*--env"):
+        with pytest.raises(InputError, match=r"bounds its effort.*--env"):
             record(robot.port, out, arm=True)
         with pytest.raises(InputError, match="not armed"):
             record(robot.port, out, arm=False, env=task(tmp_path, 1))

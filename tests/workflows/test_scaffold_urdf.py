@@ -44,6 +44,30 @@ def mesh_sizes(model):
     return [sorted(size) for size in model.geom_size[model.geom_type == mujoco.mjtGeom.mjGEOM_MESH].round(4).tolist()]
 
 
+@pytest.mark.parametrize(
+    ("servo", "stall_torque", "top_speed"), [("sts3215", 3.35, 5.43), ("XL330", 0.482, 11.5)], ids=["sts", "xl"]
+)
+def test_a_preset_gives_servos_their_torque_and_top_speed(convert, tmp_path, servo, stall_torque, top_speed):
+    """The speed is (kt V / R - dry friction) / (kt² / R + viscous friction), from BAM's figures."""
+    model, notes = convert(urdfs.arm(), servo=servo)
+    assert "BAM" in notes and "guessed" not in notes
+    convert(urdfs.arm(), out="guessed")
+    from_mjcf = new_task(tmp_path / "guessed/robot.xml", tmp_path / "again", servo=servo)
+    for each in (model, load_model(from_mjcf.model)):
+        data = start_state(each)
+        data.ctrl[0] = 2
+        mujoco.mj_step(each, data, 35 if servo == "sts3215" else 18)
+        assert data.actuator_force[0] == pytest.approx(stall_torque, rel=0.01)
+        assert 0.75 * top_speed < data.qvel[0] < top_speed
+        mujoco.mj_step(each, data, 400)
+        assert abs(data.qpos[0] - 2) < 0.03 and abs(data.qvel[0]) < 0.05
+
+
+def test_a_preset_needs_a_position_servo(convert):
+    with pytest.raises(InputError, match="has none"):
+        convert(urdfs.two_wheeler(), servo="xl330")
+
+
 def test_an_arm_gets_servos_from_its_limits_and_holds_its_pose(convert, tmp_path):
     model, notes = convert(urdfs.arm())
     assert [model.actuator(index).name for index in range(model.nu)] == ["pan", "lift", "elbow", "pinch"]

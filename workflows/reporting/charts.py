@@ -32,6 +32,8 @@ _STRESS_UNITS = {
     "friction_scale": "factor",
     "push": "share of the body's weight",
     "gyro_bias": "rad/s",
+    "motor_backlash": "rad or m",
+    "battery_sag": "share of the voltage",
 }
 _RETURNS = {"return": ("training", ORANGE), "base_return": ("base policy", GREY), "eval_return": ("evaluation", BLUE)}
 

@@ -25,6 +25,7 @@ from .meshes import MAX_MESH_BYTES
 from .models import draft_of_mjcf, draft_of_urdf
 from .reach import reach_task
 from .rigging import add_site, ensure_imu, rest_servos
+from .servo_presets import ServoPreset, fit_servos, preset_named
 from .task_text import TaskText
 
 TASK_FILE = "task.py"
@@ -91,8 +92,12 @@ def _hold_upright(draft: Draft, model_path: str) -> TaskText:
 _WRITERS = {"hold": _hold_upright, "drive": drive_task, "reach": reach_task}
 
 
-def _from_draft(draft: Draft, writer: Callable[[Draft, str], TaskText], folder: Path) -> _Project:
+def _from_draft(
+    draft: Draft, writer: Callable[[Draft, str], TaskText], folder: Path, servo: ServoPreset | None = None
+) -> _Project:
     source = draft.source
+    if servo:
+        fit_servos(draft, servo)
     model_path = f"{source.stem}.xml"
     if folder / model_path == source:
         model_path = f"{source.stem}_task.xml"
@@ -108,14 +113,16 @@ def _from_draft(draft: Draft, writer: Callable[[Draft, str], TaskText], folder: 
     return _Project(model, model_path, files, task._replace(notes=draft.notes + task.notes))
 
 
-def _project(path: Path, folder: Path, task: str, base: str | None) -> _Project:
+def _project(path: Path, folder: Path, task: str, base: str | None, servo: ServoPreset | None) -> _Project:
     if is_urdf(path):
-        return _from_draft(draft_of_urdf(path, base), _WRITERS[task], folder)
+        return _from_draft(draft_of_urdf(path, base), _WRITERS[task], folder, servo)
     model = load_model(path)
     if base:
         if not model.njnt:
             raise InputError(f"{path} has no joints. Add one for each part that moves.")
-        return _from_draft(draft_of_mjcf(path, base), _WRITERS[task], folder)
+        return _from_draft(draft_of_mjcf(path, base), _WRITERS[task], folder, servo)
+    if servo:
+        return _from_draft(draft_of_mjcf(path, base=None), _hold_as_it_is, folder, servo)
     if model.njnt and has_slow_contacts(Anatomy(model, start_state(model))):
         with suppress(InputError):  # a model that MuJoCo cannot write again still serves as it is
             return _from_draft(draft_of_mjcf(path, base=None), _hold_as_it_is, folder)
@@ -128,10 +135,13 @@ def _commands(folder: Path, train_options: str) -> list[str]:
     return [f"hdedge train {task} {train_options}".strip() + f" --out {run}", f"hdedge export {run} --out {bundle}"]
 
 
-def new_task(model: StrPath, out: StrPath, *, task: str = "hold", base: str | None = None) -> NewTask:
+def new_task(
+    model: StrPath, out: StrPath, *, task: str = "hold", base: str | None = None, servo: str | None = None
+) -> NewTask:
     """Write `out`/task.py for a URDF or an MJCF file, with an MJCF model beside it. Nothing is overwritten.
 
     `task` is "hold", "drive" or "reach". `base` is "free" or "fixed"; by default it suits the task and the robot.
+    `servo` is "sts3215" or "xl330", whose measured constants the position servos then get.
     """
     if task not in _BASE_OF_TASK:
         raise InputError(f"There is no task '{task}'. {suggest(task, _BASE_OF_TASK)}")
@@ -139,11 +149,12 @@ def new_task(model: StrPath, out: StrPath, *, task: str = "hold", base: str | No
         raise InputError(f"There is no base '{base}'. {suggest(str(base), _BASES)}")
     if base and _BASE_OF_TASK[task] not in (None, base):
         raise InputError(f"--task {task} needs a {_BASE_OF_TASK[task]} base. Leave out --base {base}.")
+    preset = preset_named(servo) if servo else None
     folder = Path(out)
     if (folder / TASK_FILE).exists():
         raise InputError(f"{folder / TASK_FILE} exists, so it was left alone. Choose another --out.")
     quieten_mujoco()
-    project = _project(Path(model).resolve(), folder.resolve(), task, base or _BASE_OF_TASK[task])
+    project = _project(Path(model).resolve(), folder.resolve(), task, base or _BASE_OF_TASK[task], preset)
     _write(folder, project.files | {TASK_FILE: project.task.text.encode()})
     return NewTask(
         task=folder / TASK_FILE,

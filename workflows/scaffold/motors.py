@@ -160,8 +160,9 @@ def add_motors(urdf: Urdf, *, is_free: bool) -> None:
     draft.notes += [_NOTES[group].format(listed(names)) for group, names in groups.items() if names]
 
 
+GUESSED_SERVOS = " Their stiffness, damping and armature are guessed from the joints' limits."
 _NOTES = {
-    "servo": "Position servos drive {}. Their stiffness, damping and armature are guessed from the joints' limits.",
+    "servo": "Position servos drive {}." + GUESSED_SERVOS,
     "wheel": "Speed servos drive the wheels {}, in rad/s.",
     "effort": "The URDF gives no effort for {}. Their actuatorfrcrange is twice what the robot's weight asks.",
     "endless": "The URDF gives no range for {}. Their servos go half a turn each way.",
