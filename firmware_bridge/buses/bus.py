@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+from ..wire.protocol import line_us
 from .dynamixel import ALERT_BIT, MAX_WATCHDOG_UNITS, VELOCITY_UNIT, WATCHDOG_UNIT_S
 from .feetech import COARSE_VELOCITY_UNIT, FEETECH, FINE_VELOCITY_BIT
 from .robot_file import RADIANS_PER_COUNT, Motor
 from .servo_line import ADAPTER_S, ServoLine
-from .servo_protocol import COUNTS_PER_TURN
+from .servo_protocol import COUNTS_PER_TURN, RETURN_DELAY_UNIT_S
 
 _ATTEMPTS = 4  # at a write that is read back
 
@@ -20,14 +21,19 @@ class Servo:
         self.motor = motor
         self.name = motor.name
         self.id = motor.id
-        self.limits = _limits(motor, line)  # the lowest and the highest count
-        self.low, self.high = sorted(map(motor.angle, self.limits))
+        self.limits = own_limits(line, motor.id)  # the lowest and the highest count that it takes as a goal
+        lowest, highest = motor.range or self.limits
+        self.range = (max(self.limits[0], lowest), min(self.limits[1], highest))  # and that its joint may have
+        self.low, self.high = sorted(map(motor.angle, self.range))
+        self.return_delay_s = 0.0  # Feetech's table says that its register for this is not used
+        if line.protocol is not FEETECH:
+            self.return_delay_s = line.read(motor.id, "return_delay") * RETURN_DELAY_UNIT_S
         self.count = 0
         self.position = math.nan  # rad
         self.velocity = math.nan  # rad/s
         self.voltage = math.nan  # V
         self.temperature = 0  # °C
-        self.faults: tuple[str, ...] = ()  # of: voltage, encoder, heat, current, overload
+        self.faults: tuple[str, ...] = ()  # of: voltage, encoder, heat, current, overload, alert
         self.missed = 1  # turns since that reading
         self.is_silent = False  # since that reading, it has missed a turn that no other servo kept from it
         self._position_unit = motor.sign * RADIANS_PER_COUNT
@@ -52,18 +58,16 @@ def own_limits(line: ServoLine, servo_id: int) -> tuple[int, int]:
     return low, min(high, COUNTS_PER_TURN - 1)
 
 
-def _limits(motor: Motor, line: ServoLine) -> tuple[int, int]:
-    low, high = own_limits(line, motor.id)
-    if motor.range is None:
-        return low, high
-    return max(low, motor.range[0]), min(high, motor.range[1])
-
-
 def _velocity_unit(motor: Motor, line: ServoLine) -> float:
     """In counts a second."""
     if line.protocol is not FEETECH:
         return VELOCITY_UNIT
     return 1 if line.read(motor.id, "phase") & FINE_VELOCITY_BIT else COARSE_VELOCITY_UNIT
+
+
+def _first_last(ids: list[int]) -> list[int]:
+    """The order in which to ask again, in case the others were waiting for the first one's reply."""
+    return ids[1:] + ids[:1]
 
 
 class ServoBus:
@@ -73,10 +77,16 @@ class ServoBus:
         self.line = line
         self.protocol = line.protocol
         self.servos = [Servo(motor, line) for motor in motors]
-        self._turn = 0
+        self.stall_s = 0.0  # see ServoLine.exchange
+        self._spans = list(self.protocol.state_spans)  # the next one first
         self._ask_in_order(self.servos)
-        longest = max(span.size for span in self.protocol.state_spans)
-        self.read_s = line.exchange_s(self._requests[0], len(motors), longest)  # the wire's time for one `read`
+        longest = max(self._spans, key=lambda span: span.size)
+        self.read_s = line.exchange_s(self._requests[longest], len(motors), longest.size)  # at most, for one `read`
+        goals = self.protocol.sync_write(self.protocol.registers["goal"], dict.fromkeys(self._asked, 0))
+        replies = len(motors) * (longest.size + self.protocol.reply_overhead)
+        tick_bytes = len(self._requests[longest]) + replies + len(goals)
+        # How long the wire is busy with one `read` and one `write_goals`.
+        self.tick_s = line_us(tick_bytes, line.baud) / 1e6 + sum(servo.return_delay_s for servo in self.servos)
 
     def __enter__(self) -> Self:
         return self
@@ -89,16 +99,16 @@ class ServoBus:
 
     def _ask_in_order(self, servos: Iterable[Servo]) -> None:
         self._asked = {servo.id: servo for servo in servos}
-        self._requests = [self.protocol.sync_read(self._asked, *span) for span in self.protocol.state_spans]
+        self._requests = {span: self.protocol.sync_read(self._asked, *span) for span in self._spans}
 
     def read(self, timeout_s: float | None = None) -> bool:
         """One sync read, which updates `servos`. Returns whether every reading is fresh."""
         protocol = self.protocol
-        self._turn = (self._turn + 1) % len(self._requests)
-        size = protocol.state_spans[self._turn].size
+        span = self._spans.pop(0)
         if timeout_s is None:
             timeout_s = self.read_s + ADAPTER_S
-        answers = self.line.exchange(self._requests[self._turn], self._asked, size, timeout_s)
+        self._spans.append(span)  # while replies to it may still come, it waits for as long as it can
+        answers = self.line.exchange(self._requests[span], self._asked, span.size, timeout_s, self.stall_s)
         errors = {}
         for servo_id, (error, content) in answers.items():
             servo = self._asked[servo_id]
@@ -110,17 +120,32 @@ class ServoBus:
         if errors:
             self._find_faults(errors)
         if len(answers) == len(self.servos):
+            self._spans.insert(1, self._spans.pop())
             return True
         self._count_misses([servo for servo in self._asked.values() if servo.id not in answers])
         return False
 
     def _find_faults(self, errors: dict[int, int]) -> None:
         """A Feetech's error byte has its faults. A Dynamixel's says only that there are some, which are then read."""
-        if self.protocol is not FEETECH:
-            alerted = [servo_id for servo_id, error in errors.items() if error & ALERT_BIT]
-            errors = self.line.sync_read("faults", alerted) if alerted else {}
-        for servo_id, bits in errors.items():
-            self._asked[servo_id].faults = self.protocol.faults(bits)
+        if self.protocol is FEETECH:
+            for servo_id, bits in errors.items():
+                self._asked[servo_id].faults = self.protocol.faults(bits)
+            return
+        alerted = [servo_id for servo_id, error in errors.items() if error & ALERT_BIT]
+        found = self.read_register("faults", alerted)
+        for servo_id in alerted:
+            self._asked[servo_id].faults = self.protocol.faults(found.get(servo_id, 0)) or ("alert",)
+
+    def read_register(self, name: str, ids: Iterable[int] | None = None) -> dict[int, int]:
+        """Its value by id, in these servos or in all. One that never answers is left out."""
+        pending = list(self._asked if ids is None else ids)
+        found = {}
+        for _ in range(_ATTEMPTS):
+            if not pending:
+                break
+            found |= self.line.sync_read(name, pending, self.stall_s)
+            pending = _first_last([servo_id for servo_id in pending if servo_id not in found])
+        return found
 
     def _count_misses(self, missing: list[Servo]) -> None:
         for servo in missing:
@@ -156,12 +181,9 @@ class ServoBus:
         return self._write_surely("torque", {servo.id: int(on) for servo in chosen})
 
     def set_watchdog(self, seconds: float) -> list[Servo]:
-        """Clear a Dynamixel's bus watchdog, and set it unless `seconds` is 0. Returns those that did not confirm it."""
+        """Set a Dynamixel's bus watchdog. Only 0 clears one that ran out. Returns those that did not confirm it."""
         if "watchdog" not in self.protocol.registers:
             return []
-        unconfirmed = self._write_surely("watchdog", dict.fromkeys(self._asked, 0))
-        if unconfirmed or not seconds:
-            return unconfirmed
         units = min(math.ceil(round(seconds / WATCHDOG_UNIT_S, 6)), MAX_WATCHDOG_UNITS)
         return self._write_surely("watchdog", dict.fromkeys(self._asked, units))
 
@@ -171,8 +193,7 @@ class ServoBus:
             if not values:
                 break
             self.line.sync_write(name, values)
-            found = self.line.sync_read(name, list(values))
+            found = self.line.sync_read(name, list(values), self.stall_s)
             pending = [servo_id for servo_id, value in values.items() if found.get(servo_id) != value]
-            # The first goes last, in case the others were waiting for its reply.
-            values = {servo_id: values[servo_id] for servo_id in pending[1:] + pending[:1]}
+            values = {servo_id: values[servo_id] for servo_id in _first_last(pending)}
         return [servo for servo in self.servos if servo.id in values]

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from ...runtime.control.limit import is_position_servo
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import ActionChannel, Interface
-from ..wire.protocol import LinkError
 from .bus import ServoBus, own_limits
 from .robot_file import Motor, RobotFile
 from .servo_line import DEFAULT_BAUD, PROTOCOLS, ServoLine
+from .servo_setup import find_servos
+
+_ABSENT = "does not answer"
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -80,7 +82,7 @@ def servo_problem(line: ServoLine, servo_id: int, model: int) -> str | None:
 def _difference(line: ServoLine, motor: Motor) -> str | None:
     model = line.try_read(motor.id, "model")
     if model is None:
-        return "does not answer"
+        return _ABSENT
     if problem := servo_problem(line, motor.id, model):
         return problem
     if motor.homing_offset is not None:
@@ -94,29 +96,22 @@ def _difference(line: ServoLine, motor: Motor) -> str | None:
     return None
 
 
-def no_servo_answers(line: ServoLine, bauds: str) -> LinkError:
-    return LinkError(
-        f"No {line.protocol.name} servo answers on {line.port} at {bauds}. "
-        "Check the servos' own power supply, the cable, and which maker's they are."
-    )
-
-
-def _require_fit(line: ServoLine, robot: RobotFile, baud: int | None) -> None:
-    ids = [motor.id for motor in robot.motors]
-    if line.find_baud(ids, [baud] if baud else list(line.protocol.bauds.values())):
+def require_fit(line: ServoLine, robot: RobotFile, baud: int | None) -> None:
+    """With no `baud`, it finds the servos' own."""
+    present = None
+    if line.find_baud([motor.id for motor in robot.motors], [baud] if baud else list(line.protocol.bauds.values())):
         found = [(motor, _difference(line, motor)) for motor in robot.motors]
-    elif line.scan():
-        found = [(motor, "does not answer") for motor in robot.motors]
     else:
-        raise no_servo_answers(line, f"{baud:,} baud" if baud else "any baud rate")
+        present = find_servos(line, baud)
+        found = [(motor, _difference(line, motor) if motor.id in present else _ABSENT) for motor in robot.motors]
     differences = [f"{motor.name!r} (id {motor.id}) {problem}" for motor, problem in found if problem]
     if not differences:
         return
-    if any(problem == "does not answer" for _, problem in found):
-        differences.append(f"the ids on the bus are {', '.join(map(str, line.scan()))}")
+    if any(problem == _ABSENT for _, problem in found):
+        differences.append(f"the ids on the bus are {', '.join(map(str, present or line.scan()))}")
     raise InputError(
         f"{robot.path} does not fit the servos on {line.port}: {'; '.join(differences)}.\n"
-        "Check the cables, and correct the file or make it again with: hdedge calibrate"
+        "Check the cables, and that the file is this robot's. Correct it, or start afresh with: hdedge calibrate"
     )
 
 
@@ -140,7 +135,7 @@ def open_bus(
     line = ServoLine(protocol, port, baud or DEFAULT_BAUD)
     with ExitStack() as on_failure:
         on_failure.callback(line.close)
-        _require_fit(line, robot, baud)
+        require_fit(line, robot, baud)
         bus = ServoBus(line, motors or robot.motors)
         on_failure.pop_all()
     return bus

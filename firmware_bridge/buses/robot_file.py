@@ -6,7 +6,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +14,8 @@ from typing import Any, Literal
 from ...common.user_code import absolute_reference, split_reference
 from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath, read_limited, write_atomically
+from ...runtime.interface.channels import MAX_TEXT_BYTES
+from ..port_names import BUSES
 from .servo_protocol import COUNTS_PER_TURN, MAX_ID
 
 DEFAULT_ROBOT_FILE = "robot.toml"
@@ -21,7 +23,6 @@ ROBOT_FILE_VERSION = 1
 RADIANS_PER_COUNT = 2 * math.pi / COUNTS_PER_TURN
 MAX_ROBOT_FILE_BYTES = 1 << 18
 MAX_MOTORS = 64  # a Feetech frame has room for the goals of 83
-BUS_NAMES = ("feetech", "dynamixel")
 
 _LAST_COUNT = COUNTS_PER_TURN - 1
 _SHARED_KEYS = ("safe", "slew", "max_temperature")  # at the top of the file, they are every motor's default
@@ -97,7 +98,7 @@ def _is_range(value: Any) -> bool:
 
 _RULES = {  # for each key that holds a value: its test, and what it must be
     "version": (lambda value: _is_whole(value, 1, ROBOT_FILE_VERSION), "1. A later one needs a newer hdedge"),
-    "bus": (lambda value: value in BUS_NAMES, '"feetech" or "dynamixel"'),
+    "bus": (lambda value: value in BUSES, '"feetech" or "dynamixel"'),
     "baud": (lambda value: type(value) is int and 1200 <= value <= 12_000_000, "a whole number such as 1000000"),
     "hz": (lambda value: _is_number(value, 0.1, 10_000), "a rate such as 50"),
     "timeout_ms": (lambda value: _is_number(value, 1, 10_000), "a time such as 100, and below 10000"),
@@ -118,7 +119,20 @@ def _check_values(table: dict[str, Any], where: str) -> None:
             raise InputError(f"{where} has {key} = {table[key]!r:.40}. It must be {expected}.")
 
 
+def require_motor_name(name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name.encode()) <= MAX_TEXT_BYTES):
+        raise InputError(f"A motor's name must be printable text of up to {MAX_TEXT_BYTES} bytes, not {name!r:.80}.")
+
+
+def require_distinct_ids(motors: Sequence[Motor], path: Path) -> None:
+    for motor in motors:
+        first = next(each for each in motors if each.id == motor.id)
+        if first is not motor:
+            raise InputError(f"{path} gives id {motor.id} to {first.name!r} and {motor.name!r}. Each needs its own.")
+
+
 def _parse_motor(name: str, table: Any, defaults: dict[str, Any], path: Path) -> Motor:
+    require_motor_name(name)
     where = f"{path}: [motors.{_toml_key(name)}]"
     if isinstance(table, dict) and any(isinstance(value, dict) for value in table.values()):
         raise InputError(f'{where} holds another table. Quote a name that has a dot, as in [motors."left.hip"].')
@@ -175,10 +189,7 @@ def read_robot_file(path: StrPath) -> RobotFile:
         raise InputError(f"{path} must have a table such as [sources.imu] for each source of readings.")
     defaults = {key: content[key] for key in _SHARED_KEYS if key in content}
     motors = tuple(_parse_motor(name, table, defaults, path) for name, table in tables.items())
-    for motor in motors:
-        first = next(each for each in motors if each.id == motor.id)
-        if first is not motor:
-            raise InputError(f"{path} gives id {motor.id} to {first.name!r} and {motor.name!r}. Each needs its own.")
+    require_distinct_ids(motors, path)
     return RobotFile(
         path=path,
         motors=motors,

@@ -17,6 +17,7 @@ RETURN_DELAY_S = 0.0005  # before each reply, as a servo leaves the factory
 
 _PATIENCE_S = (0.05, 0.05, 0.1, 0.2)  # for each attempt, where no control loop is waiting
 _SCAN_GAP_S = 0.002
+_TRIES_AT_FIRST_BAUD = 5
 _MAX_TURN_BYTES = 1 << 14
 
 Answers = dict[int, tuple[int, bytes]]  # the error byte and the data, by id
@@ -29,7 +30,7 @@ class ServoLine:
         self.protocol = protocol
         self.port = port
         self.baud = baud
-        self._line = Line(port, baud)
+        self._line = Line(port, baud, "Servos that have torque keep it until their power is cut.")
         self._echoes: deque[bytes] = deque(maxlen=MAX_ID + 1)  # the latest requests to single servos
 
     def close(self) -> None:
@@ -46,12 +47,26 @@ class ServoLine:
         sent = len(request) + servos * (size + self.protocol.reply_overhead)
         return line_us(sent, self.baud) / 1e6 + servos * RETURN_DELAY_S
 
-    def exchange(self, request: bytes, ids: Collection[int], size: int, timeout_s: float) -> Answers:
-        """Send a request, and wait until these servos have answered with `size` bytes, or the time is up."""
-        deadline = time.monotonic() + timeout_s
+    def exchange(
+        self, request: bytes, ids: Collection[int], size: int, timeout_s: float, stall_s: float = 0.0
+    ) -> Answers:
+        """Send a request, and wait until these servos have answered with `size` bytes, or the time is up.
+
+        While nothing at all comes, as when the adapter is held up, it waits for `stall_s` if that is longer.
+        """
+        line = self._line
         expected = len(ids) * (size + self.protocol.reply_overhead)
-        self._line.write(request)
-        data = self._line.read(timeout_s)
+        line.read(0)  # what came before the request cannot answer it
+        line.write(request)
+        now = time.monotonic()
+        deadline = now + timeout_s
+        stall_end = now + max(timeout_s, stall_s)
+        data = b""
+        while not data and now < stall_end:
+            data = line.read(stall_end - now)
+            now = time.monotonic()
+        if data and now > deadline:
+            deadline = now + timeout_s
         while True:
             if len(data) >= expected:
                 answers = self._answers(data, ids, size)
@@ -59,10 +74,10 @@ class ServoLine:
                     return answers
             left_s = deadline - time.monotonic()
             if left_s <= 0 or len(data) > _MAX_TURN_BYTES:
-                return self._answers(data + self._line.read(0), ids, size)
-            if data and len(data) < expected:  # one sleep costs less than waking for each piece
+                return self._answers(data + line.read(0), ids, size)
+            if len(data) < expected:  # one sleep costs less than waking for each piece
                 time.sleep(min(line_us(expected - len(data), self.baud) / 1e6, left_s))
-            data += self._line.read(max(deadline - time.monotonic(), 0))
+            data += line.read(max(deadline - time.monotonic(), 0))
 
     def _answers(self, data: bytes, ids: Collection[int], size: int) -> Answers:
         return {
@@ -79,13 +94,12 @@ class ServoLine:
         time.sleep(seconds)
         self._line.read(0)
 
-    def try_read(self, servo_id: int, name: str, attempts: int = len(_PATIENCE_S)) -> int | None:
+    def try_read(self, servo_id: int, name: str) -> int | None:
         """A register's value, or None if the servo does not answer."""
         register = self.protocol.registers[name]
         request = self.protocol.read(servo_id, register.address, register.size)
         self._echoes.append(request)
-        self._line.read(0)
-        for attempt, patience_s in enumerate(_PATIENCE_S[:attempts]):
+        for attempt, patience_s in enumerate(_PATIENCE_S):
             timeout_s = self.exchange_s(request, 1, register.size) + patience_s
             if answers := self.exchange(request, (servo_id,), register.size, timeout_s):
                 if attempt:  # a second answer may be on its way, and would pass for the next register's
@@ -111,13 +125,12 @@ class ServoLine:
         if values:
             self._line.write(self.protocol.sync_write(self.protocol.registers[name], values))
 
-    def sync_read(self, name: str, ids: Sequence[int]) -> dict[int, int]:
+    def sync_read(self, name: str, ids: Sequence[int], stall_s: float = 0.0) -> dict[int, int]:
         """A register of those of the servos that answer in one turn, by id."""
         register = self.protocol.registers[name]
         request = self.protocol.sync_read(ids, register.address, register.size)
-        self._line.read(0)
         timeout_s = self.exchange_s(request, len(ids), register.size) + ADAPTER_S
-        answers = self.exchange(request, ids, register.size, timeout_s)
+        answers = self.exchange(request, ids, register.size, timeout_s, stall_s)
         return {servo_id: register.decode(content) for servo_id, (_, content) in answers.items()}
 
     def scan(self, ids: Iterable[int] = range(MAX_ID + 1)) -> dict[int, int]:
@@ -139,7 +152,7 @@ class ServoLine:
     def find_baud(self, ids: Sequence[int], bauds: Sequence[int]) -> bool:
         """Try these rates until one of the servos answers. If none does, keep the present rate."""
         present = self.baud
-        for baud in (*bauds, *bauds):  # twice, as a reply may be lost
+        for baud in (*[bauds[0]] * _TRIES_AT_FIRST_BAUD, *bauds[1:], *bauds):  # a reply may be lost, or slow
             if self.set_baud(baud) and self.scan(ids):
                 return True
         self.set_baud(present)

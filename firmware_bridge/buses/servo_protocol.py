@@ -9,6 +9,7 @@ from typing import NamedTuple
 COUNTS_PER_TURN = 4096
 BROADCAST_ID = 0xFE
 MAX_ID = 252
+RETURN_DELAY_UNIT_S = 2e-6
 
 PING = 0x01
 READ = 0x02
@@ -60,8 +61,8 @@ class ServoProtocol(ABC):
     reply_overhead: int  # the bytes of a reply that are not data
     answers_in_chain: bool  # in a sync read, each servo waits for the one before it
     span_format: struct.Struct  # an address and a size in a request
-    # Each of these holds the position, velocity, voltage and temperature. A reply has no sequence number, so the
-    # sync reads take them in turn, and a reply's size tells which request it answers.
+    # Each of these holds the position, velocity, voltage and temperature. A reply has no sequence number, so each
+    # sync read takes another than the last, and a reply's size tells which request it answers.
     state_spans: tuple[Span, ...]
 
     @abstractmethod

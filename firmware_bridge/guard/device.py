@@ -9,6 +9,13 @@ from ..wire.protocol import Trip
 
 DEFAULT_HZ = 50.0  # where no policy, task, robot file or class gives a rate
 SILENT_TURNS = 5  # in a row, after which a servo or a class that gives no reading trips the robot
+_SHORTEST_TIMEOUT_S = 0.1
+_TIMEOUT_PERIODS = 2.5  # so one missed period is no trip at any rate
+
+
+def silence_timeout_s(period_us: int, timeout_ms: float | None) -> float:
+    """The silence that trips a robot, whose owner may have chosen `timeout_ms`."""
+    return timeout_ms / 1e3 if timeout_ms else max(_SHORTEST_TIMEOUT_S, _TIMEOUT_PERIODS * period_us / 1e6)
 
 
 class DeviceFault(Exception):

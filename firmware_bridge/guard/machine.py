@@ -7,11 +7,9 @@ from collections.abc import Callable
 from ...runtime.control.limit import SERVO_SLACK
 from ...runtime.errors import CheckError, HdedgeError
 from ..wire.protocol import State, Trip, TripError
-from .device import Device, DeviceFault
+from .device import Device, DeviceFault, silence_timeout_s
 from .messages import ARM, COMMAND, DISARM, PAUSE, REPLY, RESCUE, RESUME, SAMPLE, TRIPPED, WATCH
 
-_SHORTEST_TIMEOUT_NS = 100_000_000
-_TIMEOUT_PERIODS = 2.5  # so one missed period is no trip at any rate
 BLIND_TURNS = 25  # in a row with some reading missing, though not always the same one
 
 
@@ -30,9 +28,7 @@ class Guard:
         self._send = send
         self._now = now
         self._period = 1000 * device.interface.period_us
-        self.timeout_ns = max(_SHORTEST_TIMEOUT_NS, round(_TIMEOUT_PERIODS * self._period))
-        if device.timeout_ms:
-            self.timeout_ns = round(1e6 * device.timeout_ms)
+        self.timeout_ns = round(1e9 * silence_timeout_s(device.interface.period_us, device.timeout_ms))
         self._limits = [(each.low, each.high, each.slew * self._period / 1e9) for each in device.limits]
         self._applied = [channel.safe_value for channel in device.interface.actions]
         self._trip: TripError | None = None

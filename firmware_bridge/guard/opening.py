@@ -8,9 +8,10 @@ from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ..buses.robot_file import DEFAULT_ROBOT_FILE, RobotFile, read_robot_file
 from ..port_names import PortName, parse_port
+from .bus_device import open_bus_device
 from .device import Device
 from .user_calls import UserCalls
-from .user_class import ClassDevice, UserSource
+from .user_class import ClassDevice, SourcedReadings, UserSource
 
 _MAX_HZ = 2000
 _OWN_SOURCE = "hdedge.firmware_bridge:SimulatedSensors"
@@ -74,4 +75,7 @@ def open_device(opening: Opening, calls: UserCalls) -> Device:
     sources = [UserSource(each.reference, each.args, calls) for each in robot_file.sources] if robot_file else []
     if opening.port.kind == "class":
         return ClassDevice(UserSource(opening.port.address, {}, calls), sources, opening.expected, opening.hz)
-    raise InputError(f"This hdedge cannot drive a {opening.port.kind} bus. Drive it with a class: --port FILE.py:CLASS")
+    assert robot_file
+    kind, address = opening.port
+    sourced = SourcedReadings(sources)
+    return open_bus_device(kind, address, robot_file, opening.expected, sourced, baud=opening.baud, hz=opening.hz)

@@ -12,6 +12,7 @@ from ...sim.envs.actions import controls_behind
 from ...sim.envs.task import Task
 from ...sim.mjcf.controls import joint_of
 from ...sim.mjcf.names import mujoco_parts
+from ..buses.channels import servo_columns
 from ..buses.fit import joint_columns
 from ..buses.robot_file import RADIANS_PER_COUNT, Motor
 from .servo_bus import VirtualServoBus
@@ -95,7 +96,7 @@ class ServoBody:
         self._publish = publish
         self._period_s = task.interface.period_us / 1e6
         self._shafts = [_Shaft(task, index, motor, bus.servos[motor.id]) for index, motor in enumerate(motors)]
-        carried = {column for shaft in self._shafts for column in shaft.columns}
+        carried = servo_columns(task.interface)
         self._others = {each.name: at for at, each in enumerate(task.interface.sensors) if at not in carried}
         self._stepped_at: float | None = None  # None while no servo has torque
         self._is_in_phase = False

@@ -51,6 +51,8 @@ class VirtualServoBus:
         self._baud = faults.baud
         self._checks_baud = checks_baud
         self._echo = echo
+        self._partial = b""  # of a request
+        self._heard_at = 0.0
         baud_codes = {baud: code for code, baud in self.protocol.bauds.items()}
         for servo in self.servos.values():
             servo.writes = [] if keep_writes else None
@@ -119,29 +121,37 @@ class VirtualServoBus:
             if self._baud:
                 now += line_us(len(reply), self._baud) / 1e6
 
+    def carry(self, arrived: bytes, now: float) -> bytes:
+        """Take what the host has sent, and return what reaches the host by `now`."""
+        if arrived:
+            is_continued = now - self._heard_at < _FRAME_GAP_S
+            requests, self._partial = self.requests_in(self._partial + arrived if is_continued else arrived)
+            self._heard_at = now
+            for request in requests:
+                self.to_servos.send(request.frame, now)
+        delivered = self.requests_in(self.to_servos.arrived(now))[0]
+        for request in delivered:
+            self.last_request_at = now
+            self._send_replies(self.answer(request), now)
+        if not arrived and not delivered:  # if this process was held up, the host was not silent
+            self.pass_time(now)
+        return (arrived if self._echo else b"") + self.to_host.arrived(now)
+
     def serve(self, descriptor: int, go_on: Callable[[], bool]) -> None:
         """`go_on` is asked at least a hundred times a second."""
         os.set_blocking(descriptor, False)
-        partial = b""
-        heard_at = wake_at = 0.0
+        wake_at = 0.0
         while go_on():
             is_readable = select.select([descriptor], [], [], max(wake_at - time.monotonic(), 0))[0]
-            arrived = os.read(descriptor, 4096) if is_readable else b""
             now = time.monotonic()
-            if arrived and not (self._checks_baud and host_baud(descriptor) not in (None, self._baud)):
-                requests, partial = self.requests_in(partial + arrived if now - heard_at < _FRAME_GAP_S else arrived)
-                heard_at = now
-                for request in requests:
-                    self.to_servos.send(request.frame, now)
-            delivered = self.requests_in(self.to_servos.arrived(now))[0]
-            for request in delivered:
-                self.last_request_at = now
-                self._send_replies(self.answer(request), now)
-            if sent := (arrived if self._echo else b"") + self.to_host.arrived(now):
+            if not is_readable:  # look once more, in case this process was held up since
+                is_readable = select.select([descriptor], [], [], 0)[0]
+            arrived = os.read(descriptor, 4096) if is_readable else b""
+            if arrived and self._checks_baud and host_baud(descriptor) not in (None, self._baud):
+                arrived = b""
+            if sent := self.carry(arrived, now):
                 with contextlib.suppress(BlockingIOError):  # like a real line, it drops what nobody reads
                     os.write(descriptor, sent)
-            if not arrived and not delivered:  # if this process was held up, the host was not silent
-                self.pass_time(now)
             next_reply_at = max(self.to_host.next_arrival, now + _USB_FRAME_S if sent else now)
             wake_at = min(now + _IDLE_S, self.to_servos.next_arrival, next_reply_at)
 

@@ -5,11 +5,10 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ..buses import dynamixel, feetech
-from ..buses.servo_protocol import COUNTS_PER_TURN, PING, READ, WRITE, ServoProtocol
+from ..buses.servo_protocol import COUNTS_PER_TURN, PING, READ, RETURN_DELAY_UNIT_S, WRITE, ServoProtocol
 
 _CENTRE = COUNTS_PER_TURN // 2
 _TABLE_BYTES = 256
-_DELAY_UNIT_S = 2e-6
 _RECENTRE = 128  # in a Feetech's torque register
 _REBOOT = 0x08
 _TORQUE_ON_BY_GOAL = 0x08  # of a Dynamixel's drive mode
@@ -94,7 +93,7 @@ class VirtualServo(ABC):
 
     @property
     def return_delay_s(self) -> float:
-        return self["return_delay"] * _DELAY_UNIT_S
+        return self["return_delay"] * RETURN_DELAY_UNIT_S
 
     @property
     @abstractmethod

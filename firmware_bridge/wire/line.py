@@ -14,8 +14,9 @@ _POLL_S = 0.002  # where pyserial does the reading: on Windows, and for a URL
 class Line:
     """An open port. Its failures are errors that name a remedy."""
 
-    def __init__(self, port: str, baud: int | None) -> None:
+    def __init__(self, port: str, baud: int | None, when_lost: str = "The board goes safe by itself.") -> None:
         self.name = port
+        self._when_lost = when_lost
         self._port = open_port(port, baud, timeout_s=_POLL_S)
         # On a plain POSIX port, pyserial's own read and write would double the time that a tick takes.
         is_plain = os.name == "posix" and type(self._port) is DevicePort
@@ -63,6 +64,4 @@ class Line:
             raise self._lost(error) from None
 
     def _lost(self, error: OSError) -> PortLostError:
-        return PortLostError(
-            f"Lost {self.name}: {error.strerror or error}. Check the cable. The board goes safe by itself."
-        )
+        return PortLostError(f"Lost {self.name}: {error.strerror or error}. Check the cable. {self._when_lost}")
