@@ -12,6 +12,7 @@ from ..common.gate_record import gate_warnings
 from ..runtime.errors import HdedgeError, require_extra
 from ..runtime.files import StrPath
 from ..runtime.policy import Policy, installed_backends, load_policy
+from .host.bus_checks import check_bus
 from .host.checks import Check
 from .host.gate_check import failed_gate
 from .host.guard_checks import check_guarded
@@ -19,7 +20,7 @@ from .host.link_checks import check_board, check_budget, inference_us
 from .host.ports import refuse_robot_file
 from .host.toolchain_checks import check_toolchains
 from .link import Link
-from .port_names import parse_port
+from .port_names import BUSES, parse_port
 
 _USB_SERIAL_DEVICES = Path("/sys/bus/usb-serial/devices")
 _LONGEST_LATENCY_TIMER_MS = 2
@@ -94,6 +95,8 @@ def diagnose(
         if kind == "board":
             with Link(port, baud=baud) as link:
                 checks += check_board(link, loaded)
+        elif kind in BUSES:
+            checks += check_bus(port, loaded, baud=baud, robot=robot)
         else:
             checks += check_guarded(port, loaded, baud=baud, robot=robot)
     except HdedgeError as error:

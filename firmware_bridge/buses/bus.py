@@ -84,9 +84,10 @@ class ServoBus:
         self.read_s = line.exchange_s(self._requests[longest], len(motors), longest.size)  # at most, for one `read`
         goals = self.protocol.sync_write(self.protocol.registers["goal"], dict.fromkeys(self._asked, 0))
         replies = len(motors) * (longest.size + self.protocol.reply_overhead)
-        tick_bytes = len(self._requests[longest]) + replies + len(goals)
-        # How long the wire is busy with one `read` and one `write_goals`.
-        self.tick_s = line_us(tick_bytes, line.baud) / 1e6 + sum(servo.return_delay_s for servo in self.servos)
+        # How long the wire is busy with one `write_goals`, and with that and a `read`.
+        self.write_s = line_us(len(goals), line.baud) / 1e6
+        delays_s = sum(servo.return_delay_s for servo in self.servos)
+        self.tick_s = self.write_s + line_us(len(self._requests[longest]) + replies, line.baud) / 1e6 + delays_s
 
     def __enter__(self) -> Self:
         return self
