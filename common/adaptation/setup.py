@@ -1,6 +1,7 @@
 """What an adaptation is: everything that a resume, the learner and export must agree on."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -35,6 +36,7 @@ class Setup:
     reward_digest: str
     episode_limit: int  # steps
     limit: float | None = None  # the share of the motors' travel; None in a simulation, or if an old run did not say
+    robot_file: str | None = None  # its limits must outlast a resume
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -66,12 +68,15 @@ class Setup:
                 reward_digest=data["reward_digest"],
                 episode_limit=int(data["episode_limit"]),
                 limit=limit,
+                robot_file=data.get("robot_file") and os.fspath(data["robot_file"]),
             )
         except (LookupError, TypeError, AttributeError) as error:
             raise InputError(f"it is malformed ({error!r})") from None
 
     def save(self, run: Path) -> None:
         stored = self._with_paths(lambda env: relative_env(env, run))
+        if self.robot_file:
+            stored = replace(stored, robot_file=os.path.relpath(self.robot_file, run.resolve()))
         write_atomically(run / ADAPTATION_FILE, json.dumps(stored.to_json(), indent=2) + "\n")
 
     @classmethod
@@ -80,6 +85,8 @@ class Setup:
             raise InputError(f"{run} is not a run of `hdedge adapt`: it has no {ADAPTATION_FILE}.")
         try:
             stored = cls.from_json(json.loads(read_limited(run / ADAPTATION_FILE, MAX_SETUP_BYTES)))
+            if stored.robot_file:
+                stored = replace(stored, robot_file=os.path.normpath(run.resolve() / stored.robot_file))
             return stored._with_paths(lambda env: absolute_env(env, run))
         except (ValueError, RecursionError) as error:
             raise InputError(f"Cannot read {run / ADAPTATION_FILE}: {str(error).rstrip('.')}.") from None

@@ -65,13 +65,13 @@ def _open(mailbox: Mailbox, calls: UserCalls) -> Guard | None:
     calls.on_hang = refuse
     try:
         device = open_device(opening, calls)
+        guard = Guard(device, opening.name, mailbox.send)
     except DeviceFault as fault:
         refuse(fault)
         return None
     except HdedgeError as error:
         mailbox.send((REPLY, number, error))
         return None
-    guard = Guard(device, opening.name, mailbox.send)
     calls.on_hang = guard.trip_during_call
     mailbox.send((REPLY, number, (device.interface, device.limits, guard.timeout_ns)))
     return guard

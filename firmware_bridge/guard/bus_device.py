@@ -14,10 +14,9 @@ from ..buses.health import describe_faults, max_temperature, named
 from ..buses.robot_file import RobotFile
 from ..buses.servo_line import ADAPTER_S
 from ..wire.protocol import LinkError, Trip
-from .device import DEFAULT_HZ, SILENT_TURNS, DeviceFault, MotorLimits, silence_timeout_s
+from .device import DEFAULT_HZ, DEFAULT_SLEW, SILENT_TURNS, DeviceFault, MotorLimits, silence_timeout_s
 from .user_class import SourcedReadings
 
-DEFAULT_SLEW = 10.0  # rad/s
 _RANGE_SLACK = 32  # counts, or 2.8°. A joint that rests on its stop is at the very end of its range
 _HOT_TURNS = 3  # in a row, so that one false temperature does not drop an arm
 _SHORTEST_WAIT_S = 0.002  # beyond the wire's own time
@@ -63,13 +62,14 @@ class BusDevice:
                 self._velocities.append((velocity, servo))
             low, high = action_range(action, servo)
             slew = abs(action.gear) * (servo.motor.slew or DEFAULT_SLEW)
-            self.limits.append(MotorLimits(max(low, action.low), min(high, action.high), slew))
+            travel = (low, high) if servo.motor.range else None
+            self.limits.append(MotorLimits(max(low, action.low), min(high, action.high), slew, travel))
         sourced.choose(interface.observations)
         self._readings = [math.nan] * len(interface.observations)
 
         period_s = interface.period_us / 1e6
         timeout_s = silence_timeout_s(interface.period_us, timeout_ms)
-        self._watchdog_s = max(timeout_s, 2 * period_s)
+        self._watchdog_s = timeout_s
         self._turn_s = bus.read_s + min(max(period_s - bus.read_s, _SHORTEST_WAIT_S), ADAPTER_S)
         bus.stall_s = timeout_s / SILENT_TURNS
         self._has_watchdog = "watchdog" in bus.protocol.registers

@@ -4,18 +4,27 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
+from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
 from ..wire.protocol import Trip
 
 DEFAULT_HZ = 50.0  # where no policy, task, robot file or class gives a rate
 SILENT_TURNS = 5  # in a row, after which a servo or a class that gives no reading trips the robot
+DEFAULT_SLEW = 10.0  # rad/s, for a position servo that is given no other
 _SHORTEST_TIMEOUT_S = 0.1
 _TIMEOUT_PERIODS = 2.5  # so one missed period is no trip at any rate
 
 
 def silence_timeout_s(period_us: int, timeout_ms: float | None) -> float:
-    """The silence that trips a robot, whose owner may have chosen `timeout_ms`."""
-    return timeout_ms / 1e3 if timeout_ms else max(_SHORTEST_TIMEOUT_S, _TIMEOUT_PERIODS * period_us / 1e6)
+    """How long the motors may go without a fresh action. `timeout_ms` is the owner's choice."""
+    if timeout_ms is None:
+        return max(_SHORTEST_TIMEOUT_S, _TIMEOUT_PERIODS * period_us / 1e6)
+    if 1e3 * timeout_ms < 2 * period_us:
+        raise InputError(
+            f"A timeout_ms of {timeout_ms:g} would trip the robot between two actions, which are "
+            f"{period_us / 1e3:g} ms apart. Make it at least {2 * period_us / 1e3:g}, or leave it out."
+        )
+    return timeout_ms / 1e3
 
 
 class DeviceFault(Exception):
@@ -33,6 +42,7 @@ class MotorLimits:
     low: float
     high: float
     slew: float = math.inf  # the most that it may change in a second
+    travel: tuple[float, float] | None = None  # the joint's own range, if its owner has stated one
 
 
 class Device(Protocol):

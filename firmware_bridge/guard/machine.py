@@ -56,8 +56,8 @@ class Guard:
             if now >= self._trips_at:
                 raise DeviceFault(
                     Trip.SILENCE,
-                    f"no fresh command came within {self.timeout_ns / 1e6:g} ms. Stop other programs, or raise the "
-                    "control loop's priority with --priority",
+                    f"no fresh command came within {self.timeout_ns / 1e6:g} ms. Stop other programs, run with "
+                    "--priority, or raise timeout_ms in the robot file or the class",
                 )
             if now >= self._read_at:
                 self._take_sample(now)
@@ -167,12 +167,12 @@ class Guard:
         self._read_at = self._due
 
     def _starting_actions(self) -> list[float]:
-        """Each servo starts from where it is. No command leaves the bounds, so from far outside them it would jump."""
+        """Each servo starts from where it is."""
         actions = list(self._applied)
         for motor, place in enumerate(self._device.places()):
             if place is None:
                 continue
-            low, high, _ = self._limits[motor]
+            low, high = self._starting_range(motor)
             slack = SERVO_SLACK * (high - low)
             if not low - slack <= place <= high + slack:
                 raise DeviceFault(
@@ -183,6 +183,12 @@ class Guard:
                 )
             actions[motor] = place
         return actions
+
+    def _starting_range(self, motor: int) -> tuple[float, float]:
+        """A parked arm may be outside a policy's bounds. Only a stated range tells that from a wrong zero or sign."""
+        limits = self._device.limits[motor]
+        approaches_slowly = self._device.interface.actions[motor].rest is not None
+        return limits.travel if limits.travel and approaches_slowly else (limits.low, limits.high)
 
     def _read(self) -> list[float] | None:
         readings = self._device.read()
@@ -245,8 +251,12 @@ class Guard:
             raise DeviceFault(Trip.ACTION_NOT_FINITE, f"the action '{name}' is not finite. Check what computes it")
         applied = []
         for wanted, last, (low, high, stride) in zip(actions, self._applied, self._limits, strict=True):
-            # The slew limit comes last, so a servo that starts just outside its bounds does not jump into them.
-            value = low if wanted < low else high if wanted > high else wanted
+            # A servo that starts outside its bounds is not pulled into them, and goes no further out.
+            value = wanted
+            if value < low:
+                value = max(value, min(low, last))
+            elif value > high:
+                value = min(value, max(high, last))
             if value > last + stride:
                 value = last + stride
             elif value < last - stride:

@@ -5,6 +5,7 @@ A message is a tuple that starts with its kind. The control process sends `(requ
 which `(COMMAND, the sample's number, actions)` answers, and `(TRIPPED, error)` once if it trips.
 """
 
+import contextlib
 import pickle
 import select
 import socket
@@ -44,6 +45,8 @@ class Mailbox:
         self._unread: list[Any] = []
 
     def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold the socket too
         self._socket.close()
 
     def send(self, message: tuple) -> None:

@@ -7,7 +7,7 @@ from ...runtime.errors import InputError
 from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ..buses.robot_file import DEFAULT_ROBOT_FILE, RobotFile, read_robot_file
-from ..port_names import PortName, parse_port
+from ..port_names import BUSES, PortName, parse_port
 from .bus_device import open_bus_device
 from .device import Device
 from .user_calls import UserCalls
@@ -27,6 +27,11 @@ class Opening:
     expected: Interface | None  # only a policy's sensors, motors and period
     hz: float | None  # for when there is no `expected`
     baud: int | None
+
+
+def robot_file_for(port: str, robot: StrPath | None) -> StrPath | None:
+    """Only a bus looks for a file that was not named."""
+    return DEFAULT_ROBOT_FILE if robot is None and parse_port(port).kind in BUSES else robot
 
 
 def _trusted_robot_file(path: StrPath) -> RobotFile:
@@ -62,11 +67,10 @@ def prepare_opening(
         if baud:
             raise InputError(f"--baud is for a serial port, and {port} is your own class. Leave it out.")
         named = named._replace(address=named_by_user(named.address))
-        robot_file = None if robot is None else _trusted_robot_file(robot)
-        if robot_file:
-            _require_only_sources(robot_file, port)
-    else:
-        robot_file = _trusted_robot_file(robot or DEFAULT_ROBOT_FILE)
+    path = robot_file_for(port, robot)
+    robot_file = None if path is None else _trusted_robot_file(path)
+    if robot_file and named.kind == "class":
+        _require_only_sources(robot_file, port)
     return Opening(name=f"The robot on {port}", port=named, robot_file=robot_file, expected=expected, hz=hz, baud=baud)
 
 

@@ -108,12 +108,14 @@ class GuardedRobot:
         self._is_armed = False
 
     def disarm(self) -> None:
-        if not self._is_armed:
+        if not self._is_open:
             return
+        was_armed = self._is_armed
         try:
             self._request(DISARM)
         except HdedgeError as error:
-            warnings.warn(f"The safe action may have failed. {error}", stacklevel=1)
+            if was_armed:
+                warnings.warn(f"The safe action may have failed. {error}", stacklevel=1)
         self._is_armed = False
 
     def watch(self) -> None:

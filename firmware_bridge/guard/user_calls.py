@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ...common import user_code
 from ...runtime.errors import HdedgeError
 from ..wire.protocol import Trip
 from .device import DeviceFault
@@ -18,14 +19,13 @@ PATIENT_S = 5.0  # for any other call, but `read` and `write` while the robot is
 LAST_CHANCE_S = 2.0  # for a call that has hung to return, before the guard ends itself
 _CHECK_S = 0.02
 _STDERR = 2
-_OUR_FOLDER = Path(__file__).parents[2]
+_OUR_FILES = (__file__, user_code.__file__)
 
 
 def _describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     # The first file after ours is the user's. Those after it are the libraries that it calls.
-    files = [frame.filename for frame in frames if Path(frame.filename).parent.parent.parent != _OUR_FOLDER]
-    files = [name for name in files if not name.startswith("<") and Path(name).name != "user_code.py"]
+    files = [each.filename for each in frames if each.filename not in _OUR_FILES and not each.filename.startswith("<")]
     lines = [frame.lineno for frame in frames if files and frame.filename == files[0]]
     place = f" at line {lines[-1]} of {Path(files[0]).name}" if lines else ""
     return f"{type(error).__name__}{place}: {error}".rstrip(".: ")

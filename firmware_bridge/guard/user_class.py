@@ -13,7 +13,7 @@ from ...runtime.control.limit import is_position_servo
 from ...runtime.errors import InputError, suggest
 from ...runtime.interface.channels import ActionChannel, Channel, Interface
 from ..wire.protocol import Trip
-from .device import DEFAULT_HZ, SILENT_TURNS, DeviceFault, MotorLimits
+from .device import DEFAULT_HZ, DEFAULT_SLEW, SILENT_TURNS, DeviceFault, MotorLimits
 from .user_calls import OPENING_S, PATIENT_S, UserCalls
 
 _READ_EXAMPLE = 'It must return a number for each reading by its name, as in {"wheel.pos": 0.5}'
@@ -154,23 +154,25 @@ class ClassDevice:
             actions=tuple(self._with_safe_action(each, safe_actions.get(each.name, each.safe)) for each in actions),
             period_us=self._period_us(expected, hz),
         )
-        self._sourced.choose(self.interface.observations)
+        motors = self.interface.actions
+        channels = self._with_joints(self.interface)
+        self._joint_columns = [channels.joint_reading(each) if is_position_servo(each) else None for each in motors]
+        self._sourced.choose(channels.observations)
         slews = self._for_each_motor("slew")
-        self.limits = [self._limits(channel, slews.get(channel.name)) for channel in actions]
+        self.limits = [self._limits(channel, slews.get(channel.name)) for channel in motors]
         self.timeout_ms = self._positive("timeout_ms")
-        self._readings = [math.nan] * len(self.interface.observations)
+        self._readings = [math.nan] * len(channels.observations)
 
     def read(self) -> list[float] | None:
-        return self._readings if self._sourced.fill(self._readings) else None
+        return self._readings[: len(self.interface.observations)] if self._sourced.fill(self._readings) else None
 
     def places(self) -> list[float | None]:
-        places = []
-        for channel in self.interface.actions:
-            column = self.interface.joint_reading(channel) if is_position_servo(channel) else None
-            places.append(None if column is None else channel.gear * self._readings[column])
-        return places
+        pairs = zip(self.interface.actions, self._joint_columns, strict=True)
+        return [None if column is None else channel.gear * self._readings[column] for channel, column in pairs]
 
     def start(self, actions: list[float]) -> None:
+        if self._driver.has("start") and any(column is not None for column in self._joint_columns):
+            self.write(actions)  # or the torque would come on towards an old goal
         self._driver.call_if_there("start")
 
     def write(self, actions: list[float]) -> None:
@@ -231,6 +233,13 @@ class ClassDevice:
             raise self._mismatch(f"its read() lacks {missing}, and gives {list(offered)}. Use the policy's names.")
         return expected.observations
 
+    def _with_joints(self, interface: Interface) -> Interface:
+        """With the place of each servo that the class can locate, even if the policy does not read it."""
+        unread = [name for name in self._sourced.offered if name not in interface.names[0]]
+        servos = [each for each in interface.actions if is_position_servo(each)]
+        joints = [Channel(name, each.unit) for each in servos if (name := each.joint_name) in unread]
+        return replace(interface, observations=(*interface.observations, *joints))
+
     def _own_actions(self) -> list[ActionChannel] | None:
         stated = self._stated("actions")
         if stated is None:
@@ -277,9 +286,17 @@ class ClassDevice:
             return replace(channel, safe="off" if safe is None else safe)
         return replace(channel, safe=None if safe == "off" else safe)
 
+    def _is_angle(self, channel: ActionChannel) -> bool:
+        column = self.interface.joint_reading(channel)
+        unit = channel.unit if column is None else self.interface.observations[column].unit
+        return unit == "rad" and is_position_servo(channel)
+
     def _limits(self, channel: ActionChannel, slew: Any) -> MotorLimits:
+        travel = next(((own.low, own.high) for own in self._own_actions() or () if own.name == channel.name), None)
+        if slew is None and self._is_angle(channel):
+            slew = DEFAULT_SLEW * abs(channel.gear)
         if slew is None or channel.discrete:  # choices have no order
-            return MotorLimits(channel.low, channel.high)
+            return MotorLimits(channel.low, channel.high, travel=travel)
         if not _is_positive(slew):
             raise InputError(f"{self._driver.name}.slew must be a number above 0, or a dict of them, not {slew!r:.40}.")
-        return MotorLimits(channel.low, channel.high, float(slew))
+        return MotorLimits(channel.low, channel.high, float(slew), travel)

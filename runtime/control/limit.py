@@ -1,6 +1,7 @@
 """How far and how fast the host lets a robot's motors go: `--limit`, and a servo's slow approach after arming."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,6 +49,17 @@ def check_limit(limit: float, interface: Interface) -> None:
 def is_position_servo(channel: ActionChannel) -> bool:
     """A board's description, and a policy from before rest poses were kept, show a servo only by its safe action."""
     return channel.rest is not None or (channel.safe == "hold" and not channel.discrete)
+
+
+def widened_to(channels: Sequence[ActionChannel], pose: np.ndarray) -> list[ActionChannel]:
+    """The travel of a servo that is armed well outside its bounds, as a parked arm may be, begins where it is."""
+    widened = []
+    for channel, place in zip(channels, pose.tolist(), strict=True):
+        slack = SERVO_SLACK * (channel.high - channel.low)
+        if not channel.low - slack <= place <= channel.high + slack:
+            channel = replace(channel, low=min(channel.low, place), high=max(channel.high, place))
+        widened.append(channel)
+    return widened
 
 
 def limit_window(channels: Sequence[ActionChannel], pose: np.ndarray, is_servo: np.ndarray, limit: float) -> Window:

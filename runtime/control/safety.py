@@ -5,7 +5,7 @@ import numpy as np
 from ..errors import CheckError, InputError
 from ..interface.channels import Interface
 from ..interface.trip_checker import TripChecker
-from .limit import Approach, Window, check_limit, is_position_servo, limit_window
+from .limit import Approach, Window, check_limit, is_position_servo, limit_window, widened_to
 from .robot import Measurement, PhysicalRobot
 
 
@@ -116,9 +116,9 @@ class SafeRobot:
         self.start_pose = pose
         self.is_servo = is_servo
         if self.limit < 1 and self._window is None:
-            self._window = limit_window(self.interface.actions, pose, is_servo, self.limit)
+            self._window = limit_window(widened_to(self.interface.actions, pose), pose, is_servo, self.limit)
         self._approach = Approach(
-            self._declared.actions,
+            widened_to(self._declared.actions, pose),
             pose,
             is_servo=is_servo,
             window=self._window,

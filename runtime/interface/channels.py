@@ -96,6 +96,13 @@ class ActionChannel(Channel):
         return 0.0 if self.low <= 0 <= self.high else (self.low + self.high) / 2
 
     @property
+    def joint_name(self) -> str:
+        """Of the reading that would say where a servo's joint is. Empty if there is none."""
+        if self.reading is None:
+            return self.name.removesuffix(".pos") + ".pos"  # a servo with several inputs has an action NAME.pos
+        return self.reading
+
+    @property
     def safe_value(self) -> float:
         """The number that a board is given with its safe mode: a numeric safe action, or else the neutral one."""
         return self.safe if isinstance(self.safe, float) else self.neutral
@@ -255,9 +262,7 @@ class Interface:
     def joint_reading(self, action: ActionChannel) -> int | None:
         """For a motor that is a position servo, the index of the reading which, times its gear, is its place."""
         units = (action.unit,) if action.unit else ("", "rad", "m")  # a model's controls have no unit of their own
-        name = action.reading
-        if name is None:
-            name = action.name.removesuffix(".pos") + ".pos"  # a servo with several inputs has an action NAME.pos
+        name = action.joint_name
         for index, channel in enumerate(self.sensors):
             if name and channel.name == name and channel.unit in units:
                 return index

@@ -1,5 +1,6 @@
 """Opens the simulation or the robot that a command names."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...common.trust import named_by_user, require_trust
+from ...firmware_bridge.guard.opening import robot_file_for
 from ...firmware_bridge.host.ports import has_board
 from ...firmware_bridge.host.serial_robot import SerialRobot
 from ...runtime.control.episode import EpisodeRunner
@@ -48,6 +50,7 @@ class Connection:
     is_live: bool  # its time passes whether or not it is answered
     hz: float = 0.0  # for the host to keep; 0 if the robot keeps the time, or nothing does
     limit: float | None = None
+    robot_file: str | None = None  # its full path
     declare: Callable[[Interface], None] = lambda interface: None  # gives a real robot a policy's rests and trips
     choose_start: Callable[[bool, int], None] = lambda to_evaluate, number: None  # the next episode's seed
 
@@ -172,6 +175,7 @@ def robot(
     """
     reference = task_reference(stored, env)
     task_file = TaskFile(reference)
+    used_file = robot_file_for(port, robot_file)
     expected = None if has_board(port) else policy or channels or task_file.interface()
     with SerialRobot(port, expected, baud=baud, limit=limit, robot=robot_file, hz=task_file.hz()) as opened:
         name = opened.name
@@ -207,6 +211,7 @@ def robot(
             on_robot=True,
             is_live=opened.guarded.is_live,
             limit=limit,
+            robot_file=os.path.realpath(used_file) if used_file else None,
             declare=opened.guarded.declare,
             choose_start=choose_start,
         )

@@ -17,6 +17,7 @@ from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.folders import create_run_folder, locked
 from ...common.stored_env import policy_env
 from ...firmware_bridge.host.gate_check import check_gate
+from ...firmware_bridge.host.ports import has_board
 from ...runtime.control.latency import Latency
 from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
@@ -89,6 +90,7 @@ def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given
         reward_digest=to.reward_digest,
         episode_limit=to.episode_limit,
         limit=to.limit,
+        robot_file=to.robot_file,
     )
 
 
@@ -156,7 +158,7 @@ def adapt(
     command of a learner on another computer. `hz` paces a simulation in real time. Ctrl-C stops safely, and returns
     with `interrupted` set. After that or any error, `resume` goes on with the run, under its own `limit` unless
     another is given. Set-points are drawn as in the task, unless `set_points` fixes them. `robot` is a servo bus's
-    robot.toml.
+    robot.toml, which a resume keeps too.
     """
     resumed = None if resume is None else Path(resume)
     if resumed and out and Path(out).resolve() != resumed.resolve():
@@ -192,7 +194,7 @@ def adapt(
                 set_points=set_points,
                 baud=baud,
                 limit=_robots_limit(limit, frozen, earlier),
-                robot_file=robot,
+                robot_file=robot or (earlier.robot_file if earlier and not has_board(port) else None),
                 time_limit=earlier.episode_limit if earlier else 0,
                 channels=earlier.interface if earlier else None,
             )
