@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ import click
 from ..common.stats import describe_returns, describe_tracking
 from ..common.stress_file import stress_path
 from ..runtime.errors import InputError
-from ..runtime.policy import Policy, load_policy
+from ..runtime.policy import Policy
 from . import common, ports
 from .common import Result
 from .loop_text import warn_of_missed
@@ -15,18 +16,20 @@ from .loop_text import warn_of_missed
 _FOR_ROBOTS = ("arm", "limit", "baud", "force", "log", "robot")
 
 
-def _describe(result: Any, policy: Policy) -> Result:
+def _describe(result: Any, policy: Policy | Callable[..., Any]) -> Result:
+    backend = ports.backend_of(policy)
     returns = describe_returns(result.returns, getattr(result, "unstable_episodes", 0))
     text = (
-        f"return {returns}, on the {policy.backend} backend\n"
+        f"return {returns}, on the {backend} backend\n"
         f"lowest {min(result.returns):,.1f}, highest {max(result.returns):,.1f}, failed {result.failure_rate:.0%}"
     )
     if errors := getattr(result, "tracking_error", None):
-        text += f"\nmean tracking error: {describe_tracking(errors, policy.interface.set_points)}"
-    return Result(asdict(result) | {"backend": policy.backend}, text)
+        set_points = policy.interface.set_points if isinstance(policy, Policy) else ()
+        text += f"\nmean tracking error: {describe_tracking(errors, set_points)}"
+    return Result(asdict(result) | {"backend": backend}, text)
 
 
-def _on_robot(policy: Policy, env_args: dict[str, Any], arm: bool, **options: Any) -> Result:
+def _on_robot(policy: Policy | Callable[..., Any], env_args: dict[str, Any], arm: bool, **options: Any) -> Result:
     from ..workflows import evaluate_on_robot
 
     if env_args.keys() - {"base_controller"}:
@@ -78,16 +81,16 @@ def _stress(policy: Path, **options: Any) -> Result:
 @ports.force_option
 @common.prints_result
 def command(policy: Path | None, backend: str, stress: bool, seed: int, **options: Any) -> Result:
-    """Measure the return of POLICY, in a simulation or on a real robot."""
+    """Measure the return of POLICY, in a simulation or on a real robot. POLICY may be your own pid.py:PID."""
     if options["port"]:
         ports.refuse_options(("stress", "seed"), "is for a simulation. Leave out either it or --port")
-        return _on_robot(load_policy(ports.named_policy(policy), backend), **common.given(options))
+        return _on_robot(ports.load_named(ports.named_policy(policy), backend), **common.given(options))
     ports.refuse_options(_FOR_ROBOTS, "needs --port")
     options = {name: value for name, value in common.given(options).items() if name not in _FOR_ROBOTS}
     policy = common.policy_or_newest(policy)
     if stress:
         ports.refuse_options(("backend",), "has no effect with --stress")
-    loaded = load_policy(policy, backend)
+    loaded = ports.load_named(policy, backend)
     ports.note_own_task(loaded, options.get("env"))
     if stress:
         return _stress(policy, seed=seed, **options)

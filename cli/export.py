@@ -109,7 +109,7 @@ def command(source: Path | None, **options: Any) -> Result:
     """Shrink SOURCE to an integer policy, measure it at the gate, and write its bundle.
 
     SOURCE is a run of train or adapt, or a checkpoint. With --env it may be an ONNX actor, a Stable-Baselines3 zip
-    or a reference npz.
+    or a reference npz, or your own controller, as in pid.py:PID.
     """
     from ..export import GateError, export
     from ..export.publish.verdict import record_of

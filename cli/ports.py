@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..common.stored_env import policy_env
 from ..common.trust import named_by_user
+from ..common.user_controller import names_controller, policy_or_controller
 from ..runtime.control.limit import APPROACH_S
 from ..runtime.control.prompts import before_prompt
 from ..runtime.errors import InputError
@@ -70,9 +71,20 @@ def named_policy(policy: Path | None) -> Path:
     return policy
 
 
-def note_own_task(policy: Policy, env: str | None) -> None:
+def load_named(policy: Path, backend: str) -> Policy | Callable[..., Any]:
+    """A policy, or the user's own controller."""
+    if names_controller(policy):
+        refuse_options(("backend", "stress", "steer"), "is for an exported policy, and not for your own controller")
+    return policy_or_controller(policy, backend)
+
+
+def backend_of(policy: Policy | Callable[..., Any]) -> str:
+    return policy.backend if isinstance(policy, Policy) else "python"
+
+
+def note_own_task(policy: Policy | Callable[..., Any], env: str | None) -> None:
     """A task that the user did not name is shown, since a copied project has more than one of that name."""
-    stored = policy_env(policy)
+    stored = policy_env(policy) if isinstance(policy, Policy) else None
     if env is None and isinstance(stored, dict) and "name" in stored:
         common.note(f"The task is the policy's own, {common.describe_figures(stored['name'])}")
 

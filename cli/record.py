@@ -22,7 +22,9 @@ def _describe(result: Any, env: str | None) -> str:
 
 @click.command()
 @click.argument("policy", type=common.PATH, required=False)
-@ports.required_port_option
+@click.option("--port", type=common.TEXT, metavar="PORT", required=True, help=ports.ROBOT_PORT_HELP)
+@ports.robot_option
+@ports.trust_option
 @click.option("--env", type=common.TEXT, metavar="ENV", help="The task file, whose end condition stops the motors.")
 @click.option("--seconds", type=common.Number(0, min_open=True), default=60.0, show_default=True, help="Of motion.")
 @click.option(
@@ -33,6 +35,9 @@ def _describe(result: Any, env: str | None) -> str:
 @click.option("--noise", type=common.Number(0, 1), help="With POLICY, as a share of half the range. [default: 0.1]")
 @common.set_points_option
 @click.option("--seed", type=click.IntRange(0), help="Of the moves or the noise. [default: 0]")
+@click.option(
+    "--hz", type=common.Number(0, min_open=True), help="With no board, POLICY or task: the rate. [default: 50]"
+)
 @ports.arm_option
 @ports.baud_option
 @ports.force_option

@@ -8,7 +8,7 @@ import click
 from ..common.stats import describe_returns
 from ..common.stress_file import warn_if_too_late
 from ..runtime.control.sources.gamepad import DEFAULT_GAMEPAD
-from ..runtime.policy import Policy, load_policy
+from ..runtime.policy import Policy
 from . import common, ports
 from .common import Result
 from .loop_text import describe_loop, latency_failure, missed_failure
@@ -62,9 +62,12 @@ def command(
     gamepad: Path | None,
     **options: Any,
 ) -> Result:
-    """Run POLICY in the control loop, against a simulation or a real robot, and report its latency."""
+    """Run POLICY in the control loop, against a simulation or a real robot, and report its latency.
+
+    POLICY may be your own controller, as in pid.py:PID.
+    """
     path = ports.named_policy(policy) if options["port"] else common.policy_or_newest(policy)
-    loaded = load_policy(path, backend)
+    loaded = ports.load_named(path, backend)
     from ..firmware_bridge.host.scheduling import pin_to_core, set_real_time_priority
 
     if cpu is not None:
@@ -73,7 +76,7 @@ def command(
         set_real_time_priority(priority)
     if steer != "gamepad":
         ports.refuse_options(("gamepad",), "needs --steer gamepad")
-    if not steer:
+    if not steer or not isinstance(loaded, Policy):
         return _run(path, loaded, ports.ask_at_terminal, **options)
     if options["hz"] is None:  # a person steers in real time, also where a simulation could run faster
         options["hz"] = loaded.interface.hz
@@ -82,36 +85,47 @@ def command(
         return _run(path, loaded, source.ask, **options)
 
 
-def _run(path: Path, loaded: Policy, ask: Callable[[str], bool], port: str | None, **options: Any) -> Result:
+def _run(
+    path: Path, loaded: Policy | Callable[..., Any], ask: Callable[[str], bool], port: str | None, **options: Any
+) -> Result:
     if not port:
         return _checked_for_delay(_simulate(loaded, **_without(options, _FOR_ROBOTS, "needs --port")), path, loaded)
     from . import run_port
 
-    options = _without(options, _FOR_SIMULATION, "is for a simulation. Leave out either it or --port")
-    common.note(f"Connecting to {port}, on the {loaded.backend} backend.")
+    # A controller has no interface, so a task may say which set-points it reads.
+    refused = tuple(name for name in _FOR_SIMULATION if name != "env" or isinstance(loaded, Policy))
+    options = _without(options, refused, "is for a simulation. Leave out either it or --port")
+    common.note(f"Connecting to {port}, on the {ports.backend_of(loaded)} backend.")
+    if not isinstance(loaded, Policy):
+        options = _without(options, ("force",), "has no effect on your own controller")
     if options.pop("dry_run"):
         options = _without(options, (*_FOR_DRIVING, "max_missed"), "has no effect in a dry run")
+        if not isinstance(loaded, Policy):
+            return run_port.watch_controller(loaded, port=port, **options)
         return run_port.watch(loaded, port=port, **options)
     return _checked_for_delay(run_port.drive(loaded, ask, port=port, **options), path, loaded)
 
 
-def _checked_for_delay(result: Result, path: Path, loaded: Policy) -> Result:
-    warn_if_too_late(
-        path, loaded, max(result.data[key]["p99"] for key in result.data.keys() & {"latency_us", "age_us"})
-    )
+def _checked_for_delay(result: Result, path: Path, loaded: Policy | Callable[..., Any]) -> Result:
+    if isinstance(loaded, Policy):
+        timings = result.data.keys() & {"latency_us", "age_us"}
+        warn_if_too_late(path, loaded, max(result.data[key]["p99"] for key in timings))
     return result
 
 
-def _simulate(loaded: Policy, max_latency_ms: float | None, max_missed: float | None, **options: Any) -> Result:
+def _simulate(
+    loaded: Policy | Callable[..., Any], max_latency_ms: float | None, max_missed: float | None, **options: Any
+) -> Result:
     from ..sim import run_in_sim
 
     ports.note_own_task(loaded, options["env"])
-    common.note(f"Running on the {loaded.backend} backend. Ctrl-C stops.")
+    backend = ports.backend_of(loaded)
+    common.note(f"Running on the {backend} backend. Ctrl-C stops.")
     run = run_in_sim(loaded, **options)
     data = asdict(run)
     returns = describe_returns(run.returns, run.unstable_episodes) if run.returns else f"{run.return_mean:,.1f} so far"
     return Result(
-        data.pop("loop") | data | {"backend": loaded.backend},
-        f"{describe_loop(run.loop, loaded.backend, run.hz)}\nreturn      {returns}",
+        data.pop("loop") | data | {"backend": backend},
+        f"{describe_loop(run.loop, backend, run.hz)}\nreturn      {returns}",
         missed_failure(run.loop, max_missed) or latency_failure(run.loop, max_latency_ms),
     )

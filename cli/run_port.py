@@ -9,14 +9,16 @@ import numpy as np
 from ..firmware_bridge import dry_run, run_on_robot
 from ..firmware_bridge.host.ports import has_board
 from ..runtime.control.loop import Tick
+from ..runtime.interface.channels import Interface
 from ..runtime.policy import Policy
+from ..workflows.controller_on_robot import dry_run_controller, run_controller
 from . import ports
 from .common import Result, given, note
 from .loop_text import describe_loop, latency_failure, missed_failure
 
 
 def drive(
-    policy: Policy,
+    policy: Policy | Callable[..., Any],
     ask: Callable[[str], bool],
     arm: bool,
     max_latency_ms: float | None,
@@ -24,8 +26,11 @@ def drive(
     **options: Any,
 ) -> Result:
     with ports.on_stop_signals(ports.interrupt):
-        run = run_on_robot(policy, arm=ports.consent(arm, ask), on_event=note, **given(options))
-    backend = "board" if run.on_board else policy.backend
+        if isinstance(policy, Policy):
+            run = run_on_robot(policy, arm=ports.consent(arm, ask), on_event=note, **given(options))
+        else:
+            run = run_controller(policy, arm=ports.consent(arm, ask), **given(options))
+    backend = "board" if run.on_board else ports.backend_of(policy)
     data = asdict(run)
     failure = missed_failure(run.loop, max_missed) or latency_failure(run.loop, max_latency_ms)
     if max_latency_ms is not None and run.age_us.p99 > 1e3 * max_latency_ms:
@@ -45,6 +50,31 @@ def drive(
     )
 
 
+def _draw_dry_run(
+    live: ports.LiveTable, interface: Interface, step: int, values: list[float], remarks: list[str]
+) -> None:
+    """`remarks` are on the readings."""
+    title = f"Dry run, step {step}. The robot is not armed. Ctrl-C stops."
+    remarks = remarks + ["action, not sent"] * len(interface.actions)
+    live.draw(title, interface.observations + interface.actions, values, remarks)
+
+
+def watch_controller(controller: Callable[..., Any], max_latency_ms: float | None, **options: Any) -> Result:
+    live = ports.LiveTable()
+
+    def show(interface: Interface, tick: Tick) -> None:
+        if live.is_due:
+            _draw_dry_run(live, interface, tick.step, [*tick.observation, *tick.action], [""] * len(tick.observation))
+
+    with ports.on_stop_signals(ports.interrupt):
+        report = dry_run_controller(controller, show=show, **options)
+    return Result(
+        asdict(report) | {"out_of_range": {}, "backend": ports.backend_of(controller)},
+        f"{report.steps} steps with the robot not armed",
+        latency_failure(report, max_latency_ms),
+    )
+
+
 def watch(policy: Policy, max_latency_ms: float | None, **options: Any) -> Result:
     interface = policy.interface
     live = ports.LiveTable()
@@ -56,9 +86,7 @@ def watch(policy: Policy, max_latency_ms: float | None, **options: Any) -> Resul
                 f"OUTSIDE the training range, {low:.4g} to {high:.4g}" if is_outside else ""
                 for is_outside, (low, high) in zip(outside, policy.model.ranges, strict=True)
             ]
-            remarks += ["action, not sent"] * len(interface.actions)
-            title = f"Dry run, step {tick.step}. The robot is not armed. Ctrl-C stops."
-            live.draw(title, interface.observations + interface.actions, values, remarks)
+            _draw_dry_run(live, interface, tick.step, values, remarks)
 
     with ports.on_stop_signals(ports.interrupt):
         run = dry_run(policy, show=show, **options)

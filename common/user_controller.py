@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.control.policies import FlatPolicy, LoopPolicy
 from ..runtime.errors import InputError, NotFiniteError
 from ..runtime.files import StrPath
 from ..runtime.interface.channels import Interface
@@ -88,6 +89,11 @@ class UserController:
     def extend(self, observation: np.ndarray) -> np.ndarray:
         """The observation, followed by the action, as a residual on this base reads it."""
         return np.concatenate([observation, self.act(observation)], dtype=np.float32)
+
+
+def loop_policy(policy: Policy | Callable[..., Any], interface: Interface) -> LoopPolicy:
+    """`interface` is what a controller reads and drives."""
+    return FlatPolicy(policy) if isinstance(policy, Policy) else UserController(policy, interface)
 
 
 def _require_no_arguments(made_by: type) -> None:

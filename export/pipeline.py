@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.newest import ADAPTATION_FILE
+from ..common.user_controller import names_controller
 from ..firmware_bridge.codegen.c_source import check_c_name
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
@@ -76,7 +77,7 @@ def export_for(
         say=progress or (lambda _: None),
         stored_env=stored_env,
     )
-    if not isinstance(origin, Path) or is_foreign(origin):
+    if not isinstance(origin, Path) or names_controller(origin) or is_foreign(origin):
         teacher = foreign_teacher(origin, env, env_args, Path(vecnormalize) if vecnormalize else None, onnx_output)
         result = export_teacher(teacher, None, request, began)
     elif vecnormalize:

@@ -39,11 +39,12 @@ class Distiller:
         return copy.copy(self)
 
     def _labelled_rollouts(self, controller: Controller, count: int, noisy: bool = True) -> tuple[np.ndarray, ...]:
-        observations, features = visit(
+        observations, features, is_first = visit(
             self._workers, controller, count, self._rng, noisy, self._teacher.episodes_at_once
         )
         inputs = observations if self._teacher.reads_observations else features
-        outputs = [self._teacher.outputs(inputs[at : at + _LABEL_ROWS]) for at in range(0, len(inputs), _LABEL_ROWS)]
+        starts = np.flatnonzero(is_first) if self._teacher.reads_episodes else range(0, len(inputs), _LABEL_ROWS)
+        outputs = [self._teacher.outputs(rows) for rows in np.split(inputs, starts[1:])]
         return observations, features, np.concatenate(outputs).astype(np.float32)
 
     def add_rollouts(self, student: FloatBlock, count: int, noisy: bool) -> None:

@@ -1,5 +1,6 @@
-"""Teachers that hdedge did not train: another program's file, or a function."""
+"""Teachers that hdedge did not train: another program's file, a function, or the user's controller."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from ...common.user_controller import load_controller, names_controller
 from ...runtime.errors import InputError
 from ...runtime.file_kinds import CHECKPOINT, ONNX, POLICY, REFERENCE, SB3_MODEL, identify, refuse_other_kinds
 from ...runtime.files import check_is_file
@@ -18,6 +20,7 @@ from ...sim.envs.spec import EnvSpec
 from ...sim.envs.task import Task
 from ...sim.rollouts.controllers import EpisodeController
 from ...train.reference.file import ReferenceWeights
+from .controller import controller_teacher
 from .onnx_actor import OnnxActor
 from .onnx_file import read_onnx
 from .players import ActorOfActions, ForeignActor, Player, StackingPlayer, row_by_row
@@ -116,6 +119,10 @@ def foreign_teacher(
 ) -> Teacher:
     """The teacher in an ONNX file, a Stable-Baselines3 zip or a reference npz, or that a function stands for."""
     kind = None
+    is_controller = inspect.isclass(source)
+    if isinstance(source, Path) and names_controller(source):
+        source = load_controller(source)
+        is_controller = True
     if isinstance(source, Path):
         kind = refuse_other_kinds(source, ONNX, SB3_MODEL, REFERENCE)
         check_is_file(source)
@@ -133,6 +140,9 @@ def foreign_teacher(
         observation = task.reset(seed=0)
 
     if not isinstance(source, Path):
+        is_flat = not (interface.observation_layout or interface.action_layout)
+        if is_controller or (is_flat and hasattr(source, "reset")):
+            return controller_teacher(source, spec)
         teacher = _from_function(source, spec, interface)
     elif kind is SB3_MODEL:
         teacher = _from_sb3(source, spec, interface, vecnormalize)

@@ -36,6 +36,7 @@ class Teacher:
     block: FloatBlock | None = None  # its own HD weights, which the student is pruned from
     checkpoint: Checkpoint | None = None
     reads_observations: bool = False  # its inputs are raw observations, and not the front end's features
+    reads_episodes: bool = False  # it has a memory, so each call of `outputs` must get one episode from its start
     runs_in_workers: bool = True  # its controller can be sent to worker processes
     episodes_at_once: int = 1  # in each worker, for it and its students
     is_light: bool = False  # its task's physics cost less than the calls around them

@@ -11,7 +11,7 @@ from ...runtime.control.latency import Latency
 from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
 from ...runtime.control.loop import ControlLoop, LoopReport, Tick
-from ...runtime.control.policies import FlatPolicy
+from ...runtime.control.policies import FlatPolicy, LoopPolicy
 from ...runtime.control.safety import DryRobot
 from ...runtime.control.steering import SetPointSource, Steering, steered
 from ...runtime.errors import InputError
@@ -70,6 +70,42 @@ def _require_can_steer(link: Link, policy: Policy, expected: Interface, limit: f
         )
 
 
+def drive(
+    robot: SerialRobot,
+    player: LoopPolicy,
+    interface: Interface,
+    steering: Steering,
+    *,
+    arm: bool | Callable[[SerialRobot], bool],
+    hz: float | None,
+    steps: int | None,
+    log: StrPath | None,
+) -> RobotRun:
+    """Runs an open robot, and closes it. `interface` is the robot's as the player sees it."""
+    opened = robot.port_robot
+    # The robot owns the clock, except for a simulation in lockstep, which the host may pace.
+    host_hz = 0.0 if opened.is_live else hz or 0.0
+
+    def consent() -> bool:
+        if not (arm(robot) if callable(arm) else arm):
+            raise InputError("The robot was not armed. Answer yes, or pass --arm; --dry-run leaves the motors off.")
+        return True
+
+    runner = EpisodeRunner(steered(robot.guarded, interface, steering), consent=consent)
+    runner.require_consent()  # a refusal leaves no log behind
+    with ExitStack() as stack:
+        writer = None if log is None else stack.enter_context(LogWriter(log, interface))
+        stack.callback(robot.close)  # before the log is closed, which may wait for the disk
+        report = ControlLoop(player, runner, hz=host_hz, log=writer).run(steps)
+    return RobotRun(
+        loop=report,
+        hz=opened.interface.hz if opened.is_live else host_hz,
+        age_us=opened.ages.summary(),
+        damaged_frames=opened.damaged,
+        stale_frames=opened.stale,
+    )
+
+
 def run_on_robot(
     policy: Policy | StrPath,
     port: str,
@@ -119,30 +155,11 @@ def run_on_robot(
                 on_board=True,
             )
         driven = stack.enter_context(OpenedRobot(opened, limit_to_apply(limit, stored_limit(policy))))
-        # The robot owns the clock, except for a simulation in lockstep, which the host may pace.
-        host_hz = 0.0 if opened.is_live else hz or 0.0
         (expected if opened.is_live else policy.interface).with_set_points(()).require_match(
             opened.interface, opened.name
         )
         driven.guarded.declare(policy.interface)
-
-        def consent() -> bool:
-            if not (arm(driven) if callable(arm) else arm):
-                raise InputError("The robot was not armed. Answer yes, or pass --arm; --dry-run leaves the motors off.")
-            return True
-
-        runner = EpisodeRunner(steered(driven.guarded, policy.interface, steering), consent=consent)
-        runner.require_consent()  # a refusal leaves no log behind
-        writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
-        stack.callback(driven.close)  # before the log is closed, which may wait for the disk
-        report = ControlLoop(FlatPolicy(policy), runner, hz=host_hz, log=writer).run(steps)
-    return RobotRun(
-        loop=report,
-        hz=expected.hz if opened.is_live else host_hz,
-        age_us=opened.ages.summary(),
-        damaged_frames=opened.damaged,
-        stale_frames=opened.stale,
-    )
+        return drive(driven, FlatPolicy(policy), policy.interface, steering, arm=arm, hz=hz, steps=steps, log=log)
 
 
 def dry_run(

@@ -47,7 +47,7 @@ class SerialRobot:
         self._attach(open_port(port, expected, baud=baud, robot=robot, hz=hz), expected, limit)
 
     def _attach(self, opened: PortRobot, expected: Interface | None, limit: float) -> None:
-        self._robot = opened
+        self.port_robot = opened  # with none of the host's rules, so only to be read
         self.name = opened.name  # such as "The board on COM3"
         self.interface = opened.interface
         self._is_open = True
@@ -69,34 +69,34 @@ class SerialRobot:
     @property
     def link(self) -> Link:
         """Only a board has one."""
-        if not isinstance(self._robot, LinkRobot):
+        if not isinstance(self.port_robot, LinkRobot):
             raise AttributeError(f"{self.name} has no board, and so no link.")
-        return self._robot.link
+        return self.port_robot.link
 
     @property
     def earlier_trip(self) -> str | None:
         """The cause of a board's trip, which `arm` would clear."""
-        return self._robot.earlier_trip
+        return self.port_robot.earlier_trip
 
     @property
     def sample(self) -> Sample | None:
         """The one that `observe` last returned in this episode."""
-        return self._robot.sample
+        return self.port_robot.sample
 
     @property
     def elapsed(self) -> int:
         """The periods between the last two observations, for `policy.act(observation, robot.elapsed)`."""
-        return self._robot.elapsed
+        return self.port_robot.elapsed
 
     @property
     def missed(self) -> int:
         """Control periods in which the robot, while armed, had no fresh action."""
-        return self._robot.missed
+        return self.port_robot.missed
 
     @property
     def ages(self) -> LatencyHistogram:
         """From sample to actuation, on the board's clock."""
-        return self._robot.ages
+        return self.port_robot.ages
 
     def close(self) -> None:
         if self._is_open:
@@ -104,7 +104,7 @@ class SerialRobot:
             try:
                 self.disarm()
             finally:
-                self._robot.close()
+                self.port_robot.close()
 
     def arm(self) -> None:
         """Let the motors move, and clear any trip. From now on, `observe` and `act` in each control period."""

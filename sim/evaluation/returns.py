@@ -1,6 +1,6 @@
 """The return of an exported policy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,12 +10,13 @@ import numpy as np
 from ...common.failures import failure_flags
 from ...common.stats import ci95, describe_returns, mean_by_name
 from ...common.stored_env import policy_env
+from ...common.user_controller import PolicySource, UserController, policy_or_controller
 from ...runtime.control.steering import check_fixed_set_points
-from ...runtime.files import StrPath
-from ...runtime.policy import Policy, load_policy
+from ...runtime.errors import InputError
+from ...runtime.policy import Policy
 from ..envs.batched import Episode
 from ..envs.fit import interface_for
-from ..envs.spec import resolve_env, with_set_points
+from ..envs.spec import EnvSpec, resolve_env, with_set_points
 from ..envs.task import Task
 from ..rollouts.episodes import play_on
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
@@ -49,13 +50,25 @@ class Evaluation:
         return describe_returns(self.returns, self.unstable_episodes)
 
 
+def _spec_for(policy: Policy | Callable[..., Any], env: str | None, env_args: Mapping[str, Any] | None) -> EnvSpec:
+    if isinstance(policy, Policy):
+        return resolve_env(policy_env(policy), env, env_args)
+    if env is None:
+        raise InputError("A controller does not say which task it is for. Name one with --env.")
+    return EnvSpec.named_by_user(env, env_args)
+
+
 def task_for(
-    policy: Policy, env: str | None = None, env_args: Mapping[str, Any] | None = None, render_mode: str | None = None
+    policy: Policy | Callable[..., Any],
+    env: str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    render_mode: str | None = None,
 ) -> Task:
     """The named task, or else the policy's own, once it is known to match the policy's interface."""
-    task = Task(resolve_env(policy_env(policy), env, env_args), render_mode)
+    task = Task(_spec_for(policy, env, env_args), render_mode)
     try:
-        interface_for(policy.interface, task.env, task.interface, task.spec.name)
+        if isinstance(policy, Policy):
+            interface_for(policy.interface, task.env, task.interface, task.spec.name)
     except BaseException:
         task.close()
         raise
@@ -63,7 +76,7 @@ def task_for(
 
 
 def evaluate(
-    policy: Policy | StrPath,
+    policy: PolicySource,
     env: str | None = None,
     *,
     env_args: Mapping[str, Any] | None = None,
@@ -74,12 +87,18 @@ def evaluate(
     """Play `episodes` episodes from `seed` on, in `env` or else in the environment that the policy names.
 
     `set_points` are kept at these values, and any others at rest. Without, they are drawn as in training.
+    `policy` may be your own controller, as for `adapt`.
     """
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    policy = policy_or_controller(policy)
     seeds = eval_seeds(seed, episodes)
-    check_fixed_set_points(set_points or {}, policy.interface.set_points)
-    spec = resolve_env(policy_env(policy), env, with_set_points(env_args, set_points))
+    if isinstance(policy, Policy):
+        check_fixed_set_points(set_points or {}, policy.interface.set_points)
+    spec = _spec_for(policy, env, with_set_points(env_args, set_points))
     with closing(Workbench(spec)) as bench:
+        if not isinstance(policy, Policy):  # its state may be anywhere, so it plays one episode at a time
+            single = bench.playing_copies(1, width=1, changes={}).env
+            check_fixed_set_points(set_points or {}, single.interface.set_points)
+            return Evaluation.of(play_on(single, UserController(policy, single.interface), seeds))
         batch = bench.playing_copies(episodes, width=1, changes={}).env
         interface_for(policy.interface, batch.env, batch.interface, spec.name)
         return Evaluation.of(play_on(batch, policy, seeds))

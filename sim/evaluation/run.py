@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ...common.user_controller import PolicySource, loop_policy, policy_or_controller
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.log import LogWriter
 from ...runtime.control.loop import ControlLoop, LoopReport, Tick
-from ...runtime.control.policies import FlatPolicy
 from ...runtime.control.steering import SetPointSource, Steering, check_fixed_set_points
 from ...runtime.files import StrPath
-from ...runtime.policy import Policy, load_policy
+from ...runtime.policy import Policy
 from ..envs.spec import with_set_points
 from ..seeds import DEFAULT_EVAL_SEED, eval_seeds
 from . import display
@@ -34,7 +34,7 @@ class SimRun:
 
 
 def run_in_sim(
-    policy: Policy | StrPath,
+    policy: PolicySource,
     env: str | None = None,
     *,
     env_args: Mapping[str, Any] | None = None,
@@ -50,33 +50,34 @@ def run_in_sim(
 
     `hz` defaults to the policy's own rate, and 0 means as fast as possible. A recording is unpaced by default.
     `set_points` has fixed values by name, or is a function that gives the fresh ones in each tick. With neither, the
-    task draws them.
+    task draws them. `policy` may be your own controller, as for `adapt`.
     """
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
-    if hz is None:
-        hz = 0.0 if video else policy.interface.hz
-    steering = None
-    if callable(set_points):
-        steering = Steering(policy.interface, set_points)
-    else:
-        check_fixed_set_points(set_points or {}, policy.interface.set_points)
+    policy = policy_or_controller(policy)
+    if not callable(set_points):
+        if isinstance(policy, Policy):
+            check_fixed_set_points(set_points or {}, policy.interface.set_points)
         env_args = with_set_points(env_args, set_points)
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, env_args, "rgb_array" if video else None))
+        interface = policy.interface if isinstance(policy, Policy) else task.interface
+        player = loop_policy(policy, interface)
+        if hz is None:
+            hz = 0.0 if video else interface.hz
+        steering = Steering(interface, set_points) if callable(set_points) else None
         robot = SimulatedRobot(task, eval_seeds(seed, 1).start, steering)
         observers = []
         if view:
             observers.append(stack.enter_context(display.viewer(task)))
         if video:
             observers.append(stack.enter_context(display.recorder(task, Path(video))))
-        writer = None if log is None else stack.enter_context(LogWriter(log, policy.interface))
+        writer = None if log is None else stack.enter_context(LogWriter(log, interface))
 
         def on_tick(tick: Tick) -> None:
             for observer in observers:
                 observer(tick)
 
         runner = EpisodeRunner(robot, consent=lambda: True)
-        loop = ControlLoop(FlatPolicy(policy), runner, hz=hz, log=writer, on_tick=on_tick if observers else None)
+        loop = ControlLoop(player, runner, hz=hz, log=writer, on_tick=on_tick if observers else None)
         report = loop.run(steps)
     return SimRun(
         loop=report,

@@ -21,6 +21,7 @@ _VARIATIONS = ((0.1, None), (0.0, _SHORT_EPISODE_STEPS), (0.25, None), (0.1, _SH
 class VisitedStates(NamedTuple):
     observations: np.ndarray  # as the environment gives them. Each episode's rows are together, and in order
     features: np.ndarray  # what the front end makes of them, and what actors read
+    is_first: np.ndarray  # of its episode
 
 
 def _add_noise(unit: np.ndarray, heads: Heads, noises: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -75,7 +76,7 @@ def _visit_share(
             steps_left[copy] = 0
     observations, features, owners = map(np.concatenate, zip(*visited, strict=True))
     order = np.argsort(owners, kind="stable")
-    return VisitedStates(observations[order], features[order])
+    return VisitedStates(observations[order], features[order], np.diff(owners[order], prepend=-1) != 0)
 
 
 def visit(

@@ -11,7 +11,7 @@ from ...common.failures import ends_at_goal, failure_flags
 from ...common.stats import ci95, mean_by_name
 from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
-from ...common.user_controller import UserController
+from ...common.user_controller import PolicySource, UserController, policy_or_controller
 from ...firmware_bridge.host.gate_check import check_gate
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
@@ -20,7 +20,7 @@ from ...runtime.control.loop import ControlLoop
 from ...runtime.control.policies import FlatPolicy, LoopPolicy
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import StrPath
-from ...runtime.policy import Policy, load_policy
+from ...runtime.policy import Policy
 from . import connect
 
 
@@ -93,7 +93,11 @@ def _base_of(policy: Policy, named: str | Callable[..., Any] | None) -> str | Ca
     return stored
 
 
-def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..., Any] | None) -> LoopPolicy:
+def _loop_policy(
+    policy: Policy | Callable[..., Any], to: connect.Connection, base: str | Callable[..., Any] | None
+) -> LoopPolicy:
+    if not isinstance(policy, Policy):
+        return UserController(policy, to.interface)
     board_lacks_base = len(to.interface.observations) < len(policy.interface.observations)
     if not board_lacks_base:
         return FlatPolicy(policy)
@@ -116,7 +120,7 @@ def _summary(episodes: list[_FinishedEpisode], loop: ControlLoop, interrupted: b
 
 
 def evaluate_on_robot(
-    policy: Policy | StrPath,
+    policy: PolicySource,
     port: str,
     *,
     arm: connect.Consent,
@@ -135,14 +139,16 @@ def evaluate_on_robot(
     After Ctrl-C it gives the episodes that had ended, with `interrupted` set; if none had, the interrupt goes on.
     Set-points are drawn as in the task, unless `set_points` fixes them. `robot` is a servo bus's robot.toml.
     """
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
-    check_gate(policy, force)
+    loaded = policy_or_controller(policy)
+    exported = loaded if isinstance(loaded, Policy) else None
+    if exported:
+        check_gate(exported, force)
     if episodes < 1:
         raise InputError(f"The number of episodes must be at least 1, not {episodes}.")
     if log is not None:
         check_new_log(log)
-    limit = limit_to_apply(limit, stored_limit(policy))
-    stored_env = policy_env(policy)
+    limit = limit_to_apply(limit, stored_limit(exported) if exported else None)
+    stored_env = policy_env(exported) if exported else None
     finished: list[_FinishedEpisode] = []
     with ExitStack() as stack:
         to = stack.enter_context(
@@ -151,15 +157,16 @@ def evaluate_on_robot(
                 env,
                 port,
                 arm,
-                policy=policy.interface,
+                policy=exported.interface if exported else None,
                 set_points=set_points,
                 baud=baud,
                 limit=limit,
                 robot_file=robot,
             )
         )
-        loop_policy = _loop_policy(policy, to, base_controller)
-        to.declare(policy.interface)
+        loop_policy = _loop_policy(loaded, to, base_controller)
+        if exported:
+            to.declare(exported.interface)
         to.runner.require_consent()  # a refusal leaves no log behind
         writer = None if log is None else stack.enter_context(LogWriter(log, to.interface))
         loop = ControlLoop(loop_policy, to.runner, log=writer)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.user_controller import PolicySource, UserController, policy_or_controller
+from ...common.user_controller import PolicySource, loop_policy, policy_or_controller
 from ...firmware_bridge.host.gate_check import check_gate
 from ...firmware_bridge.host.serial_robot import SerialRobot
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.limit import is_position_servo, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
 from ...runtime.control.loop import ControlLoop, Tick
-from ...runtime.control.policies import FlatPolicy, LoopPolicy
+from ...runtime.control.policies import LoopPolicy
 from ...runtime.control.steering import Steering, steered
 from ...runtime.control.task import RobotTask, TaskJudge
 from ...runtime.errors import CheckError, InputError
@@ -24,8 +24,9 @@ from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.trips import OutOfRange
 from ...runtime.policy import Policy
-from ..adaptation.connect import Consent, judged_interface, task_reference
+from ..adaptation.connect import Consent, judged_interface
 from ..adaptation.task_file import TaskFile
+from ..controller_on_robot import controllers_interface, open_for_task, require_rate, task_file_named
 from .moves import OpenLoopMoves
 from .noise import NoisyPolicy
 
@@ -140,13 +141,16 @@ def record(
     set_points: Mapping[str, float] | None = None,
     seed: int = 0,
     baud: int | None = None,
+    robot: StrPath | None = None,
+    hz: float | None = None,
     force: bool = False,
 ) -> RecordResult:
     """Move the robot on `port` for `seconds`, and log it to the new file `out`. However it ends, it is disarmed.
 
     The moves are sweeps and steps, or else those of `policy`, which may be your own controller, with `noise`. At the
     end condition of the task file `env` the motors stop, and go on once its `reset` has brought the robot back.
-    A trip or Ctrl-C ends the recording early, and the log keeps every row.
+    A trip or Ctrl-C ends the recording early, and the log keeps every row. `robot` is a servo bus's robot.toml, and
+    `hz` the rate of a robot with no board, where no policy or task gives one.
     """
     if not 0 < seconds <= MAX_SECONDS:
         raise InputError(f"A recording takes above 0 and up to {MAX_SECONDS:,} seconds, not {seconds:g}.")
@@ -158,14 +162,18 @@ def record(
     if exported:
         check_gate(exported, force)
     declared = exported.interface if exported else None
-    task_file = None if env is None else TaskFile(task_reference(None, env), needs_reward=False)
+    task_file = task_file_named(env)
     rng = np.random.default_rng(seed)
 
     with ExitStack() as stack:
-        opened = stack.enter_context(SerialRobot(port, declared, baud=baud))
+        if declared:
+            opened = stack.enter_context(SerialRobot(port, declared, baud=baud, robot=robot))
+        else:
+            opened = stack.enter_context(open_for_task(port, task_file, baud=baud, robot=robot, hz=hz))
+        require_rate(opened, hz)
         if not opened.interface.period_us:
-            raise InputError(f"The robot on {port} has no control period, so a log would have no time. Give it a `dt`.")
-        interface = declared or opened.interface.with_set_points(task_file.set_points() if driver and task_file else ())
+            raise InputError(f"{opened.name} has no control period, so a log would have no time. Give it a `dt`.")
+        interface = declared or controllers_interface(opened, task_file)
         if driver is None:
             usual_limit = _open_loop_limit(interface, task_file)
         else:
@@ -175,8 +183,7 @@ def record(
         if driver is None:
             mover: LoopPolicy = OpenLoopMoves(opened.guarded, seconds, rng)
         else:
-            steady = FlatPolicy(driver) if isinstance(driver, Policy) else UserController(driver, interface)
-            mover = NoisyPolicy(steady, interface, noise * opened.guarded.limit, rng)
+            mover = NoisyPolicy(loop_policy(driver, interface), interface, noise * opened.guarded.limit, rng)
         judged_as = declared or (judged_interface(interface, None, task_file) if task_file else interface)
         runner = EpisodeRunner(
             steered(opened.guarded, interface, Steering(interface, set_points)),
