@@ -111,7 +111,7 @@ def _confirm(robot: "SerialRobot", arm: bool, ask: Callable[[str], bool]) -> boo
         )
     if not arm:
         safe = ", ".join(f"{channel.name} {channel.safe}" for channel in robot.interface.actions)
-        common.note(f"{robot.name} matches the policy. Its safe action is: {safe}.")
+        common.note(f"{robot.name} is ready. Its safe action is: {safe}.")
         arm = ask(f"Arm it? The motors will move, with {travel}")
     if arm:
         common.note(f"Arming: the motors have {travel}. Ctrl-C stops.")

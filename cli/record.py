@@ -15,7 +15,7 @@ def _describe(result: Any, env: str | None) -> str:
     if result.still:
         remedy = "Check their wires, or raise --limit." if result.limit < 1 else "Check their wires."
         lines.append(f"These readings never changed: {', '.join(result.still)}. {remedy}")
-    task = f"{env}:make" if env and env.endswith(".py") else env or "ENV"
+    task = env if env and not env.endswith(".py") else "ENV"  # a robot's task file may have no simulation
     lines.append(f"Next: hdedge identify {shlex.quote(str(result.log))} --env {shlex.quote(task)} --out fitted")
     return "\n".join(lines)
 

@@ -12,6 +12,7 @@ from .columns import TIME, LogColumn
 
 _SLOWEST_STEP_S = 0.19  # of a log that is in seconds beyond doubt
 _FASTEST_JOINT = 80.0  # rad/s
+_WIDEST_SWING = 30.0  # rad. A wheel goes farther, and so does a slow joint that is logged in degrees
 _ANGULAR = {"rad": "deg", "rad/s": "deg/s"}
 
 
@@ -51,6 +52,7 @@ class UnitCheck:
         for ours, column in self._columns.items():
             if not column.has_unit:
                 self._check_speed(ours)
+                self._check_swing(ours)
                 if ours in ranges:
                     self._check_range(ours, *ranges[ours])
         for ours in self._columns:
@@ -77,6 +79,13 @@ class UnitCheck:
             speed = np.percentile(np.abs(self._rates(ours) if unit == "rad" else self._values(ours)), 98)
             if speed > _FASTEST_JOINT:
                 raise self._error(ours, f"would turn at {speed:,.0f} rad/s if it were in radians")
+
+    def _check_swing(self, ours: str) -> None:
+        """A column under our own name is in our own unit, unless something else speaks against that."""
+        if ours.startswith("obs:") and self._units[ours] == "rad" and self._columns[ours].name != ours:
+            values = self._values(ours)
+            if np.ptp(values) > _WIDEST_SWING and np.abs(values).max() <= 360:
+                raise self._error(ours, f"would make {np.ptp(values) / math.tau:.0f} turns if it were in radians")
 
     def _check_range(self, ours: str, low: float, high: float) -> None:
         values = self._values(ours)

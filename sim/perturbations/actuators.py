@@ -1,6 +1,7 @@
 """What real motors do that a model leaves out: play in their gears, and a battery that sags under their load."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -84,7 +85,9 @@ class Drivetrain:
     def __init__(self, env: gym.Env, interface: Interface, joint_states: JointStates, copies: int) -> None:
         channels: Sequence[ActionChannel] = [channel for channel in interface.actions if not channel.discrete]
         motors = _joint_motors(env, interface)
-        self._motors: Any = _JointMotor(*map(np.array, zip(*(motor or _UNKNOWN for motor in motors), strict=True)))
+        self._motors = SimpleNamespace()  # each field of a _JointMotor, as an array
+        for field in _JointMotor._fields:
+            setattr(self._motors, field, np.array([getattr(motor or _UNKNOWN, field) for motor in motors]))
         self._joint_states = joint_states if any(motors) else None
         self._is_servo = np.array([channel.rest is not None for channel in channels])
         self._neutral = np.array([channel.neutral for channel in channels])

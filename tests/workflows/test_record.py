@@ -14,6 +14,8 @@ from hdedge.workflows import record
 from support.adapting import PLAIN_HDEDGE
 from support.boards import served, wait_until
 from support.commands import hdedge, hdedge_json, start_hdedge
+from support.robots import ARM_POSE, write_arm
+from support.servo_buses import ARM_FILE, bus_robot, write_robot_toml
 
 PERIOD_S = 0.02
 CARTS = Interface(
@@ -133,3 +135,13 @@ def test_an_interrupt_loses_no_row(tmp_path):
     steps = read_log(out)["step"]
     assert np.array_equal(steps, np.arange(len(steps)))
     assert len(steps) - json.loads(output)["steps"] in (0, 1)
+
+
+def test_a_servo_bus_is_recorded_with_its_robot_file_alone(tmp_path):
+    robot = write_robot_toml(tmp_path, f"timeout_ms = 9000\n{ARM_FILE}")
+    with bus_robot("feetech", write_arm(tmp_path), tmp_path / "bus", "--robot", robot):
+        result = record(f"feetech:{tmp_path / 'bus'}", tmp_path / "log.csv", arm=True, robot=robot, seconds=1.5)
+    log = read_log(result.log)
+    assert (result.steps, result.limit, result.stopped) == (75, 0.3, None)
+    assert log["action:shoulder"][0] == pytest.approx(ARM_POSE[0], abs=0.01)
+    assert np.ptp(log["obs:shoulder.pos"]) > 0.05
