@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from .chain import train_chain as train_chain
     from .demonstration import DemoResult as DemoResult
     from .demonstration import demo as demo
+    from .identification.entry import IdentifyResult as IdentifyResult
+    from .identification.entry import ReplayResult as ReplayResult
+    from .identification.entry import identify as identify
+    from .identification.entry import replay as replay
     from .recording.entry import RecordResult as RecordResult
     from .recording.entry import record as record
     from .reporting.entry import ReportResult as ReportResult
@@ -43,6 +47,9 @@ _JOBS = (
     _Job("chain", ("ChainResult", "Stage", "train_chain"), title="Training", extra="train"),
     _Job("demonstration", ("DemoResult", "demo"), title="The demo", extra="train"),
     _Job("recording.entry", ("RecordResult", "record"), title="A recording", extra=None),
+    _Job(
+        "identification.entry", ("IdentifyResult", "ReplayResult", "identify", "replay"), title="A model", extra="sim"
+    ),
     _Job("reporting.entry", ("ReportResult", "report"), title="A report", extra="train"),
     _Job("scaffold.entry", ("NewTask", "new_task"), title="A new task", extra="sim"),
     _Job("sweeping.entry", ("SweepResult", "sweep"), title="A sweep", extra="train"),

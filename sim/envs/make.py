@@ -91,7 +91,7 @@ def _make_from_callable(reference: str, args: dict[str, Any]) -> gym.Env:
     raise InputError(f"{reference} returned {type(env).__name__}. It must return a gymnasium.Env.")
 
 
-def _is_callable(reference: str) -> bool:
+def is_callable(reference: str) -> bool:
     """Whether it names a function or a class, and not an id. A module may register ids, so it is imported."""
     source, name = split_reference(reference)
     if not source:
@@ -134,7 +134,7 @@ def make_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     features = args.pop(FEATURE_FUNCTION, None)
     _refuse_model_as_task(spec.name)
     _refuse_cyclic_models(args)
-    if not _is_callable(spec.name):
+    if not is_callable(spec.name):
         env = _make_registered(split_reference(spec.name)[1], args)
     elif limit and TIME_LIMIT in inspect.signature(load_callable(spec.name)).parameters:
         env = _make_from_callable(spec.name, args | {TIME_LIMIT: limit})

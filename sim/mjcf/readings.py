@@ -67,6 +67,7 @@ class Readout:
         for name in self.counts.keys() & encoders.keys():
             raise InputError(f"'{name}' is in both encoders and counts. Leave it out of one.")
 
+        self.encoders = dict(encoders)  # the counts in a turn
         names = [source.channel.name for source in sources]
         raw = {*encoders, *self.counts}
         channels = [Channel(each.name, "count") if each.name in raw else each for each, _, _ in sources]

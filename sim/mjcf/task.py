@@ -20,6 +20,7 @@ from ...runtime.task_inputs import TaskInputs
 from ..envs.curriculum import Curriculum
 from ..envs.spaces import action_channels
 from .controls import controls_of
+from .fitted import fit_in_force
 from .frames import with_frame_sensors
 from .functions import TaskFunctions
 from .judge import SimulationJudge
@@ -86,7 +87,9 @@ class MujocoTask(gym.Env):
         if curriculum is not None and not isinstance(curriculum, Curriculum):
             raise InputError(f"curriculum must be a Curriculum(...), not {curriculum!r}.")
         tracked = [each.tracks for each in set_points if each.tracks]
-        self.model, self.readout = _load(Path(model), observe, truth, tracked, encoders or {}, counts or {})
+        self.fit = fit_in_force()
+        self.model_path = Path(self.fit.model if self.fit else model)
+        self.model, self.readout = _load(self.model_path, observe, truth, tracked, encoders or {}, counts or {})
         self.data = mujoco.MjData(self.model)
         self.dt = 1 / hz if hz else 0.0
         self.substeps = substeps_for(self.model, hz)
@@ -97,7 +100,7 @@ class MujocoTask(gym.Env):
         self.action_span = action_span
         self.safe_action = safe_action
         self.trips = trips
-        self.perturbations = perturbations
+        self.perturbations = self.fit.on_top_of(perturbations) if self.fit else perturbations
         self.curriculum = curriculum
         self.render_mode = render_mode
 

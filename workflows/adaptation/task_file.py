@@ -9,7 +9,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any
 
-from ...common.user_code import import_source, split_reference
+from ...common.user_code import absolute_reference, import_source, split_reference
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError, require_extra
 from ...runtime.interface.channels import Interface
@@ -50,6 +50,13 @@ def _with_simulations_definition(module: ModuleType) -> dict[str, Any]:
     return names
 
 
+def _defining_module(source: str) -> ModuleType | None:
+    """A task that `identify` wrote leaves its functions in the one that it was fitted from."""
+    module = import_source(source) if source else None
+    original = getattr(module, "FITTED_FROM", None)
+    return _defining_module(split_reference(absolute_reference(original))[0]) if original else module
+
+
 def _takes_one_argument(function: Any) -> bool:
     return callable(function) and len(inspect.signature(function).parameters) == 1
 
@@ -64,7 +71,7 @@ class TaskFile:
 
     def __init__(self, reference: str, needs_reward: bool = True) -> None:
         source = split_reference(reference)[0]
-        module = import_source(source) if source else None
+        module = _defining_module(source)
         self._names = _with_simulations_definition(module) if module else {}
         if not (callable(self._names.get("reward")) if needs_reward else module):
             function = "reward(observation, action)" if needs_reward else "terminated(observation)"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...runtime.errors import InputError
 from ...runtime.files import StrPath, write_atomically
-from .markup import SIGNATURE, page, tag
+from .markup import check_destination, page, tag
 from .sections import NoData, Sections
 from .subject import find_subject
 
@@ -35,15 +35,6 @@ class ReportResult:
     missing: list[str]  # the parts that had no data
 
 
-def _check_destination(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(SIGNATURE)) == SIGNATURE.encode():
-                return
-    if path.exists() or path.is_symlink():
-        raise InputError(f"{path} exists and is not an hdedge report, so it was left alone. Choose another --out.")
-
-
 def report(source: StrPath, *, out: StrPath | None = None, log: StrPath | None = None) -> ReportResult:
     """Write the page of the run or bundle `source` to `out`, by default report.html in that folder.
 
@@ -51,7 +42,7 @@ def report(source: StrPath, *, out: StrPath | None = None, log: StrPath | None =
     """
     subject = find_subject(Path(source))
     path = Path(out) if out else subject.folder / DEFAULT_PAGE
-    _check_destination(path)
+    check_destination(path)
     sections = Sections(subject, Path(log) if log else None)
     parts = []
     missing = []

@@ -3,8 +3,10 @@
 import html
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from ...runtime.errors import InputError
 from ..plots import printable
 
 # A page that starts so is a report, and may be replaced.
@@ -106,3 +108,12 @@ def page(title: str, *body: Html) -> str:
     )
     content = tag("body", tag("main", *body))
     return f"{SIGNATURE}{head}{tag('title', title)}<style>{_STYLE}</style></head>\n{content}</html>\n"
+
+
+def check_destination(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(SIGNATURE)) == SIGNATURE.encode():
+                return
+    if path.exists() or path.is_symlink():
+        raise InputError(f"{path} exists and is not an hdedge report, so it was left alone. Choose another --out.")
