@@ -1,4 +1,4 @@
-"""The user's own classes: a source of readings, and a whole robot."""
+"""The user's own classes: a source of readings, and a whole robot. docs/servos.md has their contract."""
 
 import math
 import numbers
