@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..runtime.errors import InputError, suggest
 from ..runtime.files import StrPath
 from ..runtime.interface.channels import Interface
-from ..sim.envs.spec import EnvSpec
+from ..sim.envs.spec import EnvSpec, with_set_points
 from ..sim.envs.task import Task
 from ..sim.evaluation.robot import with_every_sample
 from ..sim.seeds import DEFAULT_EVAL_SEED, eval_seeds
@@ -98,12 +98,11 @@ def serve_bus(
     robot_file = _robot_file(robot)
     faults = faults or Faults()
     stated_baud = faults.baud or (robot_file.baud if robot_file else None)
-    with Task(EnvSpec.named_by_user(env, with_every_sample(env_args))) as task:
+    with Task(EnvSpec.named_by_user(env, with_every_sample(with_set_points(env_args, set_points)))) as task:
         motors = _motors(kind, robot_file, task.interface, env)
         if not task.interface.period_us:
             raise InputError(f"{env} has no control period, and servos move in real time. Give it a `dt`.")
         planned = [_plan_fault(text, motors) for text in servo_faults]
-        task.steer(set_points or {})
         bus = VirtualServoBus(
             kind,
             [motor.id for motor in motors],

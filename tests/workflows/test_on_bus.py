@@ -3,14 +3,18 @@
 import json
 import shutil
 import signal
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from hdedge.export import export
 from hdedge.runtime import load_policy
 from hdedge.runtime.control.log import read_log
 from hdedge.sim import evaluate
+from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.envs.task import Task
 from hdedge.train import train
 from hdedge.workflows import new_task
 from support import urdfs
@@ -58,6 +62,13 @@ def first_return(simulation):
     return json.loads(simulation.communicate(timeout=60)[0])["returns"][0]
 
 
+def idle_return(env, set_points):
+    with Task(EnvSpec(env, {"set_points": set_points})) as task:
+        task.reset(0)
+        rest = np.array([action.rest for action in task.interface.actions])
+        return sum(task.step(rest).reward for _ in range(task.time_limit))
+
+
 def test_the_quadruped_is_steered_through_a_feetech_bus_with_its_own_imu_class(tmp_path):
     """The stored policy is the tutorial's."""
     policy = TESTS / "data/quadruped.hde"
@@ -72,8 +83,8 @@ def test_the_quadruped_is_steered_through_a_feetech_bus_with_its_own_imu_class(t
         assert "--trust" in hdedge(*run, cwd=example, status=2).stderr
         hdedge(*run, "--trust", "imu.py:Imu", command=PLAIN_HDEDGE, cwd=example)
         on_bus = first_return(simulation)
-    # Standing still gets under half.
-    assert on_bus > 0.8 * evaluate(policy, env, set_points=wanted, episodes=1).return_mean
+    plain = evaluate(policy, env, set_points=wanted, episodes=1).return_mean
+    assert on_bus > 0.8 * plain > 1.5 * idle_return(env, wanted)
 
 
 @pytest.fixture(scope="module")
@@ -82,13 +93,16 @@ def arm(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm")
     (folder / "arm.urdf").write_text(urdfs.arm())
     env = f"{new_task(folder / 'arm.urdf', folder / 'task', task='reach').task}:make"
-    run = train(env, steps=80_000, D=32, gamma=0.9, workers=1, eval_episodes=1, out=folder / "run").run
-    return env, export(run, D=32, max_episodes=4, workers=1, force=True).bundle
+    run = train(env, steps=40_000, D=32, gamma=0.9, workers=1, eval_episodes=1, out=folder / "run").run
+    with warnings.catch_warnings(action="ignore"):  # of so short a gate
+        return env, export(run, D=32, max_episodes=4, workers=1, force=True).bundle
 
 
 def write_arm_file(bundle, folder, settings=""):
     names = load_policy(bundle).interface.names[1]
-    tables = [f"[motors.{name}]\nid = {9 - at}\nzero = {2000 + at}\nsign = {(-1) ** at}" for at, name in enumerate(names)]
+    tables = [
+        f"[motors.{name}]\nid = {9 - at}\nzero = {2000 + at}\nsign = {(-1) ** at}" for at, name in enumerate(names)
+    ]
     return write_robot_toml(folder, PATIENT + settings + "\n".join(tables))
 
 
@@ -97,13 +111,14 @@ def test_an_arm_reaches_through_a_dynamixel_bus(arm, tmp_path):
     link = tmp_path / "bus"
     robot = write_arm_file(bundle, tmp_path)
     set_points = load_policy(bundle).interface.set_points
-    rest = {each.name: each.rest for each in set_points}
     target = {each.name: 0.2 * each.low + 0.8 * each.high for each in set_points}
     with bus_robot("dynamixel", env, link, "--robot", robot, *flags(target)) as simulation:
         port = ["--port", f"dynamixel:{link}", "--robot", robot]
         hdedge("run", bundle, *port, "--arm", "--force", "--steps", 260, *flags(target), command=PLAIN_HDEDGE)
         on_bus = first_return(simulation)
-    print(on_bus, evaluate(bundle, set_points=target, episodes=1), evaluate(bundle, set_points=rest, episodes=1))
+    plain = evaluate(bundle, set_points=target, episodes=1).return_mean
+    print(on_bus, plain, idle_return(env, target))
+    assert on_bus > 0.8 * plain > 1.5 * idle_return(env, target)
 
 
 def test_eval_and_adapt_run_on_a_bus_and_a_resume_keeps_its_robot_file(arm, tmp_path):
@@ -123,4 +138,5 @@ def test_eval_and_adapt_run_on_a_bus_and_a_resume_keeps_its_robot_file(arm, tmp_
         hdedge("adapt", "--resume", "run", *port, "--steps", 200, "--log", log, cwd=tmp_path)
     assert evaluated["lengths"] == [15, 15]
     assert adapted["steps"] == 150 and adapted["base_return"] < 0 and adapted["broken_episodes"] == 0
-    print(read_log(log), log.read_text()[:1500])
+    columns = read_log(log)
+    assert np.median(np.abs(np.diff(columns["applied:pan"]))) <= 0.25 / 50 + 1e-6 < np.ptp(columns["action:pan"])
