@@ -1,6 +1,7 @@
 """Plays a log's actions to many copies of a model at once, each with its own parameters and start."""
 
 import copy
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import mujoco
@@ -109,13 +110,14 @@ class LogSimulator:
         actions = self._delayed_actions(windows, values[:, self.space.delay])
         controls = batch.bind("ctrl")[:count]
         sources = [batch.bind(field)[:count] for field in self._readout.fields]
-        samples = set(windows.samples.tolist())
         readings = []
-        for row, action in enumerate(actions, start=1):
-            controls[:] = action
-            batch.step(copies, motion.substeps, self._readout.stage if row in samples else 0)
-            if row in samples:
-                readings.append(self._readout.read_rows(sources))
+        for first, sample in pairwise([0, *windows.samples.tolist()]):
+            if sample - first > 1:
+                between = np.repeat(actions[first : sample - 1].swapaxes(0, 1), motion.substeps, axis=1)
+                batch.rollout(between.shape[1], between, record=(), ids=copies)
+            controls[:] = actions[sample - 1]
+            batch.step(copies, motion.substeps, self._readout.stage)
+            readings.append(self._readout.read_rows(sources))
         return np.stack(readings, axis=1) + offsets[:, None]
 
     def _delayed_actions(self, windows: Windows, delays_s: np.ndarray) -> np.ndarray:
