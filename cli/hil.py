@@ -47,6 +47,7 @@ def _emulated(name: str | None) -> str:
 )
 @click.option("--max-latency-ms", type=common.Number(0, min_open=True), help="For p99 compute. [default: the period]")
 @click.option("--upload", is_flag=True, help="First put POLICY in the board's RAM.")
+@click.option("--hang", is_flag=True, help="At the end, make the firmware hang. Its watchdog must restart it.")
 @click.option("--junit", type=common.PATH, help="Write the checks to this JUnit XML file.")
 @ports.baud_option
 @ports.force_option

@@ -1,6 +1,7 @@
 """Hardware in the loop: a simulation plays the robot, and each of the board's actions is compared with the host's."""
 
 import time
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from .codegen.boards import DEFAULT_BOARD
 from .emulator import emulate
 from .host.checks import Check
 from .host.gate_check import check_gate
+from .host.hang_check import NO_WATCHDOG, check_hang
 from .host.upload import require_running, upload_over
 from .link import ANSWER_TIMEOUT_S, Link
 from .wire.protocol import NUMBER, LinkError, Message, State, Trip
@@ -166,12 +168,14 @@ def run_hil(
     baud: int | None = None,
     force: bool = False,
     set_points: Mapping[str, float] | None = None,
+    hang: bool = False,
 ) -> HilReport:
     """Test `policy` on the board at `port`, or else on an emulated `board` (by default, native). No motor moves.
 
     The return must reach `min_return`, or else what the gate needed. With neither to go by, as in another task than
     the gate's, it is only reported. The p99 compute time must be within `max_latency_ms`, or else the control period.
     Set-points change as the task draws them, unless `set_points` fixes them.
+    With `hang`, the firmware then hangs on purpose, and its hardware watchdog must restart it.
     """
     if board is not None and port is not None:
         raise InputError("Name a board to emulate or a port, not both.")
@@ -180,6 +184,7 @@ def run_hil(
     seeds = eval_seeds(seed, episodes)
     check_fixed_set_points(set_points or {}, policy.interface.set_points)
     env_args = with_set_points(env_args, set_points)
+    is_emulated = port is None
     with ExitStack() as stack:
         task = stack.enter_context(task_for(policy, env, with_every_sample(env_args)))
         if port is None:
@@ -192,7 +197,11 @@ def run_hil(
         controller.reset()  # a board that is running its robot refuses here, and is left running
         stack.callback(link.disarm_if_possible)
         returns = [play_episode(task, controller, each).total_reward for each in seeds]
-        watchdog = _check_watchdog(link)
+        watchdogs = [_check_watchdog(link)]
+        if hang:
+            watchdogs.append(check_hang(link, is_emulated=is_emulated))
+        elif link.greeting.has_watchdog is False:
+            warnings.warn(NO_WATCHDOG, stacklevel=2)
         checks = []
         if min_return is not None:
             checks.append(_check_return(returns, min_return, "the least allowed is"))
@@ -208,7 +217,7 @@ def run_hil(
     checks += [
         Check("mismatches", not mismatches, f"{mismatches} in {controller.steps} steps{first}"),
         _check_latency(compute, policy.interface.period_us if max_latency_ms is None else 1e3 * max_latency_ms),
-        watchdog,
+        *watchdogs,
     ]
     return HilReport(
         steps=controller.steps,

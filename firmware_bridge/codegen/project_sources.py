@@ -154,7 +154,7 @@ def robot_file(interface: Interface, board: Board) -> str:
     inputs = (templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text()
     observations = [f"/* {_label(channel)} */" for channel in interface.with_set_points(()).observations]
     return Template((templates / "robot.c.in").read_text()).substitute(
-        includes="#include <Arduino.h>\n\n" if board.is_arduino else "",
+        includes='#include <Arduino.h>\n\n#include "hde_pins.h"\n' if board.is_arduino else "",
         interface_id=interface_id(interface),
         timeout_us=default_timeout_us(interface),
         limits="\n".join(f"    HDE_NO_LIMITS, {label}" for label in observations),

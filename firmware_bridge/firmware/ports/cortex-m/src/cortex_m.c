@@ -54,6 +54,7 @@ __attribute__((noinline)) static void run(void) {
     chip_begin();
     link = HDE_START();
     chip_start_watchdog();
+    link->board.watchdog = HDE_WATCHDOG_RUNS;
     for (;;) {
         if (hde_link_poll(link) >= WAKE_PERIOD_US) sleep_until_interrupt();
         chip_feed_watchdog();
@@ -74,11 +75,23 @@ void boot(void) {
 
 #define FOUR(handler) handler, handler, handler, handler
 #define SIXTEEN(handler) FOUR(handler), FOUR(handler), FOUR(handler), FOUR(handler)
+#define EIGHTY(handler) SIXTEEN(handler), SIXTEEN(handler), SIXTEEN(handler), SIXTEEN(handler), SIXTEEN(handler)
+
+/* As many as a chip with this processor can have. */
+#ifdef __ARM_ARCH_6M__
+#define DEVICE_INTERRUPTS 32
+#define DEVICE_HANDLERS SIXTEEN(interrupt), SIXTEEN(interrupt)
+#else
+#define DEVICE_INTERRUPTS 240
+#define DEVICE_HANDLERS EIGHTY(interrupt), EIGHTY(interrupt), EIGHTY(interrupt)
+#endif
 
 __attribute__((section(".vectors"), used)) static const struct {
     uint32_t *stack;
-    void (*handlers[47])(void);
+    void (*exceptions[FIRST_DEVICE_EXCEPTION - 1])(void); /* the last is SysTick */
+    void (*interrupts[DEVICE_INTERRUPTS])(void);
 } vectors = {
     stack_top,
-    {boot, restart, FOUR(restart), FOUR(restart), FOUR(restart), interrupt, SIXTEEN(interrupt), SIXTEEN(interrupt)},
+    {boot, restart, FOUR(restart), FOUR(restart), FOUR(restart), interrupt},
+    {DEVICE_HANDLERS},
 };

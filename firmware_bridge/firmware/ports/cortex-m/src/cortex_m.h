@@ -5,9 +5,11 @@
 #include "hde_firmware.h"
 
 #define REGISTER(address) (*(volatile uint32_t *)(address))
-#define NVIC_ENABLE REGISTER(0xE000E100)
+#define NVIC_ENABLE REGISTER(0xE000E100) /* a bit for each of the interrupts 0 to 31 */
 #define WAKE_PERIOD_US 1000
 #define WATCHDOG_MS 500
+
+static inline void enable_interrupt(unsigned number) { (&NVIC_ENABLE)[number / 32] = 1u << number % 32; }
 
 /* Starts the clock, the serial line, and an interrupt every WAKE_PERIOD_US. */
 void chip_begin(void);

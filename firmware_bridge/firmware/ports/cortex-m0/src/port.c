@@ -68,7 +68,8 @@ void chip_begin(void) {
     UART(INTENSET) = 1u << 2;
     UART(STARTTX) = 1;
     UART(STARTRX) = 1;
-    NVIC_ENABLE = 1u << UART_INTERRUPT | 1u << TIMER_INTERRUPT;
+    enable_interrupt(UART_INTERRUPT);
+    enable_interrupt(TIMER_INTERRUPT);
 }
 
 void chip_start_watchdog(void) {

@@ -45,7 +45,7 @@ void chip_begin(void) {
     UART(UART_DIVIDER) = CYCLES_PER_US * 1000000 / HDE_BAUD;
     UART(UART_CONTROL) = 0xB; /* send, receive, and interrupt on receiving */
     (void)UART(UART_DATA);    /* drop what came before */
-    NVIC_ENABLE = 1u << UART_INTERRUPT;
+    enable_interrupt(UART_INTERRUPT);
 }
 
 /* When it runs out it raises the NMI, whose handler restarts the chip. */

@@ -69,6 +69,7 @@ int main(int count, char **arguments) {
     fcntl(STDOUT_FILENO, F_SETFL, fcntl(STDOUT_FILENO, F_GETFL) | O_NONBLOCK);
 
     link = HDE_START();
+    link->board.watchdog = HDE_WATCHDOG_RUNS;
     fed_at = hde_port_micros();
     alarm(WATCHDOG_SECONDS);
     while (!line_is_closed || link->status.state == HDE_ARMED) { /* go safe before leaving */

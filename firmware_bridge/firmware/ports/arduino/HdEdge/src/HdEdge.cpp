@@ -1,10 +1,7 @@
 #include "HdEdge.h"
 
 #include "hde_serial.h"
-
-#ifdef __AVR__
-#include <avr/wdt.h>
-#endif
+#include "hde_watchdog.h"
 
 uint32_t hde_port_micros(void) { return micros(); }
 
@@ -13,15 +10,11 @@ namespace hdedge {
 static hde_link *running;
 
 static void begin(hde_link *(*start)(void)) {
-#ifdef __AVR__
-    MCUSR = 0; /* after a watchdog reset, the watchdog stays on until this is cleared */
-    wdt_disable();
-#endif
-    hde_serial_begin();
+    hde_watchdog_clear();
+    hde_serial_begin(); /* first, since robot_begin may print */
     running = start();
-#ifdef __AVR__
-    wdt_enable(WDTO_500MS);
-#endif
+    hde_serial_restore_rate();
+    running->board.watchdog = hde_watchdog_start() ? HDE_WATCHDOG_RUNS : HDE_WATCHDOG_ABSENT;
 }
 
 void beginPolicyOnBoard() { begin(hde_start_policy_on_board); }
@@ -30,9 +23,7 @@ void beginPolicyOnHost() { begin(hde_start_policy_on_host); }
 
 void poll() {
     hde_link_poll(running);
-#ifdef __AVR__
-    wdt_reset();
-#endif
+    hde_watchdog_feed();
 }
 
 uint8_t state() { return running->status.state; }

@@ -12,8 +12,8 @@ namespace hdedge {
 void beginPolicyOnBoard();
 void beginPolicyOnHost();
 
-/* Call this from loop(), and never wait there: on AVR, the watchdog restarts a board that stalls for half a second.
- * Other cores each have their own watchdog: start it after begin, and feed it after poll. */
+/* Call this from loop(), and never wait there: the watchdog restarts a board that stalls for half a second.
+ * If hde_watchdog.cpp has none for your core, start your own after begin, and feed it after poll. */
 void poll();
 
 /* HDE_DISARMED, HDE_ARMED, HDE_PAUSED or HDE_TRIPPED, for a lamp. */

@@ -1,73 +1,85 @@
-/* The link's serial line. The link owns it, so the rest of the sketch must not use Serial. */
+/* The link over any core's Serial. The loop must never wait for it, whether or not a host is listening. */
 #include "hde_serial.h"
 
 #include "HdEdge.h"
 
-#if defined(__AVR_ATmega328P__) && !defined(HDE_SERIAL)
+#ifndef HDE_DRIVES_UART
 
-/* The Uno's UART, driven directly: Serial would take a kilobyte more of flash, and a second buffer. */
-static const uint8_t QUEUE_BYTES = HDE_ACTIONS <= 4 && HDE_BAUD <= 500000 ? 32 : 128; /* it holds a whole command */
-static volatile uint8_t queue[QUEUE_BYTES], queue_head, queue_tail;
-static const uint8_t *volatile next_to_send;
-static const uint8_t *volatile end_of_frame;
+#ifndef HDE_SERIAL
+#define HDE_SERIAL Serial
+#if defined(__MBED__) && defined(SERIAL_CDC) && !defined(RPC_SERIAL)
+#define HDE_MBED_USB
+#include <USB/PluggableUSBSerial.h>
+#elif defined(USE_TINYUSB)
+#define HDE_TINYUSB
+#include <Adafruit_TinyUSB.h> /* on some cores, Serial is in this library */
+#endif
+#endif
 
-ISR(USART_RX_vect) {
-    const uint8_t byte = UDR0, head = queue_head, after = (head + 1) & (QUEUE_BYTES - 1);
-    if (after == queue_tail) return;
-    queue[head] = byte;
-    queue_head = after;
+void hde_serial_begin() { HDE_SERIAL.begin(HDE_LINE_BAUD); }
+
+void hde_serial_restore_rate() {
+#ifdef ARDUINO_ARCH_RENESAS
+    HDE_SERIAL.end(); /* its begin() never returns if the port does not open */
+#endif
+    hde_serial_begin();
 }
 
-ISR(USART_UDRE_vect) {
-    const uint8_t *next = next_to_send;
-    UDR0 = *next++;
-    next_to_send = next;
-    if (next == end_of_frame) UCSR0B &= ~_BV(UDRIE0);
-}
+int hde_port_read(void) { return HDE_SERIAL.read(); }
 
-void hde_serial_begin() {
-    UCSR0A = _BV(U2X0);
-    UBRR0 = (F_CPU / 4 / HDE_BAUD - 1) / 2;
-    UCSR0C = _BV(UCSZ01) | _BV(UCSZ00);
-    UCSR0B = _BV(RXEN0) | _BV(TXEN0) | _BV(RXCIE0);
-}
+#ifdef HDE_MBED_USB
 
-int hde_port_read(void) {
-    const uint8_t tail = queue_tail;
-    if (tail == queue_head) return -1;
-    const uint8_t byte = queue[tail];
-    queue_tail = (tail + 1) & (QUEUE_BYTES - 1);
-    return byte;
-}
-
-/* Sends straight from the link's buffer, and reports the bytes as taken only when the last has gone. */
+/* Its Serial reports no room, and its write() waits for as long as a host that has the port open does not read. */
 uint16_t hde_port_write(const uint8_t *bytes, uint16_t count) {
-    if (UCSR0B & _BV(UDRIE0)) return 0;
-    if (end_of_frame) {
-        end_of_frame = nullptr;
-        return count;
-    }
-    next_to_send = bytes;
-    end_of_frame = bytes + count;
-    UCSR0B |= _BV(UDRIE0);
-    return 0;
+    uint32_t taken = 0;
+    _SerialUSB.send_nb(const_cast<uint8_t *>(bytes), count, &taken);
+    return taken;
 }
 
 #else
 
-/* The port must implement availableForWrite(), as hardware and USB serial ports do. */
-#ifndef HDE_SERIAL
-#define HDE_SERIAL Serial
-#endif
+/* What the line carries in a quarter of a millisecond, and so the most that a write which blocks is given at once. */
+static const int BLOCKING_BYTES = HDE_LINE_BAUD / 40000 + 1;
 
-void hde_serial_begin() { HDE_SERIAL.begin(HDE_BAUD); }
-
-int hde_port_read(void) { return HDE_SERIAL.read(); }
-
-uint16_t hde_port_write(const uint8_t *bytes, uint16_t count) {
-    const int room = HDE_SERIAL.availableForWrite();
-    if (room <= 0) return 0;
-    return HDE_SERIAL.write(bytes, static_cast<unsigned>(room) < count ? room : count);
+/* Of each pair, the first is chosen if the port has its method. */
+template <typename Port>
+static auto room_in(Port &port, int) -> decltype(int(port.availableForWrite())) {
+    return port.availableForWrite();
 }
 
+template <typename Port>
+static int room_in(Port &, long) {
+    return 0;
+}
+
+/* A USB port may hold a short packet back for more. flush() is no general remedy: most cores' waits for the host. */
+template <typename Port>
+static auto send_held_bytes(Port &port, int) -> decltype(void(port.send_now())) {
+    port.send_now(); /* Teensy */
+}
+
+template <typename Port>
+static void send_held_bytes(Port &port, long) {
+#ifdef HDE_TINYUSB
+    port.flush();
+#endif
+    (void)port;
+}
+
+uint16_t hde_port_write(const uint8_t *bytes, uint16_t count) {
+    /* Some cores always report no room. The first write answers a host, so by then any other has room to report. */
+    static bool reports_room;
+    int room = room_in(HDE_SERIAL, 0);
+    if (room > 0) reports_room = true;
+    if (!reports_room) room = BLOCKING_BYTES;
+    if (room <= 0) return 0;
+
+    const size_t offered = static_cast<unsigned>(room) < count ? room : count;
+    const size_t taken = HDE_SERIAL.write(bytes, offered);
+    if (taken > offered) return 0; /* a failure's -1 */
+    if (taken == count) send_held_bytes(HDE_SERIAL, 0);
+    return taken;
+}
+
+#endif
 #endif
