@@ -158,6 +158,7 @@ typedef struct {
 #if HDE_FEATURE_KINDS
     const uint8_t *front_end; /* NULL if there is none */
     const uint8_t *rests;     /* NULL if no rest pose is a first last-action */
+    float sample_rate;        /* in a second, if a feature depends on it */
     uint16_t state_size;      /* the floats at the start of `work` */
     uint8_t measures_time;    /* whether a feature depends on the time between samples */
 #endif

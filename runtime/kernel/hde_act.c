@@ -2,36 +2,26 @@
 #include "hde_block.h"
 #include "hde_front_end.h"
 
-/* With the blocks' addresses in a constant array, the compiler reads their sizes and scales, and unrolls to fit. */
-#ifdef HDE_IS_SPECIALISED
-#define HDE_USE_BLOCK(name, policy, known)           \
-    hde_block laid_out;                              \
-    const hde_block *const name##_block = &laid_out; \
-    hde_lay_out(HDE_IN_FLASH, known, &laid_out)
-#define hde_action_count(policy) HDE_KNOWN_ACTIONS
-#else
-#define HDE_USE_BLOCK(name, policy, known) const hde_block *const name##_block = &(policy)->name
-#define hde_action_count(policy) (policy)->actions
-#endif
-
 /* The features are in `work` if there is a front end, and are else the sensors. */
-static inline void hde_scale_sensed(const hde_policy *policy, const hde_block *block, const int16_t *work,
-                                    const float *observation, int16_t *x) {
+HDE_HOT void hde_scale_sensed(const hde_policy *policy, const hde_block *block, const int16_t *work,
+                              const float *observation, int16_t *x) {
+    const uint16_t sensed = hde_sensed_count(policy);
     const int in_work = hde_state_elements(policy) != 0;
     uint16_t i;
 #ifdef HDE_AVX2_PATH
     if (block->uses_vectors) {
-        hde_scale_avx2(block, hde_sensed_count(policy), in_work ? (const void *)work : observation, x);
+        hde_scale_avx2(block, sensed, in_work ? (const void *)work : observation, x);
         return;
     }
 #endif
-    for (i = 0; i < hde_sensed_count(policy); i++) {
+    HDE_UNROLL_IF_KNOWN(32)
+    for (i = 0; i < sensed; i++) {
         x[i] = hde_scale_input(policy->memory, block, i, in_work ? hde_recall(work, i) : observation[i]);
     }
 }
 
-static void hde_scale(const hde_policy *policy, const hde_block *block, const int16_t *work, const float *observation,
-                      int16_t *x) {
+HDE_HOT void hde_scale(const hde_policy *policy, const hde_block *block, const int16_t *work, const float *observation,
+                       int16_t *x) {
     hde_scale_sensed(policy, block, work, observation, x);
 #if HDE_SET_POINTS
     for (uint8_t i = 0; i < policy->set_points; i++) {
@@ -78,11 +68,18 @@ static void hde_run_base(const hde_policy *policy, const int16_t *inputs, int16_
     }
 }
 
-HDE_SMALL float hde_action_from_level(const hde_action_channel *channel, int16_t level) {
-    float action;
+HDE_COPIED float hde_action_from_level(const hde_action_channel *channel, int16_t level) {
+    float share, action;
     if (channel->discrete) return (float)((int32_t)channel->low + level);
-    action = hde_between(channel->low, channel->high, (float)((int32_t)level + HDE_FULL_SCALE) * (1.0f / 32768));
-    return level == HDE_FULL_SCALE || channel->high < action ? channel->high : action;
+    if (level == HDE_FULL_SCALE) return channel->high;
+    share = hde_times_power((float)((int32_t)level + HDE_FULL_SCALE), 1.0f / 32768);
+    action = hde_sum(channel->low, hde_product(hde_difference(channel->high, channel->low), share));
+    return hde_is_below(channel->high, action) ? channel->high : action;
+}
+
+HDE_COPIED float hde_action_of(const hde_policy *policy, uint16_t index, int16_t level) {
+    const hde_action_channel channel = hde_known_action(policy, index);
+    return hde_action_from_level(&channel, level);
 }
 
 #if HDE_RESIDUALS
@@ -95,7 +92,7 @@ static void hde_run_residual(const hde_policy *policy, int16_t *x, const int16_t
     uint16_t i, input = policy->features;
     HDE_USE_BLOCK(residual, policy, HDE_KNOWN_RESIDUAL);
     for (i = 0; i < policy->actions; i++, input++) {
-        const float unit = (float)base_levels[i] * (hde_action_at(policy, i).discrete ? 1.0f : 1.0f / HDE_FULL_SCALE);
+        const float unit = (float)base_levels[i] * (hde_read_action(policy, i).discrete ? 1.0f : 1.0f / HDE_FULL_SCALE);
         x[input] = hde_scale_input(policy->memory, residual_block, input, unit);
     }
     hde_encode(policy->memory, residual_block, x);
@@ -120,14 +117,14 @@ static void hde_correct_outside_base(const hde_policy *policy, int16_t *x, int16
                                      float *action) {
     uint16_t i;
     for (i = 0; i < policy->actions; i++) {
-        const hde_action_channel channel = hde_action_at(policy, i);
+        const hde_action_channel channel = hde_read_action(policy, i);
         float steps = hde_rounded((action[i] = hde_within(base[i], channel.low, channel.high)) - channel.low);
         if (!channel.discrete) steps = hde_rounded(steps / hde_rounded(channel.high - channel.low)) * 32768;
         levels[i] = (int16_t)((int32_t)hde_rounded(steps + 0.5f) - (channel.discrete ? 0 : HDE_FULL_SCALE));
     }
     hde_run_residual(policy, x, levels);
     for (i = 0; i < policy->actions; i++) {
-        const hde_action_channel channel = hde_action_at(policy, i);
+        const hde_action_channel channel = hde_read_action(policy, i);
         const hde_terms terms = hde_read_terms(policy, i);
         if (channel.discrete) action[i] = hde_action_from_level(&channel, levels[i]);
         if (terms.scale) {
@@ -155,7 +152,7 @@ HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t 
 #if HDE_RESIDUALS
         uint16_t i;
         for (i = 0; i < policy->actions; i++) {
-            const hde_action_channel channel = hde_action_at(policy, i);
+            const hde_action_channel channel = hde_read_action(policy, i);
             const int16_t level = inputs[policy->features + i];
             levels[i] = channel.discrete ? hde_level_within(level, 0, (int16_t)(hde_output_count(&channel) - 1))
                                          : hde_clamp(level, HDE_FULL_SCALE);
@@ -171,15 +168,16 @@ HDE_API void hde_act_int(const hde_policy *policy, int16_t *work, const int16_t 
 }
 
 static void hde_decide(const hde_policy *policy, int16_t *work, const float *observation, float *action) {
-    int16_t *levels = work + hde_state_elements(policy), *x = levels + policy->actions;
-    uint16_t i;
+    int16_t *levels = work + hde_state_elements(policy), *x = levels + hde_action_count(policy);
     if (!HDE_RESIDUALS || policy->base.dimensions) {
-        hde_scale(policy, &policy->base, work, observation, x);
+        HDE_USE_BLOCK(base, policy, HDE_KNOWN_BASE);
+        hde_scale(policy, base_block, work, observation, x);
         hde_run_base(policy, NULL, x, levels);
     }
 #if HDE_RESIDUALS
     if (policy->contract) {
-        hde_scale(policy, &policy->residual, work, observation, x);
+        HDE_USE_BLOCK(residual, policy, HDE_KNOWN_RESIDUAL);
+        hde_scale(policy, residual_block, work, observation, x);
         if (!policy->base.dimensions) {
             hde_correct_outside_base(policy, x, levels, observation + policy->observations - policy->actions, action);
             return;
@@ -187,16 +185,13 @@ static void hde_decide(const hde_policy *policy, int16_t *work, const float *obs
         hde_correct_levels(policy, x, levels);
     }
 #endif
-    for (i = 0; i < policy->actions; i++) {
-        const hde_action_channel channel = hde_read_action(policy, i);
-        action[i] = hde_action_from_level(&channel, levels[i]);
-    }
+    HDE_FOR_EACH_ACTION(policy, action[index] = hde_action_of(policy, index, levels[index]));
 }
 
 HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const float *observation, float *action,
                                  uint16_t elapsed) {
     (void)elapsed;
-    if (!hde_all_finite(observation, policy->observations)) return HDE_NOT_FINITE;
+    if (!hde_all_finite(observation, hde_observation_count(policy))) return HDE_NOT_FINITE;
 #if HDE_FEATURE_KINDS
     if (policy->front_end) hde_observe_after(policy, work, observation, elapsed);
 #endif

@@ -5,6 +5,9 @@
 #include "hde_bytes.h"
 #include "hde_tables.h"
 
+#ifdef HDE_AVR_PATH
+#include "hde_avr.h"
+#endif
 #ifdef HDE_THUMB1_PATH
 #include "hde_thumb1.h"
 #endif
@@ -28,13 +31,6 @@ HDE_SMALL int16_t hde_clamp(int32_t value, int16_t limit) {
 #endif
 }
 
-/* Toward zero, saturating at 2^30. */
-static inline int32_t hde_truncate(float value) {
-    uint32_t bits = hde_bits(value);
-    if ((bits & 0x7FFFFFFFUL) >= 0x4E800000UL) return bits >> 31 ? -0x40000000L : 0x40000000L;
-    return (int32_t)value;
-}
-
 static inline uint32_t hde_add_product(uint32_t sum, int16_t x, int8_t weight) {
 #if defined(__AVR_HAVE_MUL__) && defined(__GNUC__)
     uint8_t sign; /* avr-gcc would widen both to 32 bits and call a library routine */
@@ -55,13 +51,18 @@ static inline uint32_t hde_dot(uint8_t memory, const uint8_t *weights, uint8_t w
                                uint16_t count) {
     const int16_t *end = x + count;
     uint32_t sum = 0;
+#ifdef HDE_AVR_PATH
+    if (hde_is_in_flash(memory) && (!HDE_FLOAT_WEIGHTS || weight_bytes != 4)) {
+        return hde_dot_avr(weights, weight_bytes, x, count);
+    }
+#endif
     if (weight_bytes == 1) {
         for (; x < end; x++, weights++) sum = hde_add_product(sum, *x, (int8_t)hde_u8(memory, weights));
     } else if (weight_bytes == 2) {
         for (; x < end; x++, weights += 2) sum += (uint32_t)((int32_t)*x * (int16_t)hde_u16(memory, weights));
     } else if (HDE_FLOAT_WEIGHTS) {
         float total = 0;
-        for (; x < end; x++, weights += 4) total = hde_rounded(total + hde_rounded(*x * hde_f32(memory, weights)));
+        for (; x < end; x++, weights += 4) total = hde_sum(total, hde_product(*x, hde_f32(memory, weights)));
         sum = (uint32_t)hde_truncate(total);
     }
     return sum;
@@ -126,6 +127,8 @@ HDE_HOT void hde_encode_group(uint8_t memory, const hde_block *block, const uint
         hde_wave_dsp(sums[i], block->phase_shift, waves + 2 * i);
 #elif defined(HDE_THUMB1_PATH)
         hde_wave_thumb1(sums[i] >> block->phase_shift, waves + 2 * i);
+#elif defined(HDE_AVR_PATH)
+        hde_wave_avr((uint16_t)(sums[i] >> block->phase_shift), waves + 2 * i);
 #else
         hde_wave(sums[i] >> block->phase_shift, waves + 2 * i);
 #endif
@@ -138,6 +141,12 @@ HDE_HOT void hde_encode(uint8_t memory, const hde_block *block, int16_t *x) {
     const uint8_t *phi = block->phi;
     int16_t *waves = x + block->inputs;
     uint16_t left;
+#ifdef HDE_AVR_PATH
+    if (hde_is_in_flash(memory) && hde_has_short_phases(block)) {
+        hde_encode_short_phases(block, x);
+        return;
+    }
+#endif
     for (left = block->dimensions / HDE_GROUP; left; left--, phi += HDE_GROUP * stride, waves += 2 * HDE_GROUP) {
         hde_encode_group(memory, block, phi, HDE_GROUP, x, waves);
     }
@@ -201,9 +210,9 @@ HDE_HOT void hde_limit(uint8_t memory, const hde_block *block, uint16_t count, c
 }
 
 HDE_HOT int16_t hde_scale_input(uint8_t memory, const hde_block *block, uint16_t input, float value) {
-    const float centered = hde_rounded(value - hde_f32(memory, block->center + 4 * input));
-    const float scaled = hde_rounded(centered * hde_f32(memory, block->inv_scale + 4 * input));
-    return hde_limit_input(memory, block, input, hde_truncate(scaled));
+    const float centered = hde_difference(value, hde_f32(memory, block->center + 4 * input));
+    const int32_t scaled = hde_whole_product(centered, hde_f32(memory, block->inv_scale + 4 * input));
+    return hde_limit_input(memory, block, input, scaled);
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef HDE_BYTES_H
 #define HDE_BYTES_H
 
-#include "hde_target.h"
+#include "hde_float.h"
 
 /* The kernel needs arithmetic shifts, two's complement and 32-bit floats, which C99 leaves to the compiler. */
 typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && sizeof(float) == 4) ? 1 : -1];
@@ -22,10 +22,7 @@ typedef char hde_platform_check[((-5 >> 1) == -3 && (int16_t)0xFFFFu == -1 && si
 #define HDE_SET_POINT_HEADER_BYTES 2
 #define HDE_SET_POINT_RECORD_BYTES 17
 
-typedef union {
-    float value;
-    uint32_t bits;
-} hde_float_bits;
+#define hde_is_in_flash(memory) (!HDE_TAKES_ANY_POLICY || (memory) == HDE_IN_FLASH)
 
 #if defined(__AVR__) && !HDE_TAKES_ANY_POLICY
 #define hde_u8(memory, at) ((void)(memory), pgm_read_byte(at))
@@ -49,53 +46,7 @@ HDE_SMALL uint32_t hde_u32(uint8_t memory, const uint8_t *at) {
 }
 #endif
 
-static inline float hde_f32(uint8_t memory, const uint8_t *at) {
-    hde_float_bits number;
-    number.bits = hde_u32(memory, at);
-    return number.value;
-}
-
-static inline uint32_t hde_bits(float value) {
-    hde_float_bits number;
-    number.value = value;
-    return number.bits;
-}
-
-/* By its bits, so that -ffast-math cannot remove the check. */
-static inline int hde_is_finite(float value) { return (hde_bits(value) & 0x7F800000UL) != 0x7F800000UL; }
-
-/* With no early exit, so that the compiler may take several at a time. */
-static inline int hde_all_finite(const float *values, size_t count) {
-    int all = 1;
-    for (; count; count--) all &= hde_is_finite(*values++);
-    return all;
-}
-
-/* Rounds to float32 here, so that no compiler fuses the next operation or keeps extra precision. */
-static inline float hde_rounded(float value) {
-#if defined(__GNUC__) && defined(__SSE_MATH__) && __FLT_EVAL_METHOD__ == 0
-    __asm__("" : "+x"(value));
-#elif defined(__GNUC__) && defined(__aarch64__)
-    __asm__("" : "+w"(value));
-#elif defined(__GNUC__) && defined(__ARM_FP)
-    __asm__("" : "+t"(value));
-#elif defined(__GNUC__) && (defined(__arm__) || defined(__AVR__))
-    __asm__("" : "+r"(value));
-#else
-    volatile float stored = value;
-    value = stored;
-#endif
-    return value;
-}
-
-/* low + (high - low) * fraction, rounded after each operation. */
-static inline float hde_between(float low, float high, float fraction) {
-    return hde_rounded(low + hde_rounded(hde_rounded(high - low) * fraction));
-}
-
-static inline float hde_within(float value, float low, float high) {
-    return value < low ? low : high < value ? high : value;
-}
+HDE_SMALL float hde_f32(uint8_t memory, const uint8_t *at) { return hde_from_bits(hde_u32(memory, at)); }
 
 static inline hde_action_channel hde_read_action(const hde_policy *policy, uint16_t index) {
     const uint8_t *record = policy->interface + HDE_INTERFACE_HEADER_BYTES + (size_t)index * HDE_ACTION_RECORD_BYTES;
@@ -119,9 +70,6 @@ static inline float hde_clipped_set_point(const hde_policy *policy, const float 
 #else
 #define hde_set_point_count(policy) 0
 #endif
-
-/* The features before the set-points: the front end's frames, or else the sensors. */
-#define hde_sensed_count(policy) ((uint16_t)((policy)->features - hde_set_point_count(policy)))
 
 /* Finds a block's arrays from its header. Its sizes must have been checked. */
 HDE_SMALL void hde_lay_out(uint8_t memory, const uint8_t *header, hde_block *block) {

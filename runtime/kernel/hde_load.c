@@ -369,6 +369,7 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
     policy->front_end = section->payload;
     policy->state_size = 0;
     policy->measures_time = 0;
+    policy->sample_rate = 0;
     if (!section->payload) return HDE_OK;
     if (HDE_FAULT(section->size < HDE_FRONT_END_HEADER_BYTES)) return HDE_MALFORMED;
     count = hde_feature_records(policy);
@@ -386,6 +387,7 @@ static hde_status hde_read_front_end(hde_policy *policy, const hde_section *sect
         if (feature.kind == HDE_VELOCITY || feature.kind == HDE_TILT || HDE_IS_KIND(feature.kind, HDE_GRAVITY) ||
             HDE_IS_KIND(feature.kind, HDE_CLOCK)) {
             policy->measures_time = 1;
+            policy->sample_rate = hde_sample_rate(policy->period_us);
         }
         frame = (uint16_t)(frame + hde_feature_width(feature.kind));
         kept = (uint16_t)(kept + hde_feature_memory(feature.kind));

@@ -19,11 +19,23 @@
 #if defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__)
 #define HDE_THUMB1_PATH
 #endif
+#if defined(__AVR_HAVE_MUL__) && defined(__AVR_HAVE_LPMX__) && !defined(__clang__) && defined(__OPTIMIZE__)
+#define HDE_AVR_PATH
+#endif
+#if defined(HDE_THUMB1_PATH) || (defined(__riscv) && !defined(__riscv_flen))
+#define HDE_SOFT_FLOAT_PATH
+#endif
+#if defined(HDE_SOFT_FLOAT_PATH) || defined(__AVR__) || defined(__SOFTFP__)
+#define HDE_NO_FPU
+#endif
+#if defined(HDE_KNOWN_CHANNELS) && defined(__OPTIMIZE__)
+#define HDE_UNROLLS /* the loops over features and actions */
+#endif
 #endif
 
 #if defined(HDE_AVX2_PATH) || defined(HDE_NEON_PATH)
 #define HDE_VECTOR_PATH
-#elif defined(HDE_KNOWN_BASE) && (defined(HDE_DSP_PATH) || defined(HDE_THUMB1_PATH))
+#elif defined(HDE_KNOWN_BASE) && (defined(HDE_DSP_PATH) || defined(HDE_SOFT_FLOAT_PATH))
 #define HDE_IS_SPECIALISED
 #endif
 
@@ -58,6 +70,22 @@
 #define HDE_SMALL static inline
 #define HDE_HOT static inline
 #define HDE_UNROLL_IF_KNOWN(times)
+#endif
+
+/* For what is shorter than a call, or comes to nothing with constants. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define HDE_TINY HDE_ALWAYS_INLINE
+#else
+#define HDE_TINY static inline
+#endif
+
+/* Once loops are unrolled, each feature and action has its own copy of the first kind. They share the second. */
+#ifdef HDE_UNROLLS
+#define HDE_COPIED HDE_ALWAYS_INLINE
+#define HDE_SHARED static __attribute__((noinline, unused))
+#else
+#define HDE_COPIED static inline
+#define HDE_SHARED static inline
 #endif
 
 #ifdef __AVR__

@@ -29,10 +29,10 @@ static int hde_is_out_of_range(const hde_trip_rule *trip, hde_trip_state *state,
     place.observation = observation;
     place.frame = NULL;
     place.memory = state->memory;
-    place.period_us = period_us;
+    place.rate = trip->watched.kind == HDE_READING ? 0 : hde_rate_after(hde_sample_rate(period_us), elapsed);
     place.elapsed = elapsed;
     place.started = state->started;
-    value = hde_sensed_feature(&place, &trip->watched);
+    value = hde_watched_feature(&place, &trip->watched);
     return value < trip->low || trip->high < value;
 }
 #endif
