@@ -32,6 +32,7 @@ def _generated_files(policy: Policy, board: Board) -> dict[str, bytes]:
         shared.append(FIRMWARE / "project" / "rules.mk")
     sources = {path.name: path.read_bytes() for path in shared}
     sources["hde_config.h"] = project_sources.config_header(policy, board).encode()
+    sources["hde_known_policy.h"] = project_sources.known_policy_header(policy).encode()
     sources["hde_policy_data.h"] = project_sources.data_header(policy).encode()
     if board.is_arduino:  # the Arduino IDE has no place for the kernel's build options
         sources["hde.h"] = b'#include "hde_config.h"\n' + sources["hde.h"]

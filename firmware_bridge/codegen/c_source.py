@@ -9,9 +9,8 @@ from ...runtime.errors import InputError
 from ...runtime.format import policy_file
 from ...runtime.format.model import PolicyModel
 from ...runtime.interface.channels import ActionChannel, Channel
-from ...runtime.interface.front_end import KINDS
-from ...runtime.interface.trips import OutOfRange
 from ...runtime.policy import Policy
+from .kernel_options import kernel_options
 
 KERNEL_FOLDER = Path(policy_file.__file__).parents[1] / "kernel"
 MAX_NAME_LENGTH = 40
@@ -93,10 +92,6 @@ _SOURCE = """\
 static const uint8_t {name}_file[{size}] HDE_FLASH = {{
 {data}
 }};
-
-#define HDE_KNOWN_BASE ({name}_file + {base_at})
-#define HDE_KNOWN_RESIDUAL ({name}_file + {residual_at})
-#define HDE_KNOWN_ACTIONS {NAME}_ACTIONS
 
 {kernel}
 static hde_policy {name}_policy;
@@ -246,29 +241,6 @@ def _integer_input_lines(model: PolicyModel) -> str:
     return "\n".join(f" *   {line}" for line in lines)
 
 
-def feature_kinds(model: PolicyModel) -> int:
-    """A bit for each kind of feature that its front end or its trips use."""
-    front_end = model.interface.front_end
-    features = [trip.feature for trip in model.interface.trips if isinstance(trip, OutOfRange)]
-    if front_end:
-        features = [*features, *front_end.features]
-    return sum({1 << KINDS.index(type(feature)) for feature in features})
-
-
-def kernel_options(model: PolicyModel) -> str:
-    """The definitions that leave out of the kernel what this policy does not use."""
-    front_end = model.interface.front_end
-    options = {
-        "HDE_FLOAT_WEIGHTS": any(block.bits == 32 for block in model.blocks),
-        "HDE_FEATURE_KINDS": feature_kinds(model),
-        "HDE_HISTORY": front_end is not None and front_end.history > 1,
-        "HDE_RESIDUALS": model.residual is not None,
-        "HDE_TRIPS": bool(model.interface.trips),
-        "HDE_SET_POINTS": bool(model.interface.set_points),
-    }
-    return "\n".join(f"#define {name} {value:d}" for name, value in options.items())
-
-
 def _amalgamated_kernel() -> tuple[str, str]:
     """The public header, and the other sources as one text. The x86 path is left out."""
     seen = {"hde_avx2.h"}
@@ -306,17 +278,13 @@ def c_sources(policy: Policy, name: str) -> dict[str, str]:
         trip_count=len(interface.trips),
     )
     kernel_header, kernel = _amalgamated_kernel()
-    spans = policy_file.locate_sections(policy.data)
-    blocks_at = [spans[tag].start for tag in (b"BASE", b"RESI") if tag in spans]  # one that is missing is never run
     source = _SOURCE.format(
         name=name,
         NAME=name.upper(),
         checksum=policy.checksum,
-        options=kernel_options(model),
+        options=kernel_options(policy, f"{name}_file"),
         header=kernel_header,
         kernel=kernel,
-        base_at=blocks_at[0],
-        residual_at=blocks_at[-1],
         size=len(policy.data),
         data=c_array_body(policy.data),
         work_size=model.work_size,

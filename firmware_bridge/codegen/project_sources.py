@@ -12,7 +12,8 @@ from ...runtime.policy import Policy
 from ..wire.protocol import SAFE_MODES
 from ..wire.timing import baud_with_delays
 from .boards import Board
-from .c_source import c_array_body, comment_text, feature_kinds, kernel_options
+from .c_source import c_array_body, comment_text
+from .kernel_options import feature_kinds, kernel_options
 from .toolchain import FIRMWARE
 
 _SHORTEST_TIMEOUT_US = 100_000
@@ -78,7 +79,7 @@ def _policy_ram_settings(policy: Policy, board: Board) -> str:
     return f"""#ifdef __AVR__ /* it has no RAM to spare, so the code for uploads is left out */
 #define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
 #define HDE_ONLY_POLICY 0x{policy.checksum:08X}UL
-{kernel_options(policy.model)}
+#include "hde_known_policy.h"
 #define HDE_SERVOS {has_servos(policy.interface):d}
 #else
 #define HDE_POLICY_RAM_BYTES {max(policy_ram_bytes(policy, board), _OTHER_ARDUINO_UPLOAD_BYTES)}
@@ -118,6 +119,11 @@ def config_header(policy: Policy, board: Board) -> str:
 
 #endif
 """
+
+
+def known_policy_header(policy: Policy) -> str:
+    title = f"/* Written by hdedge export: the kernel's options for the policy {policy.checksum:08x} alone. */"
+    return f"{title}\n{kernel_options(policy, 'hde_policy_file')}\n"
 
 
 def data_header(policy: Policy) -> str:

@@ -14,7 +14,9 @@
  *     HDE_API              linkage of the functions below, e.g. `static inline`
  *     HDE_FLOAT_WEIGHTS=0  leave out float32 weights, to save flash; such a policy is then HDE_UNSUPPORTED
  *     HDE_FEATURE_KINDS=N  keep only the kinds of feature whose bits are set in N. 0 leaves out the front end
+ *     HDE_WATCHED_KINDS=N  likewise, of those that a trip may watch
  *     HDE_HISTORY=0        leave out the history; a front end with more than one frame is then HDE_UNSUPPORTED
+ *     HDE_CHOICES=0        leave out the discrete actions
  *     HDE_RESIDUALS=0      leave out the residual
  *     HDE_SET_POINTS=0     leave out the set-points
  *     HDE_TRIPS=0          leave out the trips. This, the last two and HDE_FEATURE_KINDS change hde_policy, so define
@@ -24,6 +26,8 @@
  *     HDE_PLAIN_C          leave out the tuned paths, which GCC and Clang otherwise choose by the target
  *     HDE_KNOWN_BASE, HDE_KNOWN_RESIDUAL, HDE_KNOWN_ACTIONS
  *                          for a build with one constant file: the addresses of its blocks, and its number of actions
+ *     HDE_KNOWN_OBSERVATIONS, HDE_KNOWN_SENSED, HDE_KNOWN_INPUTS, HDE_KNOWN_STATE_SIZE, HDE_KNOWN_FEATURES, HDE_KNOWN_CHANNELS
+ *                          more of that file, as export writes them: see hde_known.h
  */
 #ifndef HDE_H
 #define HDE_H
@@ -49,8 +53,14 @@
 #ifndef HDE_FEATURE_KINDS
 #define HDE_FEATURE_KINDS 255
 #endif
+#ifndef HDE_WATCHED_KINDS
+#define HDE_WATCHED_KINDS HDE_FEATURE_KINDS
+#endif
 #ifndef HDE_HISTORY
 #define HDE_HISTORY 1
+#endif
+#ifndef HDE_CHOICES
+#define HDE_CHOICES 1
 #endif
 #ifndef HDE_TRIPS
 #define HDE_TRIPS 1
@@ -136,7 +146,13 @@ typedef struct {
 
 typedef enum { HDE_ALL_WELL = 0, HDE_READING_STUCK, HDE_FEATURE_OUT_OF_RANGE } hde_verdict;
 
-typedef struct {
+typedef struct hde_policy hde_policy;
+
+/* What hde_act_after does. */
+typedef hde_status hde_step_function(const hde_policy *policy, int16_t *work, const float *observation, float *action,
+                                     uint16_t elapsed);
+
+struct hde_policy {
     const uint8_t *file;
     uint32_t size;
     uint32_t checksum;  /* the file's CRC-32, which identifies the policy */
@@ -152,6 +168,7 @@ typedef struct {
 #if HDE_TRIPS
     hde_trips trips; /* hde_act does not check them: pass them to hde_check_trips */
 #endif
+    hde_step_function *step; /* NULL once loaded. Set it to a step that was compiled for this very file */
     /* The rest is private. */
     const uint8_t *ranges, *known_answer;
     hde_block base; /* with 0 dimensions if the base is outside the file */
@@ -169,7 +186,7 @@ typedef struct {
     const uint8_t *contract; /* NULL if there is no residual */
     hde_block residual;
 #endif
-} hde_policy;
+};
 
 /* Checks the whole file and fills `policy`. The bytes must outlive it. After a failure it must not be used. */
 HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t size, hde_memory memory);

@@ -61,7 +61,7 @@ static void hde_run_base(const hde_policy *policy, const int16_t *inputs, int16_
     HDE_USE_BLOCK(base, policy, HDE_KNOWN_BASE);
     if (inputs) hde_limit(policy->memory, base_block, base_block->inputs, inputs, x);
     hde_encode(policy->memory, base_block, x);
-    if (HDE_FAVOURS_SPEED && base_block->outputs == hde_action_count(policy)) {
+    if (!HDE_CHOICES || (HDE_FAVOURS_SPEED && base_block->outputs == hde_action_count(policy))) {
         hde_continuous_levels(policy->memory, base_block, x, levels);
     } else {
         hde_mixed_levels(policy, base_block, x, levels);
@@ -188,8 +188,8 @@ static void hde_decide(const hde_policy *policy, int16_t *work, const float *obs
     HDE_FOR_EACH_ACTION(policy, action[index] = hde_action_of(policy, index, levels[index]));
 }
 
-HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const float *observation, float *action,
-                                 uint16_t elapsed) {
+static hde_status hde_step_policy(const hde_policy *policy, int16_t *work, const float *observation, float *action,
+                                  uint16_t elapsed) {
     (void)elapsed;
     if (!hde_all_finite(observation, hde_observation_count(policy))) return HDE_NOT_FINITE;
 #if HDE_FEATURE_KINDS
@@ -201,6 +201,12 @@ HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const 
     if (policy->front_end) hde_acted(policy, work, action);
 #endif
     return HDE_OK;
+}
+
+HDE_API hde_status hde_act_after(const hde_policy *policy, int16_t *work, const float *observation, float *action,
+                                 uint16_t elapsed) {
+    if (HDE_TAKES_ANY_POLICY && policy->step) return policy->step(policy, work, observation, action, elapsed);
+    return hde_step_policy(policy, work, observation, action, elapsed);
 }
 
 HDE_API hde_status hde_act(const hde_policy *policy, int16_t *work, const float *observation, float *action) {

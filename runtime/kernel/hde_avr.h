@@ -75,21 +75,33 @@ HDE_ALWAYS_INLINE int hde_has_short_phases(const hde_block *block) {
     return block->weight_bytes == 1 && block->inputs < 256 && (uint8_t)(block->phase_shift - 1) < 8;
 }
 
-/* The waves follow the inputs. */
+/* Adds the next input times the next weight to r22:r21:r20. */
+#define HDE_ADD_TO_PHASE                                                               \
+    "lpm r16, Z+\n ld r17, X+\n mulsu r16, r17\n" HDE_ADD_SIGNED("r20", "r21", "r22") \
+    "ld r17, X+\n muls r16, r17\n add r21, r0\n adc r22, r1\n"
+
+/* A build for one block of a few inputs has no loop over them. */
+#if defined(HDE_UNROLLS) && !HDE_RESIDUALS && HDE_KNOWN_INPUTS <= 12
+#define HDE_TEXT(number) #number
+#define HDE_REPEAT(count, code) ".rept " HDE_TEXT(count) "\n" code ".endr\n"
+#define HDE_SUM_PHASE HDE_REPEAT(HDE_KNOWN_INPUTS, HDE_ADD_TO_PHASE)
+#else
+#define HDE_SUM_PHASE "mov r19, %[inputs]\n2:" HDE_ADD_TO_PHASE "dec r19\n brne 2b\n"
+#endif
+
+/* The waves follow the inputs. A multiplication by `factor` does the phase's shift. */
 HDE_ALWAYS_INLINE void hde_encode_short_phases(const hde_block *block, int16_t *x) {
-    const uint8_t *phi = block->phi;
-    int16_t *waves = x + block->inputs;
-    __asm__ volatile("1: movw r30, %[phi]\n movw r26, %[x]\n mov r19, %[inputs]\n clr r20\n clr r21\n clr r22\n"
-                     "2: lpm r16, Z+\n ld r17, X+\n mulsu r16, r17\n" HDE_ADD_SIGNED("r20", "r21", "r22")
-                     "ld r17, X+\n muls r16, r17\n add r21, r0\n adc r22, r1\n dec r19\n brne 2b\n"
+    const uint8_t *phi = block->phi, inputs = (uint8_t)block->inputs, factor = (uint8_t)(256 >> block->phase_shift);
+    int16_t *waves = x + inputs;
+    __asm__ volatile("1: movw r30, %[phi]\n movw r26, %[x]\n clr r20\n clr r21\n clr r22\n" HDE_SUM_PHASE
                      "movw %[phi], r30\n"
                      "mul r21, %[factor]\n movw r24, r0\n mul r20, %[factor]\n or r24, r1\n"
                      "mul r22, %[factor]\n or r25, r0\n"
                      "movw r26, %[waves]\n" HDE_WAVE "movw %[waves], r26\n"
-                     "cp r26, %A[end]\n cpc r27, %B[end]\n breq 3f\n rjmp 1b\n3: clr r1"
+                     "cpse r26, %A[end]\n rjmp 1b\n cpse r27, %B[end]\n rjmp 1b\n clr r1"
                      : [phi] "+&r"(phi), [waves] "+&r"(waves)
-                     : [x] "r"(x), [end] "r"(waves + 2 * block->dimensions), [inputs] "r"((uint8_t)block->inputs),
-                       [factor] "r"((uint8_t)(256 >> block->phase_shift)), [zero] "r"((uint8_t)0), [sines] "i"(hde_sine)
+                     : [x] "r"(x), [end] "r"(waves + 2 * block->dimensions), [inputs] "r"(inputs), [factor] "r"(factor),
+                       [zero] "r"((uint8_t)0), [sines] "i"(hde_sine)
                      : "r24", "r25", "r26", "r27", HDE_WAVE_REGISTERS);
 }
 

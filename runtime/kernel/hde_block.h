@@ -211,8 +211,16 @@ HDE_HOT void hde_limit(uint8_t memory, const hde_block *block, uint16_t count, c
 
 HDE_HOT int16_t hde_scale_input(uint8_t memory, const hde_block *block, uint16_t input, float value) {
     const float centered = hde_difference(value, hde_f32(memory, block->center + 4 * input));
-    const int32_t scaled = hde_whole_product(centered, hde_f32(memory, block->inv_scale + 4 * input));
-    return hde_limit_input(memory, block, input, scaled);
+    const float inv_scale = hde_f32(memory, block->inv_scale + 4 * input);
+#if defined(HDE_AVR_PATH)
+    const int16_t scaled = hde_avr_whole_product(centered, inv_scale);
+    const int16_t limit = (int16_t)hde_u16(memory, block->limit + 2 * input);
+    return scaled > limit ? limit : scaled < -limit ? -limit : scaled;
+#elif defined(HDE_SOFT_FLOAT_PATH)
+    return hde_limit_input(memory, block, input, hde_soft_whole_product(centered, inv_scale));
+#else
+    return hde_limit_input(memory, block, input, hde_truncate(hde_product(centered, inv_scale)));
+#endif
 }
 
 #endif

@@ -69,6 +69,10 @@ static inline int32_t hde_truncate(float value) {
     return (int32_t)value;
 }
 
+#ifdef HDE_AVR_PATH
+#include "hde_avr_float.h"
+#endif
+
 #ifdef HDE_SOFT_FLOAT_PATH
 #include "hde_soft_float.h"
 /* The compiler works out what it can, and the rest is done in integers. */
@@ -84,7 +88,13 @@ HDE_TINY float hde_difference(float a, float b) {
     return HDE_OPERATE(a, -, b, hde_soft_sum(a, hde_from_bits(hde_bits(b) ^ HDE_SIGN_BIT)));
 }
 
-HDE_TINY float hde_product(float a, float b) { return HDE_OPERATE(a, *, b, hde_soft_product(a, b)); }
+HDE_TINY float hde_product(float a, float b) {
+#ifdef HDE_AVR_PATH
+    return hde_avr_product(a, b);
+#else
+    return HDE_OPERATE(a, *, b, hde_soft_product(a, b));
+#endif
+}
 
 #ifdef HDE_NO_FPU
 /* From 2^-61 to 2^61, so that a product or a quotient of two such numbers is a normal float. */
@@ -116,15 +126,6 @@ HDE_TINY float hde_less_offset(float value, float offset) {
     if (!hde_bits(offset)) return value;
 #endif
     return hde_difference(value, offset);
-}
-
-/* The product of `value` and a positive `scale`, toward zero. Beyond 16 bits, only its sign can be relied on. */
-HDE_TINY int32_t hde_whole_product(float value, float scale) {
-#ifdef HDE_SOFT_FLOAT_PATH
-    return hde_soft_whole_product(value, scale);
-#else
-    return hde_truncate(hde_product(value, scale));
-#endif
 }
 
 /* Neither may be NaN. */

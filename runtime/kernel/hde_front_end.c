@@ -6,8 +6,14 @@
 #define HDE_PI 3.14159265f
 #define HDE_SMALLEST_BITS 0x2B800000UL /* 2^-40: no divisor is smaller */
 
-HDE_SHARED float hde_limited(float value) {
+HDE_SHARED float hde_limited_if_large(float value) {
     return hde_size_bits(value) > HDE_LARGEST_BITS ? hde_signed_like(value, HDE_LARGEST_BITS) : value;
+}
+
+/* Its first byte nearly always settles it, which spares an 8-bit processor the call. */
+HDE_COPIED float hde_limited(float value) {
+    const uint8_t first_byte = (uint8_t)(hde_bits(value) >> 24) & 0x7F;
+    return first_byte < HDE_LARGEST_BITS >> 24 ? value : hde_limited_if_large(value);
 }
 
 /* For a value beyond half a turn. */
@@ -206,15 +212,16 @@ HDE_SHARED void hde_gravity(const hde_place *place, const hde_feature *gyro, con
     hde_keep_direction(place, pull);
 }
 
-HDE_COPIED float hde_sensed_feature(const hde_place *place, const hde_feature *feature) {
+/* `kinds` has a bit for each that it may be. */
+HDE_COPIED float hde_sensed_feature(const hde_place *place, const hde_feature *feature, uint8_t kinds) {
     const float offset = feature->settings[0], scale = feature->settings[1];
-    if (HDE_IS_KIND(feature->kind, HDE_VELOCITY)) return hde_velocity(place, feature);
-    if (HDE_IS_KIND(feature->kind, HDE_TILT)) return hde_tilt(place, feature);
+    if ((kinds >> HDE_VELOCITY & 1) && feature->kind == HDE_VELOCITY) return hde_velocity(place, feature);
+    if ((kinds >> HDE_TILT & 1) && feature->kind == HDE_TILT) return hde_tilt(place, feature);
     return hde_limited(hde_product(hde_less_offset(hde_reading(place, feature->channels[0]), offset), scale));
 }
 
 HDE_API float hde_watched_feature(const hde_place *place, const hde_feature *feature) {
-    return hde_sensed_feature(place, feature);
+    return hde_sensed_feature(place, feature, HDE_WATCHED_KINDS);
 }
 
 HDE_SHARED float hde_neutral(const hde_policy *policy, uint16_t index) {
@@ -288,7 +295,7 @@ HDE_COPIED void hde_step_feature(const hde_policy *policy, hde_place *place, con
     } else if (HDE_IS_KIND(feature->kind, HDE_ANGLE)) {
         hde_angle(place, feature);
     } else {
-        hde_keep(place->frame, 0, hde_sensed_feature(place, feature));
+        hde_keep(place->frame, 0, hde_sensed_feature(place, feature, HDE_FEATURE_KINDS));
     }
     for (part = 0; has_gap && part < parts; part++) {
         hde_fill_gap(place->elapsed, feature->kind, place->frame + 2 * part, before[part], width, history);

@@ -41,17 +41,18 @@
 
 /* HDE_FOR_EACH_ACTION runs a statement with each `index`. Only there, or in HDE_FOR_EACH_FEATURE, is it a constant. */
 #ifdef HDE_UNROLLS
-#define HDE_CHANNEL_CASE(unused, at, low_bits, high_bits, safe_bits, mode, is_discrete) \
-    case at:                                                                            \
-        channel.low = hde_from_bits(low_bits);                                          \
-        channel.high = hde_from_bits(high_bits);                                        \
-        channel.safe_value = hde_from_bits(safe_bits);                                  \
-        channel.safe_mode = mode;                                                       \
-        channel.discrete = is_discrete;                                                 \
+#define HDE_CHANNEL_CASE(unused, at, low_bits, high_bits, is_discrete) \
+    case at:                                                           \
+        channel.low = hde_from_bits(low_bits);                         \
+        channel.high = hde_from_bits(high_bits);                       \
+        channel.discrete = is_discrete;                                \
         break;
 
+/* It leaves out the safe action. */
 HDE_ALWAYS_INLINE hde_action_channel hde_known_action(const hde_policy *policy, uint16_t index) {
     hde_action_channel channel;
+    channel.safe_value = 0;
+    channel.safe_mode = HDE_SAFE_UNDECLARED;
     (void)policy;
     switch (index) {
     default:

@@ -437,7 +437,7 @@ static hde_status hde_check_trip(const hde_policy *policy, const hde_trip_rule *
     }
 #if HDE_FEATURE_KINDS
     if (watched->kind == HDE_READING || watched->kind == HDE_VELOCITY || watched->kind == HDE_TILT) {
-        if (!HDE_HAS_KIND(watched->kind)) return HDE_UNSUPPORTED;
+        if (!HDE_HAS_KIND(watched->kind) || !(HDE_WATCHED_KINDS >> watched->kind & 1)) return HDE_UNSUPPORTED;
         return hde_feature_is_valid(policy, watched) ? HDE_OK : HDE_MALFORMED;
     }
 #endif
@@ -491,6 +491,7 @@ static hde_status hde_read_stages(hde_policy *policy, const hde_section *section
     if (HDE_FAULT(policy->rests && !hde_rests_are_valid(policy, &sections[HDE_REST_SECTION]))) return HDE_MALFORMED;
     if ((status = hde_read_front_end(policy, &sections[HDE_FRONT_END_SECTION])) != HDE_OK) return status;
 #endif
+    if (HDE_FAULT(!HDE_CHOICES && outputs != policy->actions)) return HDE_UNSUPPORTED;
     if (has_base) {
         status = hde_read_block(policy, &sections[HDE_BASE_SECTION], &policy->base);
         if (status != HDE_OK) return status;
@@ -515,6 +516,7 @@ HDE_API hde_status hde_load(hde_policy *policy, const uint8_t *file, uint32_t si
     policy->file = file;
     policy->size = size;
     policy->memory = (uint8_t)memory;
+    policy->step = NULL;
     if ((status = hde_check_envelope(policy)) != HDE_OK) return status;
     if ((status = hde_find_sections(policy, sections)) != HDE_OK) return status;
     if (!(outputs = hde_read_interface(policy, &sections[HDE_INTERFACE_SECTION]))) return HDE_MALFORMED;

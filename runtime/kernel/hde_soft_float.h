@@ -14,6 +14,10 @@ HDE_ALWAYS_INLINE uint32_t hde_significand(uint32_t bits) { return (bits << 8 | 
 /* From 2^-62 to 2^63. */
 HDE_ALWAYS_INLINE int hde_is_middling(uint32_t exponent) { return exponent - 65 < 125; }
 
+HDE_ALWAYS_INLINE int hde_are_middling(float a, float b) {
+    return hde_is_middling(hde_exponent(hde_bits(a))) && hde_is_middling(hde_exponent(hde_bits(b)));
+}
+
 /* `head` is the sign and the exponent less one, which the significand's leading bit makes up. `rest` is the fraction
  * of a last place that is left over. A tie goes to the even neighbour. */
 HDE_ALWAYS_INLINE float hde_pack(uint32_t head, uint32_t significand, uint32_t rest) {
@@ -73,10 +77,9 @@ HDE_SOFT float hde_soft_sum(float a, float b) {
 HDE_SOFT float hde_rare_product(float a, float b) { return a * b; }
 
 HDE_SOFT float hde_soft_product(float a, float b) {
-    const uint32_t first = hde_exponent(hde_bits(a)), second = hde_exponent(hde_bits(b));
     uint32_t head, x, y, upper;
-    if (HDE_RARELY(!hde_is_middling(first) || !hde_is_middling(second))) return hde_rare_product(a, b);
-    head = ((hde_bits(a) ^ hde_bits(b)) >> 31 << 8) + first + second - 127;
+    if (HDE_RARELY(!hde_are_middling(a, b))) return hde_rare_product(a, b);
+    head = (hde_bits(a) >> 23) + (hde_bits(b) >> 23) - 127; /* two minus signs carry out of the float */
     x = hde_significand(hde_bits(a));
     y = hde_significand(hde_bits(b));
     upper = hde_upper_product(x, y);
@@ -84,9 +87,11 @@ HDE_SOFT float hde_soft_product(float a, float b) {
         upper <<= 1;
         head--;
     }
+    if (!(upper & 128)) return hde_pack(head, upper >> 8, 0);
     return hde_pack(head, upper >> 8, upper << 24 | (uint16_t)(x * y));
 }
 
+/* The product of `value` and a positive `scale`, toward zero. Beyond 32767, it may be any that is too. */
 HDE_SOFT int32_t hde_soft_whole_product(float value, float scale) {
     const uint32_t first = hde_exponent(hde_bits(value)), second = hde_bits(scale) >> 23;
     const int32_t shift = 284 - (int32_t)(first + second);
@@ -100,11 +105,10 @@ HDE_SOFT int32_t hde_soft_whole_product(float value, float scale) {
 }
 
 HDE_SOFT float hde_soft_quotient(float a, float b) {
-    const uint32_t first = hde_exponent(hde_bits(a)), second = hde_exponent(hde_bits(b));
     const uint32_t divisor = hde_significand(hde_bits(b));
     uint32_t head, rest = hde_significand(hde_bits(a)), quotient = 0;
-    if (HDE_RARELY(!hde_is_middling(first) || !hde_is_middling(second))) return a / b;
-    head = ((hde_bits(a) ^ hde_bits(b)) >> 31 << 8) + first - second + 126;
+    if (HDE_RARELY(!hde_are_middling(a, b))) return a / b;
+    head = (hde_bits(a) >> 23) - (hde_bits(b) >> 23) + 126;
     if (rest < divisor) {
         rest <<= 1;
         head--;

@@ -19,7 +19,7 @@
 #if defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__)
 #define HDE_THUMB1_PATH
 #endif
-#if defined(__AVR_HAVE_MUL__) && defined(__AVR_HAVE_LPMX__) && !defined(__clang__) && defined(__OPTIMIZE__)
+#if defined(__AVR_HAVE_MUL__) && defined(__AVR_HAVE_JMP_CALL__) && !defined(__clang__) && defined(__OPTIMIZE__)
 #define HDE_AVR_PATH
 #endif
 #if defined(HDE_THUMB1_PATH) || (defined(__riscv) && !defined(__riscv_flen))
@@ -58,6 +58,7 @@
 /* The fixed count lets the compiler give each row's sum a register. */
 #define HDE_EACH_ROW(row, rows) HDE_UNROLL(8) for (row = 0; row < HDE_GROUP; row++) if (row < (rows))
 
+#define HDE_UNNAMED __attribute__((unused))
 #define HDE_ALWAYS_INLINE static inline __attribute__((always_inline))
 
 #ifdef HDE_IS_SPECIALISED

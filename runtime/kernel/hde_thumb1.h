@@ -8,7 +8,6 @@
 #include "hde_bytes.h"
 #include "hde_tables.h"
 
-#define HDE_UNNAMED __attribute__((unused))
 #define HDE_IF_ROW(rows, row, code) ".if " #rows " > " #row "\n" code "\n.endif\n"
 #define HDE_ADD_ROW(rows, row, load, from, sum) \
     HDE_IF_ROW(rows, row, load " r7, " from "\n muls r7, r6\n add " sum ", r7")

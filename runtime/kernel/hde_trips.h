@@ -13,12 +13,16 @@ typedef struct {
     uint32_t periods;    /* of driving, after which a still reading is stuck */
 } hde_trip_rule;
 
+/* Where its parts are in a record. */
+enum { HDE_TRIP_READING = 2, HDE_TRIP_MOTOR = 4, HDE_TRIP_TOLERANCE = 8 };
+enum { HDE_TRIP_LOW = HDE_FEATURE_RECORD_BYTES, HDE_TRIP_HIGH = HDE_TRIP_LOW + 4, HDE_TRIP_PERIODS = HDE_TRIP_HIGH + 4 };
+
 static inline void hde_read_trip(const hde_trips *trips, uint16_t index, hde_trip_rule *trip) {
     const uint8_t *record = trips->records + (size_t)index * HDE_TRIP_RECORD_BYTES;
     hde_parse_feature(trips->memory, record, &trip->watched);
-    trip->low = hde_f32(trips->memory, record + HDE_FEATURE_RECORD_BYTES);
-    trip->high = hde_f32(trips->memory, record + HDE_FEATURE_RECORD_BYTES + 4);
-    trip->periods = hde_u32(trips->memory, record + HDE_FEATURE_RECORD_BYTES + 8);
+    trip->low = hde_f32(trips->memory, record + HDE_TRIP_LOW);
+    trip->high = hde_f32(trips->memory, record + HDE_TRIP_HIGH);
+    trip->periods = hde_u32(trips->memory, record + HDE_TRIP_PERIODS);
 }
 #endif
 

@@ -121,6 +121,8 @@ typedef struct {
     const uint8_t *set_point_section;      /* HDE_FLASH, the SETP section of `policy`. An upload may have no other */
     size_t set_point_section_size;
 #endif
+
+    hde_step_function *policy_step; /* compiled for `policy` alone, or NULL */
 } hde_board;
 
 /* Sent as it lies in memory. */

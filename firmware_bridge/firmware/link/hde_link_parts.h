@@ -9,9 +9,13 @@
 
 #ifdef __AVR__
 #define hde_copy_from_flash memcpy_P
+#define hde_flash_float pgm_read_float
+#define hde_flash_u32 pgm_read_dword
 #define hde_compare_with_flash memcmp_P
 #else
 #define hde_copy_from_flash memcpy
+#define hde_flash_float(at) (*(at))
+#define hde_flash_u32(at) (*(at))
 #define hde_compare_with_flash memcmp
 #endif
 

@@ -42,6 +42,7 @@ static uint8_t hde_use_policy(hde_link *link, const uint8_t *file, size_t size, 
     }
     if (hde_has_other_trips(link) || hde_has_other_set_points(link)) return HDE_OTHER_INTERFACE;
     if (policy->work_size > (link->board.policy_ram_bytes - file_bytes) / 2) return HDE_DOES_NOT_FIT;
+    if (HDE_TAKES_ANY_POLICY && !file_bytes) policy->step = link->board.policy_step;
     link->work = link->board.policy_ram + file_bytes / 2;
     status = hde_self_test(policy, link->work, hde_policy_input(link), link->action);
     return status == HDE_OK ? HDE_DONE : (uint8_t)(HDE_POLICY_REFUSED + status);

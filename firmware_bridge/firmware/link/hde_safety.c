@@ -8,9 +8,13 @@
 /* Returns the motor with HDE_SAFE_UNDECLARED as its mode if its declaration cannot be used. */
 static void hde_read_motor(const hde_link *link, uint16_t index, hde_motor *motor, hde_limits *bounds) {
     const uint8_t *record = link->board.interface + HDE_INTERFACE_HEADER_BYTES + index * HDE_ACTION_RECORD_BYTES;
-    hde_copy_from_flash(motor, link->board.motors + index, sizeof *motor);
-    hde_copy_from_flash(bounds, record, sizeof *bounds);
-    if (motor->safe_mode > HDE_SAFE_OFF || !(bounds->low <= motor->safe_value && motor->safe_value <= bounds->high)) {
+    const hde_motor *declared = link->board.motors + index;
+    motor->safe_mode = hde_flash_u32(&declared->safe_mode);
+    motor->safe_value = hde_flash_float(&declared->safe_value);
+    motor->slew = hde_flash_float(&declared->slew);
+    bounds->low = hde_f32(HDE_IN_FLASH, record);
+    bounds->high = hde_f32(HDE_IN_FLASH, record + 4);
+    if (motor->safe_mode > HDE_SAFE_OFF || !hde_is_within(motor->safe_value, bounds->low, bounds->high)) {
         motor->safe_mode = HDE_SAFE_UNDECLARED;
     }
     if (hde_u8(HDE_IN_FLASH, record + HDE_ACTION_RECORD_BYTES - 1)) motor->slew = 0; /* choices have no order */
@@ -71,7 +75,7 @@ void hde_apply_safe_action(hde_link *link) {
 void hde_start_safe(hde_link *link) {
     uint16_t i;
     for (i = 0; i < link->actions; i++) {
-        hde_copy_from_flash(link->applied + i, &link->board.motors[i].safe_value, sizeof(float));
+        link->applied[i] = hde_flash_float(&link->board.motors[i].safe_value);
     }
     hde_apply_safe_action(link);
 }
@@ -163,7 +167,9 @@ void hde_apply_action(hde_link *link) {
     for (i = 0; i < link->actions; i++) {
         float value = link->action[i], *applied = link->applied + i;
         hde_read_motor(link, i, &motor, &bounds);
-        if (motor.slew > 0) value = hde_within(value, *applied - motor.slew, *applied + motor.slew);
+        if (hde_bits(motor.slew) && motor.slew > 0) { /* without an FPU, the bits are quicker to ask */
+            value = hde_within(value, hde_difference(*applied, motor.slew), hde_sum(*applied, motor.slew));
+        }
         *applied = hde_within(value, bounds.low, bounds.high);
         link->board.drive(i, *applied, 1);
     }
@@ -185,14 +191,13 @@ static void hde_check_declared_trips(hde_link *link, uint16_t elapsed) {
 }
 
 void hde_check_readings(hde_link *link, uint16_t elapsed) {
-    hde_limits limits;
     uint16_t i;
     for (i = 0; i < link->observations && link->status.state == HDE_ARMED; i++) {
         const float reading = link->board.observation[i];
-        hde_copy_from_flash(&limits, link->board.limits + i, sizeof limits);
+        const hde_limits *limits = link->board.limits + i;
         if (!hde_is_finite(reading)) {
             hde_trip(link, HDE_TRIP_READING_NOT_FINITE, i);
-        } else if (!(limits.low <= reading && reading <= limits.high)) {
+        } else if (!hde_is_within(reading, hde_flash_float(&limits->low), hde_flash_float(&limits->high))) {
             hde_trip(link, HDE_TRIP_READING_OUT_OF_LIMITS, i);
         }
     }

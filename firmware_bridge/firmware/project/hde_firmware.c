@@ -57,12 +57,11 @@ static hde_link *hde_start(const uint8_t *interface) {
 
 hde_link *hde_start_policy_on_board(void) {
     static int16_t policy_ram[HDE_POLICY_RAM_BYTES / 2];
-    link.board.policy = hde_policy_file;
-    link.board.policy_size = sizeof hde_policy_file;
+    hde_give_flashed_policy(&link.board);
     link.board.policy_ram = policy_ram;
     link.board.policy_ram_bytes = sizeof policy_ram;
 #ifdef HDE_TRIP_COUNT
-    link.board.trips = hde_policy_file + HDE_TRIPS_AT;
+    link.board.trips = link.board.policy + HDE_TRIPS_AT;
 #endif
 #if HDE_SET_POINT_COUNT
     {
@@ -72,11 +71,11 @@ hde_link *hde_start_policy_on_board(void) {
         link.board.set_point_states = set_point_states;
         link.board.steered_observation = steered_observation;
         link.board.steer = robot_steer;
-        link.board.set_point_section = hde_policy_file + HDE_SET_POINT_SECTION_AT;
+        link.board.set_point_section = link.board.policy + HDE_SET_POINT_SECTION_AT;
         link.board.set_point_section_size = HDE_SET_POINT_SECTION_BYTES;
     }
 #endif
-    return hde_start(hde_policy_file + HDE_INTERFACE_AT);
+    return hde_start(link.board.policy + HDE_INTERFACE_AT);
 }
 
 hde_link *hde_start_policy_on_host(void) {

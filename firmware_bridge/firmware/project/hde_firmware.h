@@ -13,6 +13,9 @@ uint32_t hde_port_micros(void);
 int hde_port_read(void);
 uint16_t hde_port_write(const uint8_t *bytes, uint16_t count);
 
+/* From hde_flashed.c. */
+void hde_give_flashed_policy(hde_board *board);
+
 /* The port calls one of these, and then hde_link_poll on the result for ever. */
 hde_link *hde_start_policy_on_board(void);
 hde_link *hde_start_policy_on_host(void);

@@ -5,6 +5,8 @@ SOURCES = $(wildcard *.c src/*.c)
 
 all: build/policy_on_board.elf build/policy_on_host.elf
 
+build/policy_on_host.elf: FLAGS += -DHDE_POLICY_ON_HOST
+
 build/%.elf: $(SOURCES) $(wildcard *.h src/*.h src/*.ld) Makefile
 	@mkdir -p build
 	$(CC) $(FLAGS) -DHDE_START=hde_start_$* $(SOURCES) $(LDLIBS) -lm -o $@
