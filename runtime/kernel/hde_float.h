@@ -117,7 +117,12 @@ HDE_TINY float hde_quotient(float a, float b) {
         return hde_from_bits(hde_bits(a) - (hde_bits(b) - HDE_ONE_BITS));
     }
 #endif
-    return HDE_OPERATE(a, /, b, hde_soft_quotient(a, b));
+#ifdef HDE_SOFT_FLOAT_PATH
+    return hde_soft_quotient(a, b);
+#else
+    volatile float divisor = b; /* or -ffast-math would multiply by its reciprocal */
+    return hde_rounded(a / divisor);
+#endif
 }
 
 /* For an offset that is often zero. */
