@@ -60,14 +60,16 @@ class Rates:
     episodes: float  # the mean number that the student played
 
 
-def simulate(student: Synthetic, teacher: Synthetic, trials: int, seed: int = 0) -> Rates:
-    rng = np.random.default_rng(seed)
-
+def synthetic_arena(teacher: Synthetic, rng: np.random.Generator) -> Arena:
     def play(controller: Controller, episode_seeds: Sequence[int]) -> list[Episode]:
         assert isinstance(controller, Synthetic)
         return controller.draw(len(episode_seeds), rng)
 
-    arena = Arena(play=play, teacher=teacher, idle=Synthetic(share=0.0))
+    return Arena(play=play, teacher=teacher, idle=Synthetic(share=0.0))
+
+
+def simulate(student: Synthetic, teacher: Synthetic, trials: int, seed: int = 0) -> Rates:
+    arena = synthetic_arena(teacher, np.random.default_rng(seed))
     results = [Gate(arena, seeds.GATE, Options()).test(student) for _ in range(trials)]
     passed = [result for result in results if result.passed]
     warned = [result for result in passed if record_of(result).warnings()]

@@ -73,6 +73,9 @@ def _summary(result: Any) -> list[str]:
 @click.command()
 @click.argument("source", type=common.PATH, required=False)
 @click.option("--D", "D", type=_CountOrAuto(), help="The student's dimensions, or the fewest that pass. [default: 64]")
+@click.option(
+    "--max-bytes", type=common.Count(), help="The most that policy.hde may take. Without --D, the best that fits."
+)
 @common.env_option
 @common.env_args_option
 @click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")

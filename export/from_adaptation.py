@@ -35,7 +35,7 @@ from .publish.request import Request
 from .publish.safeguards import task_warnings
 from .results import AdaptedExport
 from .search.residual import shrink_residual
-from .search.sizes import Sizes
+from .search.sizes import Sizes, steps_up
 
 _MAX_ROWS = 200_000
 _AUTO_SIZES = (4, 8, 16, 32, 64, 128)
@@ -109,9 +109,7 @@ class _Adaptation:
         )
 
 
-def _sizes_to_try(adaptation: _Adaptation, task_record: dict[str, Any], request: Request) -> dict[int, list[int]]:
-    """Each D with its bit widths, as far as the boards allow."""
-
+def _sizes_for(adaptation: _Adaptation, task_record: dict[str, Any], request: Request) -> Sizes:
     def blank(dimensions: int, bits: int) -> PolicyModel:
         corrected = len(adaptation.setup.contract.channels)
         block = IntegerBlock.blank(adaptation.inputs.shape[1], corrected, dimensions, bits, squash=True)
@@ -123,8 +121,12 @@ def _sizes_to_try(adaptation: _Adaptation, task_record: dict[str, Any], request:
         largest = 1  # a residual of zero
     elif isinstance(teacher, FloatBlock):
         largest = teacher.dimensions
-    sizes = Sizes(blank, largest, request.options, request.budget)
-    if request.options.D != "auto":
+    return Sizes(blank, largest, request.options, request.budget)
+
+
+def _first_sizes(sizes: Sizes, options: Options) -> dict[int, list[int]]:
+    """Each D to try before the gate, with its bit widths."""
+    if not options.wants_smallest:
         return {sizes.first: sizes.widths(sizes.first)}
     ladder = sizes.ladder()
     chosen = [size for size in ladder[:-1] if size in _AUTO_SIZES]
@@ -164,7 +166,7 @@ def export_adaptation(
     spec = adaptation.simulator(env, env_args)
     folder_stem = run / "bundle"
     task_record = request.task_record(spec.to_json() if spec else adaptation.own_env(), folder_stem)
-    sizes = _sizes_to_try(adaptation, task_record, request)
+    sizes = _sizes_for(adaptation, task_record, request)
     if spec:
         request.say(f"Task: {spec.name}")
     else:
@@ -173,26 +175,33 @@ def export_adaptation(
     if not improved:
         request.say("No residual was better than the base, so the bundle holds the base with a residual of zero.")
 
-    with _gate_in(spec, adaptation, request.options) as gate:
+    def candidate(widths: dict[int, list[int]]) -> Candidate:
         block, error = shrink_residual(
             teacher=adaptation.controller(adaptation.best_weights).residual,
             contract=adaptation.setup.contract,
             inputs=adaptation.inputs,
-            sizes=sizes,
+            sizes=widths,
             seed=request.options.seed,
             say=request.say,
         )
-        candidate = Candidate(
+        return Candidate(
             model=adaptation.model(block, task_record),
             observations=adaptation.observations,
             report=Report(improved=improved, residual_error=error, warnings=warnings),
             label=run.resolve().name,
             folder_stem=folder_stem,
             baseline=adaptation.controller(None),
+            remedy=partial(sizes.remedy_at_the_limit, block.dimensions),
         )
-        published = publish(candidate, gate, request)
 
+    with _gate_in(spec, adaptation, request.options) as gate:
+        chosen = candidate(_first_sizes(sizes, request.options))
+        larger = steps_up(sizes.ladder(), chosen.model.blocks[-1].dimensions) if request.options.wants_smallest else []
+        published = publish(chosen, gate, request, (candidate({size: sizes.widths(size)}) for size in larger))
+
+    block = published.policy.model.blocks[-1]
     report = published.report
+    assert report.residual_error is not None
     return AdaptedExport(
         bundle=published.folder,
         D=block.dimensions,
@@ -203,7 +212,7 @@ def export_adaptation(
         base_return=report.base_return,
         gate=report.gate,
         improved=improved,
-        residual_error=error,
+        residual_error=report.residual_error,
         firmware=report.firmware,
         seconds=time.perf_counter() - began,
         warnings=report.warnings,

@@ -4,6 +4,7 @@ import importlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,10 @@ from .publish.request import Request
 from .publish.safeguards import task_warnings
 from .results import ExportResult
 from .search.play_ahead import PlayAhead
-from .search.selection import Selection
-from .search.sizes import Sizes
+from .search.selection import Selection, StudentTrial
+from .search.sizes import DEFAULT_SIZE, Sizes
 from .search.students import StudentSearch
+from .student.distil import Distiller
 from .teachers.teacher import Teacher
 
 _LIGHT_EPISODES_AT_ONCE = 100
@@ -82,7 +84,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
     folder_stem = _folder_stem(teacher, source)
     meta = {"env": request.task_record(teacher.spec.to_json(), folder_stem)}
     sizes = Sizes(partial(blank_student, teacher, meta=meta), largest, options, request.budget)
-    if options.D not in ("auto", sizes.first):
+    if not (options.wants_smallest or options.wants_best) and sizes.first != (options.D or DEFAULT_SIZE):
         request.say(f"The teacher has only D={sizes.first}, so the student has too.")
 
     warnings = task_warnings(teacher.spec)
@@ -108,29 +110,33 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
             options=options,
             say=request.say,
         )
-        trial, observations = search.best()
-        candidate = Candidate(
-            model=trial.model,
-            observations=observations,
-            report=Report(
-                teacher_steps=teacher.checkpoint.steps if teacher.checkpoint else None,
-                sizes=[each.size for each in selection.trials],
-                warnings=warnings,
-            ),
-            label=teacher.spec.label,
-            folder_stem=folder_stem,
-            teacher_hint=teacher.hint,
-            already_shown=warnings if source is None else (),  # by the check of a task that is new to hdedge
-            remedy=partial(search.remedy, trial),
-        )
-        published = publish(candidate, gate, request)
+
+        def candidate(trial: StudentTrial, distiller: Distiller) -> Candidate:
+            return Candidate(
+                model=trial.model,
+                observations=distiller.observations,
+                report=Report(
+                    teacher_steps=teacher.checkpoint.steps if teacher.checkpoint else None,
+                    sizes=[each.size for each in selection.trials],
+                    warnings=warnings,
+                ),
+                label=teacher.spec.label,
+                folder_stem=folder_stem,
+                teacher_hint=teacher.hint,
+                already_shown=warnings if source is None else (),  # by the check of a task that is new to hdedge
+                remedy=partial(search.remedy, trial),
+            )
+
+        chosen = search.best()
+        larger = starmap(candidate, search.larger_students(*chosen))
+        published = publish(candidate(*chosen), gate, request, larger)
 
     result = published.report.gate
     assert result
     return ExportResult(
         bundle=published.folder,
-        D=trial.block.dimensions,
-        bits=trial.block.bits,
+        D=published.policy.model.dimensions,
+        bits=published.policy.model.bits,
         bytes=len(published.policy.data),
         teacher_return=result.teacher_return,
         return_mean=result.return_mean,

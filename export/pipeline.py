@@ -115,7 +115,7 @@ def export(
     Stable-Baselines3 zip, a reference npz, or a function from an observation to an action. These give an ExportResult.
     A run of `adapt` gives an AdaptedExport; `D` is then the residual's, and for a robot's run `env` names a simulator.
 
-    `settings` are `D`, `bits`, `keep` and the other flags of `hdedge export`. `name` is the prefix of the C names.
+    `settings` are `D`, `max_bytes`, `keep` and the other flags of `hdedge export`. `name` is the prefix of the C names.
     `progress` is called with a line for each stage. If the gate fails it raises GateError, unless `force` is set.
     It raises CheckError if the policy does not fit `board`, or if the firmware does not build with the user's files.
     """

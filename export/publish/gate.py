@@ -33,9 +33,8 @@ class Arena:
     play: Callable[[Controller, Sequence[int]], list[Episode]]  # one episode for each seed
     teacher: Controller
     idle: Controller
-    fewest_at_once: int = (
-        1  # episodes are played this many ahead, where one call for many costs about as much as for few
-    )
+    # Episodes are played this many ahead, where one call for many costs about as much as for few.
+    fewest_at_once: int = 1
 
 
 class Contestant:
@@ -85,6 +84,14 @@ class Gate:
         self._idle = self.contestant(arena.idle)
         self.first_look = min(FIRST_LOOK, options.max_episodes or FIRST_LOOK)
 
+    def on_seeds(self, seeds: range) -> "Gate":
+        return Gate(self._arena, seeds, self._options)
+
+    def cap(self) -> int:
+        """The most episodes that a verdict may take."""
+        lengths = [episode.length for episode in self._teacher.episodes(self.first_look)]
+        return episode_cap(self._options, float(np.mean(lengths)))
+
     def contestant(self, controller: Controller) -> Contestant:
         return Contestant(controller, self._arena, self._seeds)
 
@@ -115,8 +122,7 @@ class Gate:
         """Play until the verdict is decided, or to the cap. Looks are few, since each is a chance to err."""
         contestant = self.contestant(student)
         count = self.first_look
-        lengths = [episode.length for episode in self._teacher.episodes(count)]
-        cap = episode_cap(self._options, float(np.mean(lengths)))
+        cap = self.cap()
         while True:
             result = self.compare(contestant, count)
             if result.decided or count >= cap:

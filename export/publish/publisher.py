@@ -1,7 +1,7 @@
 """The end of every export: the board's budget, the gate, the comparison of backends, and the bundle."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from ...runtime.format.policy_file import encode
 from ...runtime.policy import Policy
 from ...sim.rollouts.controllers import Controller
 from ..options import Options
+from .attempts import last_attempt, teachers_fault
 from .bundle import write_bundle
 from .gate import Gate
 from .report import Report
@@ -56,15 +57,9 @@ def with_verdict(model: PolicyModel, result: GateResult | None) -> PolicyModel:
 
 
 def _remedy_for_the_teacher(result: GateResult, gate: Gate, hint: str) -> str:
-    """Empty unless the teacher is to blame, so that no student would do."""
+    fault = teachers_fault(result, gate)
     advice = hint[:1].upper() + hint[1:] or "Train it for more --steps, or check the reward."
-    if "untrained" in result.failures:
-        return f"The teacher is no better than doing nothing. {advice}"
-    if (result.teacher_failure_rate or 0) > 0.5:
-        return f"The teacher itself fails most of its episodes. {advice}"
-    if not gate.judge_teacher(result.episodes).passed:
-        return f"The teacher itself does not meet --keep, --min-return or --max-failure-rate. {advice}"
-    return ""
+    return f"{fault} {advice}" if fault else ""
 
 
 def _what_failed(result: GateResult, options: Options) -> str:
@@ -84,6 +79,8 @@ def _refuse_or_warn(candidate: Candidate, policy: Policy, result: GateResult, ga
     remedy = _remedy_for_the_teacher(result, gate, candidate.teacher_hint)
     if not remedy and candidate.remedy and not request.force:
         remedy = candidate.remedy()
+    if not remedy and request.options.wants_best:
+        remedy = "Try a larger --max-bytes, or a lower --keep."
     remedy = remedy or f"Try a larger --D, such as {2 * dimensions}."
     if request.force:
         return f"This policy failed its gate, since {reason}, and --force wrote it anyway. {remedy}"
@@ -114,19 +111,31 @@ def failed_builds(firmware: dict[str, Any]) -> list[str]:
     return [board for board, figures in firmware.items() if figures.get("build_failed")]
 
 
-def publish(candidate: Candidate, gate: Gate | None, request: Request) -> Published:
+def _policy_of(candidate: Candidate) -> Policy:
+    return Policy(encode(candidate.model))
+
+
+def publish(candidate: Candidate, gate: Gate | None, request: Request, larger: Iterable[Candidate] = ()) -> Published:
     """Check a candidate, and write its bundle. `gate` holds the reference controller; None if nothing simulates it.
 
-    Raises CheckError if it does not fit a board, and GateError if it fails the gate and is not forced.
+    If it fails the gate, one of `larger` may take its place. They are only asked for then.
+    Raises CheckError if it does not fit a board or `max_bytes`, and GateError if it fails the gate and is not forced.
     """
     from .onnx_writer import to_onnx  # slow to import, so a source may do that while it waits for episodes
 
     if problem := request.budget.time_problem(candidate.model):
         raise CheckError(f"The policy {problem}. Use a smaller --D or fewer --bits, or a faster board.")
-    result = gate.test(Policy(encode(candidate.model))) if gate else None
+    result = None
+    if gate:
+        attempt = last_attempt(gate, candidate, larger, _policy_of)
+        candidate = attempt.student
+        gate = attempt.gate
+        result = attempt.result
 
     folder = _folder_for(candidate, request)
     policy = Policy(encode(with_verdict(candidate.model, result)))
+    if (limit := request.options.max_bytes) and len(policy.data) > limit:  # only after returns of over a billion
+        raise CheckError(f"With its gate's figures the policy takes {len(policy.data):,} bytes. Raise --max-bytes.")
     found = [*gate_warnings(policy), *candidate.report.warnings, *request.budget.warnings(policy.model)]
     base_return = None
     if gate and result and not result.passed:

@@ -18,6 +18,8 @@ from ..options import Options
 Figure = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Count = Annotated[int, Meta(ge=1, le=2**32)]
 
+AMPLE_ROOM = 2 / 3  # of the gate's allowance, 1 - keep
+
 
 @dataclass(frozen=True)
 class GateResult:
@@ -53,6 +55,10 @@ class GateResult:
         if self.tracking_error:
             text += "; tracking error " + ", ".join(map(self._tracking_text, self.tracking_error))
         return text
+
+    def has_room(self, room: float = AMPLE_ROOM) -> bool:
+        """Whether the student leaves this share of the gate's allowance unused."""
+        return self.kept is not None and self.kept >= self.keep + room * max(1 - self.keep, 0)
 
     def _tracking_text(self, name: str) -> str:
         text = f"{name} {self.tracking_error[name]:.3g}"

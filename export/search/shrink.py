@@ -1,6 +1,6 @@
 """Makes the integer student of one size: prune, distil, quantise, and choose on the selection seeds."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from ..options import Options
 from ..student.distil import Distiller
 from ..student.quantise import quantise
 from ..teachers.teacher import Teacher
+from .bar import Bar, DecidedPass, kept_at_best
 from .play_ahead import PlayAhead
-from .selection import Selection, StudentTrial
+from .selection import Selection, StudentTrial, play_off
 
 NOTABLE_ROUNDING_SHARE = 0.05  # of the loss; below it, rounding is not why a student fails
 NOTABLE_ROUNDING_LOSS = 1e-4  # below it, rounding is not why a student that passes has no room to spare
@@ -51,10 +52,6 @@ def first_states(teacher: Teacher) -> int:
     return 10_000 if teacher.block else 15_000
 
 
-def closest(trials: Iterable[StudentTrial]) -> StudentTrial:
-    return max(trials, key=lambda trial: trial.result.return_mean)
-
-
 class Shrinker:
     """Makes students of one teacher, from one distiller's states."""
 
@@ -63,6 +60,7 @@ class Shrinker:
         *,
         teacher: Teacher,
         selection: Selection,
+        bar: Bar,
         distiller: Distiller,
         play_ahead: PlayAhead,
         options: Options,
@@ -70,6 +68,8 @@ class Shrinker:
     ) -> None:
         self._teacher = teacher
         self._selection = selection
+        self._bar = bar
+        self._is_search = isinstance(bar, DecidedPass)
         self._play_ahead = play_ahead
         self._options = options
         self._say = say
@@ -91,7 +91,7 @@ class Shrinker:
 
     def _is_too_rough(self, student: FloatBlock) -> bool:
         """Such a student falls more often than its teacher, but too rarely for a few episodes to show."""
-        can_go_on = self._teacher.block is not None and self._options.D != "auto" and len(self._stages()) > 1
+        can_go_on = self._teacher.block is not None and not self._is_search and len(self._stages()) > 1
         return can_go_on and self.distiller.loss(student) > ROUGH_LOSS
 
     def _try(self, student: FloatBlock, bits: int, note: str = "") -> StudentTrial:
@@ -102,15 +102,18 @@ class Shrinker:
         model = PolicyModel(interface=interface, base=block, ranges=ranges)
         # No figure and no outcome: these episodes choose the student, so only the gate's can speak for it.
         self._say(f"Trying D={student.dimensions}, {bits} bits{note}")
-        return self._selection.test(student, model)
+        return self._selection.test(student, model, self._bar)
+
+    def is_rounding_to_blame(self, trial: StudentTrial) -> bool:
+        loss, added = self.distiller.rounding_cost(trial.student, trial.block)
+        return added > NOTABLE_ROUNDING_SHARE * loss and (added > NOTABLE_ROUNDING_LOSS or not trial.result.passed)
 
     def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[StudentTrial]:
         """Plain rounding; then, while rounding is to blame, training for it and wider weights."""
         for bits in widths:
             trial = self._try(student, bits)
             yield trial
-            loss, added = self.distiller.rounding_cost(student, trial.block)
-            if added <= NOTABLE_ROUNDING_SHARE * loss or (trial.result.passed and added <= NOTABLE_ROUNDING_LOSS):
+            if not self.is_rounding_to_blame(trial):
                 return
             if bits == 8 and self._options.rounds != 0 and not self._options.finetune:
                 yield self._try(self.distiller.fit_on_grid(student, bits, GRID_STEPS), bits, ", trained for rounding")
@@ -139,6 +142,10 @@ class Shrinker:
                 if trial.is_final:
                     return trial
                 trials.append(trial)
-            if options.D == "auto" and rounds and (closest(trials).result.kept or 0) < options.keep - rounds[0].reach:
-                break
-        return closest(trials)
+            if self._is_search and rounds:
+                hope = max(kept_at_best(trial.result) for trial in trials)
+                if hope < options.keep - rounds[0].reach:
+                    break
+        if self._is_search:  # the search only needs to know that none held
+            return max(trials, key=lambda trial: trial.result.return_mean)
+        return play_off(trials)

@@ -1,17 +1,16 @@
 """The search for a teacher's student. It never plays the gate's seeds."""
 
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Iterator
 
 from ...sim.workers import Workers
 from ..options import Options
 from ..student.distil import Distiller
 from ..teachers.teacher import Teacher
+from .bar import Bar, RoomToSpare, bar_for
 from .play_ahead import PlayAhead
-from .selection import Selection, StudentTrial
+from .selection import Selection, StudentTrial, play_off
 from .shrink import Shrinker, first_states
-from .sizes import Sizes
+from .sizes import Sizes, steps_up
 from .smallest import smallest
 
 
@@ -40,10 +39,11 @@ class StudentSearch:
     def _distiller(self) -> Distiller:
         return Distiller(self._teacher, self._workers, self._options.seed, first_states(self._teacher))
 
-    def _shrinker(self, distiller: Distiller) -> Shrinker:
+    def _shrinker(self, distiller: Distiller, bar: Bar | None = None) -> Shrinker:
         return Shrinker(
             teacher=self._teacher,
             selection=self._selection,
+            bar=bar or bar_for(self._options),
             distiller=distiller,
             play_ahead=self._play_ahead,
             options=self._options,
@@ -55,23 +55,48 @@ class StudentSearch:
         distiller = self._distiller()
         return self._shrinker(distiller).shrink(dimensions, self._sizes.widths(dimensions)), distiller
 
-    def best(self) -> tuple[StudentTrial, np.ndarray]:
-        """The student that the options ask for, and the observations that it was fitted on."""
-        if self._options.D == "auto":
-            trial, distiller = smallest(self._shrinker, self._distiller(), self._sizes.ladder(), self._sizes.widths)
-        else:
-            trial, distiller = self._at_size(self._sizes.first)
-        return trial, distiller.observations
+    def _best_that_fits(self) -> tuple[StudentTrial, Distiller]:
+        """The largest size. If rounding holds that back, a smaller one with wider weights may do better."""
+        trial, distiller = self._at_size(self._sizes.first)
+        shrinker = self._shrinker(distiller)
+        trials = [trial]
+        if not trial.is_final and (size := self._sizes.largest()) > self._sizes.first:
+            trial = shrinker.shrink(size, self._sizes.widths(size))
+            trials.append(trial)
+        size = self._sizes.most_with_wider_weights(trial.student.dimensions)
+        if size and not trial.is_final and shrinker.is_rounding_to_blame(trial):
+            trials.append(shrinker.shrink(size, [16], parent=trial.student))
+        return play_off(trials), distiller
+
+    def best(self) -> tuple[StudentTrial, Distiller]:
+        """The student that the options ask for, and the states that it was fitted on."""
+        if self._options.wants_smallest:
+            return smallest(self._shrinker, self._distiller(), self._sizes.ladder(), self._sizes.widths)
+        if self._options.wants_best:
+            return self._best_that_fits()
+        return self._at_size(self._sizes.first)
+
+    def larger_students(self, refused: StudentTrial, distiller: Distiller) -> Iterator[tuple[StudentTrial, Distiller]]:
+        """Larger students, for `--D auto` to go on with after the gate has refused its choice."""
+        if not (self._options.wants_smallest and refused.holds):
+            return
+        for size in steps_up(self._sizes.ladder(), refused.student.dimensions):
+            self._selection.withdraw(refused)
+            self._say(f"D={refused.student.dimensions} fell short over more episodes, so the search steps up")
+            shrinker = self._shrinker(distiller.fork(), RoomToSpare())
+            refused = shrinker.shrink(size, self._sizes.widths(size))
+            yield refused, shrinker.distiller
 
     def remedy(self, failed: StudentTrial) -> str:
         """What to try after a student has failed the gate. It has no figure, since the same episodes chose it."""
         dimensions = failed.student.dimensions
-        larger = self._sizes.larger(dimensions)
-        if self._options.D == "auto":
-            if failed.holds and larger:
-                return f"It did better in the search, so it is a near miss. Try another --seed, or --D {larger[0]}."
+        if self._options.wants_smallest:
             largest = self._sizes.ladder()[-1]
-            return f"No student up to D={largest} was good enough. Try a lower --keep, or a larger --D or board."
+            remedy = self._sizes.remedy_at_the_limit(largest) or "Try a lower --keep, or a larger --D or board."
+            return f"No student that was tried, of the sizes up to D={largest}, was good enough. {remedy}"
+        if remedy := self._sizes.remedy_at_the_limit(dimensions):
+            return remedy
+        larger = self._sizes.larger(dimensions)
         for size in larger:
             self._say(f"Looking for a size to suggest: D={size}")
             if self._at_size(size)[0].holds:

@@ -78,6 +78,9 @@ def test_a_controller_improves_within_its_contract(actor, tmp_path):
     assert [channel.name for channel in policy.interface.observations] == ["angle", "base.motor"]
     assert evaluate(policy).return_mean > 0.5 * exported.base_return
     assert run_hil(policy, max_latency_ms=10_000).passed
+    if not actor:
+        smaller = export_adapted(result.run, max_bytes=exported.bytes, force=True, workers=1, max_episodes=2)
+        assert smaller.bytes <= exported.bytes and smaller.D > 1
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_and_refuses_changes(servo_bundle, tmp_path):
