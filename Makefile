@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-TORCH := torch==2.13.0
+SYSTEM := $(shell uname -sm)
+# The tested torch. It has no wheel for macOS 13, so only Linux is held to it.
+TORCH ?= $(if $(filter Linux,$(SYSTEM)),torch==2.13.0)
 # The editable install builds the C extensions, so it depends on their sources.
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard runtime/backends/*.[ch] runtime/kernel/* train/fused/*.[ch])
 
@@ -31,5 +33,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.train $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/pip
+ifeq ($(SYSTEM),Darwin x86_64)
+	$(warning PyPI has no recent torch for Intel Macs. See docs/macos.md for what works without it)
+endif
 	$(BIN)/pip install --quiet $(TORCH) --editable ".[$*]"
 	touch $@

@@ -1,4 +1,3 @@
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,6 +6,7 @@ import click
 
 from ..common.newest import newest_run
 from ..firmware_bridge.codegen.boards import BOARD_NAMES
+from ..runtime.shell import quoted
 from . import common
 from .common import Result
 
@@ -54,7 +54,7 @@ def _footprint(figures: dict[str, Any]) -> str:
 
 
 def _next_step(result: Any) -> str:
-    bundle = shlex.quote(str(result.bundle))
+    bundle = quoted(result.bundle)
     if result.gate is None:
         return f"Next: hdedge eval {bundle} --port PORT"
     if not result.gate.passed or _has_gate_warnings(result):

@@ -2,6 +2,7 @@
 
 import errno
 import re
+import sys
 import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +35,8 @@ def _from_os(error: OSError) -> Failure | None:
     place = "" if error.filename is None else f"{error.filename}: "
     if error.errno in _EXHAUSTED:
         return Failure(place + _EXHAUSTED[error.errno], 1)
+    if sys.platform == "win32" and isinstance(error, PermissionError) and place:
+        return Failure(f"{place}Access is denied. Close any program that has it, or a file in it, open.", 2)
     return Failure(f"{place}{str(error.strerror or error).rstrip('.')}.", 2 if place else 1)
 
 

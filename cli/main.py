@@ -3,6 +3,8 @@
 import atexit
 import gc
 import importlib
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -67,4 +69,6 @@ class _Commands(click.Group):
 def main() -> None:
     """Train a control policy, shrink it to a small integer controller, and run it on a Pi or a microcontroller."""
     atexit.register(gc.freeze)  # or Python would spend half a second searching torch's objects for garbage as it exits
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # Windows writes to a file or a pipe in a small code page
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

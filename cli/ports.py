@@ -126,6 +126,8 @@ def on_stop_signals(handler: Callable[[], None]) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
         numbers.append(signal.SIGHUP)
+    if sys.platform == "win32":
+        numbers.append(signal.SIGBREAK)
     previous = [signal.signal(number, lambda *_: handler()) for number in numbers]
     try:
         yield

@@ -1,10 +1,10 @@
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..runtime.shell import quoted
 from . import common, ports
 from .common import Result
 
@@ -16,7 +16,7 @@ def _describe(result: Any, env: str | None) -> str:
         remedy = "Check their wires, or raise --limit." if result.limit < 1 else "Check their wires."
         lines.append(f"These readings never changed: {', '.join(result.still)}. {remedy}")
     task = f"{env}:make" if env and env.endswith(".py") else env or "ENV"
-    lines.append(f"Next: hdedge identify {shlex.quote(str(result.log))} --env {shlex.quote(task)} --out fitted")
+    lines.append(f"Next: hdedge identify {quoted(result.log)} --env {quoted(task)} --out fitted")
     return "\n".join(lines)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from ..runtime.control.sources.gamepad import DEFAULT_GAMEPAD, GamepadSource
+from ..runtime.control.sources.keys import KeySource
 from ..runtime.control.sources.lines import LineSource
 from ..runtime.control.steering import check_fixed_set_points
 from ..runtime.errors import InputError
@@ -63,8 +64,10 @@ def opened_source(
     kind: str, interface: Interface, fixed: Mapping[str, float], gamepad: Path | None
 ) -> Iterator[OpenSource]:
     """It steers the set-points that are not `fixed`."""
-    if os.name != "posix":
-        raise InputError("--steer needs Linux or macOS. Use --set-point, or `set_points` from Python.")
+    if kind == "gamepad" and sys.platform != "linux":
+        raise InputError("--steer gamepad needs Linux. Use --steer keys, or `set_points` from Python.")
+    if kind == "stdin" and sys.platform == "win32":
+        raise InputError("--steer stdin needs Linux or macOS. Use --steer keys, or `set_points` from Python.")
     if not interface.set_points:
         raise InputError("The policy has no set-points, so it cannot be steered. Declare them in its task.")
     check_fixed_set_points(fixed, interface.set_points)
@@ -76,8 +79,6 @@ def opened_source(
     ask = ports.ask_at_terminal
     with ExitStack() as stack:
         if kind == "keys":
-            from ..runtime.control.sources.keys import KeySource
-
             source = stack.enter_context(KeySource(_STDIN, free))
         elif kind == "gamepad":
             source = stack.enter_context(GamepadSource(gamepad or DEFAULT_GAMEPAD, free, common.note))

@@ -1,11 +1,11 @@
 import re
-import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..runtime.errors import InputError
+from ..runtime.shell import quoted
 from . import common
 from .common import Result
 
@@ -141,11 +141,11 @@ def command(env: str | None, env_flag: str | None, grid: dict[str, list[Any]], *
     data = asdict(result)
     lines = _summary(result)
     if result.interrupted:
-        address = f" --address {shlex.quote(options['address'])}" if options["address"] else ""
-        lines.append(f"Stopped. Go on with: hdedge sweep --resume {shlex.quote(str(result.sweep))}{address}")
+        address = f" --address {quoted(options['address'])}" if options["address"] else ""
+        lines.append(f"Stopped. Go on with: hdedge sweep --resume {quoted(result.sweep)}{address}")
         return Result(data, "\n".join(lines), status=common.INTERRUPTED)
     if not result.best:
         crashes = [row for row in result.rows if row.error]
         advice = f"The first crash, in {crashes[0].trial}: {crashes[0].error}" if crashes else "Try more --steps."
         return Result(data, "\n".join(lines), failure=f"No bundle passed its gate. {advice}")
-    return Result(data, "\n".join([*lines, f"Next: hdedge report {shlex.quote(str(result.best.bundle))}"]))
+    return Result(data, "\n".join([*lines, f"Next: hdedge report {quoted(result.best.bundle)}"]))

@@ -62,9 +62,17 @@ def _path_keys(env: dict[str, Any]) -> list[str]:
     return [key for key, value in args.items() if _is_absolute_path(value)] if isinstance(args, dict) else []
 
 
+def _portable_path(path: str, start: str) -> str:
+    """With forward slashes, so that a project from Windows also opens on a Pi."""
+    try:
+        return Path(os.path.relpath(os.path.realpath(path), start)).as_posix()
+    except ValueError:  # it is on another drive
+        return path
+
+
 def _relative_to(env: dict[str, Any], keys: list[str], folder: StrPath) -> dict[str, Any]:
     start = os.path.realpath(folder)
-    return _with_paths(env, keys, lambda path: os.path.relpath(os.path.realpath(path), start))
+    return _with_paths(env, keys, lambda path: _portable_path(path, start))
 
 
 def _seen_from(env: dict[str, Any], keys: list[str], folder: StrPath) -> dict[str, Any]:

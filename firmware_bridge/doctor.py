@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,15 +21,18 @@ from .host.ports import refuse_robot_file
 from .host.toolchain_checks import check_toolchains
 from .link import Link
 from .port_names import parse_port
+from .wire.serial_port import permission_remedy
 
 _USB_SERIAL_DEVICES = Path("/sys/bus/usb-serial/devices")
 _LONGEST_LATENCY_TIMER_MS = 2
+_COMPILERS = {"darwin": "Xcode's command line tools", "win32": "Microsoft's C++ Build Tools"}
 
 
 def _check_install() -> Iterator[Check]:
     yield Check("python", True, f"{platform.python_version()} on {platform.machine()}, NumPy {np.__version__}")
     has_kernel = "c" in installed_backends()
-    remedy = "not built, so the slower NumPy twin runs. Install gcc and python3-dev, and reinstall hdedge"
+    compiler = _COMPILERS.get(sys.platform, "gcc and python3-dev")
+    remedy = f"not built, so the slower NumPy twin runs. Install {compiler}, and reinstall hdedge"
     yield Check("C kernel", has_kernel, "built" if has_kernel else remedy, optional=True)
     for extra, purpose in (("sim", "Simulation"), ("train", "Training")):
         try:
@@ -59,7 +63,7 @@ def _list_ports() -> Iterator[Check]:
         )
     for port in ports:
         allowed = os.name != "posix" or os.access(port.device, os.R_OK | os.W_OK)
-        remedy = "no permission. Run `sudo usermod -aG dialout $USER`, and log in again"
+        remedy = f"no permission. {permission_remedy()}"
         yield Check("port", allowed, f"{port.device}: {port.description if allowed else remedy}", optional=True)
 
 

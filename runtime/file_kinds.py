@@ -1,12 +1,12 @@
 """Tells what a file is from its content, so that a sound file of another kind is never called damaged."""
 
 import re
-import shlex
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import InputError
+from .shell import quoted
 
 _HEAD_BYTES = 2**16
 _MAX_HEADER_BYTES = 10**8  # of a safetensors file; the format's own limit
@@ -232,5 +232,5 @@ def refuse_other_kinds(path: Path, *wanted: FileKind) -> FileKind | None:
     if kind in wanted:
         return kind
     needed = f" Here {wanted[0].name} is needed." if len(wanted) == 1 else ""
-    remedy = kind.remedy.format(text=repr(str(path)), word=shlex.quote(str(path)))
+    remedy = kind.remedy.format(text=repr(str(path)), word=quoted(path))
     raise InputError(f"{path} is {kind.name}.{needed} {remedy}")

@@ -2,13 +2,18 @@
 
 import os
 import shutil
+import stat
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+_BUSY_PAUSES_S = (0.05, 0.1, 0.25, 0.5, 1.0)
 
 
 def check_is_file(path: Path) -> None:
@@ -41,6 +46,26 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def move(source: Path, target: Path) -> None:
+    """Rename, over any file there. Windows refuses while a file is open, as it is briefly for a virus scanner."""
+    for pause_s in _BUSY_PAUSES_S if sys.platform == "win32" else ():
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause_s)
+    source.replace(target)
+
+
+def _remove_folder(folder: Path) -> None:
+    if sys.platform == "win32":  # which deletes no read-only file, such as those of a git repository
+        for path in folder.rglob("*"):
+            if not path.is_symlink():
+                with suppress(OSError):
+                    path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def _hidden_sibling(path: Path, kind: str) -> Path:
     return path.with_name(f".{path.stem}.{os.getpid()}.{kind}{path.suffix}")
 
@@ -52,7 +77,7 @@ def staged_file(path: Path) -> Iterator[Path]:
     try:
         yield staging
         _sync(staging)
-        staging.replace(path)
+        move(staging, path)
         _sync(path.parent)
     except OSError as error:
         if error.errno and error.filename in (None, str(staging)):  # the user knows the file by its own name
@@ -80,12 +105,14 @@ def staged_folder(path: Path) -> Iterator[Path]:
             if not written.is_symlink():  # a link may lead nowhere
                 _sync(written)
         if path.exists():
-            path.rename(previous)
-        staging.rename(path)
+            move(path, previous)
+        move(staging, path)
         _sync(path.parent)
-        shutil.rmtree(previous, ignore_errors=True)
+        _remove_folder(previous)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        if previous.exists() and not path.exists():
+            move(previous, path)
+        _remove_folder(staging)
 
 
 def numbered_path(folder: Path, stem: str) -> Path:

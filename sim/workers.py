@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import IO, Any, Self, TypeVar, cast
 
+from ..common.pipes import send
 from ..runtime.errors import CheckError, HdedgeError
 from ..runtime.interface.channels import Interface
 from .envs.make import stop_mujoco_timers
@@ -40,8 +41,7 @@ def available_cores() -> int:
 
 
 def _send(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-    pipe.flush()
+    send(pipe, pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:

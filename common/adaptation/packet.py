@@ -70,8 +70,3 @@ def receive(pipe: IO[bytes]) -> dict[str, Any] | None:
     size = _sizes(header)[0]
     data = header + pipe.read(size - _HEADER.size)
     return unpack(data) if len(data) == size else None
-
-
-def send(pipe: IO[bytes], data: bytes) -> None:
-    pipe.write(data)
-    pipe.flush()

@@ -1,13 +1,13 @@
 """Numbers that look as if they were in another unit. They are refused, and never converted on a guess."""
 
 import math
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.shell import quoted
 from .columns import TIME, LogColumn
 
 _SLOWEST_STEP_S = 0.19  # of a log that is in seconds beyond doubt
@@ -16,7 +16,7 @@ _ANGULAR = {"rad": "deg", "rad/s": "deg/s"}
 
 
 def _flag(ours: str, column: LogColumn, unit: str) -> str:
-    return f"--column {shlex.quote(f'{ours}={column.name}:{unit}')}"
+    return f"--column {quoted(f'{ours}={column.name}:{unit}')}"
 
 
 def check_time_unit(path: Path, column: LogColumn, step: float, period_s: float) -> None:

@@ -39,7 +39,7 @@ def _write_policy(folder: Path, policy: Policy, onnx_graph: bytes, c_name: str) 
     np.savez(folder / "policy.npz", allow_pickle=False, **policy.model.arrays())
     (folder / "c").mkdir()
     for name, text in c_sources(policy, c_name).items():
-        (folder / "c" / name).write_text(text, encoding="utf-8")
+        (folder / "c" / name).write_bytes(text.encode())
 
 
 def _write_firmware(

@@ -104,7 +104,7 @@ def _actions_from_compiled_sources(policy: Policy, episodes: np.ndarray) -> np.n
     compiler = shutil.which("cc")
     if compiler is None:
         return None
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows cannot delete a loaded library
         for name, text in c_sources(policy, "probe").items():
             (Path(folder) / name).write_text(text, encoding="utf-8")
         command = [compiler, "-std=c99", "-O1", "-shared", "-fPIC", "probe.c", "-o", "probe.so"]

@@ -2,14 +2,15 @@
 
 import os
 import re
-import shlex
 import shutil
 import struct
 import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...runtime.errors import CheckError, InputError
+from ...runtime.shell import split_command
 from .boards import Board
 
 FIRMWARE = Path(__file__).parents[1] / "firmware"
@@ -27,7 +28,7 @@ class BuildError(InputError):
 
 
 def host_compiler() -> list[str] | None:
-    candidates = [shlex.split(os.environ.get("CC", "")), ["cc"], ["gcc"], ["clang"]]
+    candidates = [split_command(os.environ.get("CC", "")), ["cc"], ["gcc"], ["clang"]]
     return next((command for command in candidates if command and shutil.which(command[0])), None)
 
 
@@ -40,12 +41,13 @@ def missing_programs(programs: Iterable[str], packages: str) -> str | None:
 
 
 def missing_compiler(board: Board) -> str | None:
+    if not (board.programs or board.is_native):
+        return f"hdedge does not build for the {board.name} by itself."
+    if sys.platform == "win32":
+        remedy = "the Arduino IDE or PlatformIO" if board.is_arduino else "WSL"
+        return f"hdedge builds firmware only on Linux or macOS. On Windows, use {remedy}."
     if board.programs:
         return missing_programs(board.programs, board.packages)
-    if not board.is_native:
-        return f"hdedge does not build for the {board.name} by itself."
-    if os.name != "posix":
-        return "The native firmware needs Linux or macOS. On Windows, use WSL."
     return None if host_compiler() else missing_programs(["cc"], "gcc")
 
 

@@ -1,6 +1,7 @@
 """A pseudo-terminal that stands in for a robot's serial line, and the link by which a host finds it."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from ...runtime.errors import InputError
 @contextmanager
 def pseudo_terminal() -> Iterator[tuple[int, str]]:
     """Yield the board's end as a descriptor, and the host's end as a port."""
-    if os.name != "posix":
+    if sys.platform == "win32":
         raise InputError("Emulated boards and servos need Linux or macOS. On Windows, use WSL.")
     import tty
 

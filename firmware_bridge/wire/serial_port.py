@@ -2,16 +2,17 @@
 
 import contextlib
 import errno
-import os
 import sys
+from functools import partial
 
 import serial
 
 from ...runtime.errors import InputError
 
 _USUAL_BAUD = 115_200  # every system has it
+_WRITE_TIMEOUT_S = 1.0
 
-if os.name == "posix":
+if sys.platform != "win32":
     import termios
 
     PORT_ERRORS = (OSError, termios.error)  # what pyserial raises when a port fails
@@ -81,7 +82,8 @@ def open_port(name: str, baud: int | None = None, *, timeout_s: float) -> serial
     """Open a port for this program alone, at `baud` or else at 115,200. A read waits for up to `timeout_s`."""
     if not name.strip():
         raise InputError("The port's name is empty. If it comes from a variable, check that this is set.")
-    opener = serial.serial_for_url if "://" in name else DevicePort
+    # On Windows a write waits until the device has taken it, and one that has hung never does.
+    opener = serial.serial_for_url if "://" in name else partial(DevicePort, write_timeout=_WRITE_TIMEOUT_S)
     try:
         port = opener(name, _USUAL_BAUD, timeout=timeout_s, exclusive=True)
     except (*PORT_ERRORS, ValueError) as error:

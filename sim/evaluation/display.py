@@ -44,7 +44,14 @@ def viewer(task: Task) -> Iterator[Callable[[Tick], None]]:
 
     earlier_threads = set(threading.enumerate())
     with ExitStack() as stack:
-        window = mujoco.viewer.launch_passive(model, data)
+        try:
+            window = mujoco.viewer.launch_passive(model, data)
+        except RuntimeError as error:
+            if "mjpython" not in str(error):
+                raise
+            raise InputError(
+                "On macOS the viewer needs MuJoCo's own launcher. In place of `hdedge`, type: mjpython -m hdedge.cli"
+            ) from None
         for thread in set(threading.enumerate()) - earlier_threads:
             stack.callback(thread.join, _CLOSING_S)  # or GLFW's exit handler can deadlock with the drawing thread
         stack.enter_context(window)

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple
 
 from ...runtime.errors import InputError
 from ...runtime.files import read_limited
+from ...runtime.shell import quoted
 
 MAX_MODEL_BYTES = 2**26
 MAX_MODEL_FILES = 10_000
@@ -50,7 +50,7 @@ def is_urdf(model: Path) -> bool:
 
 
 def advice_to_convert(model: Path) -> str:
-    return f"Make a task of it with: hdedge new {shlex.quote(str(model))} --out FOLDER"
+    return f"Make a task of it with: hdedge new {quoted(model)} --out FOLDER"
 
 
 def model_files(model: Path) -> ModelFiles:

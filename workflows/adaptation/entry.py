@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-import shlex
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +23,7 @@ from ...runtime.control.policies import reads_last_action
 from ...runtime.errors import CheckError, InputError, require_extra
 from ...runtime.files import StrPath, write_atomically
 from ...runtime.interface.channels import Interface
+from ...runtime.shell import split_command
 from . import connect
 from .base import Base, BaseSource, load_base, stored_base
 from .control_process import AdaptStatus, ControlProcess
@@ -52,7 +52,7 @@ def _learner_command(learner: str | Sequence[str] | None, run: Path) -> list[str
     if learner is None:
         return [sys.executable, "-m", "hdedge.cli", "learn", "--", str(run / "learner")]
     try:
-        command = shlex.split(learner) if isinstance(learner, str) else list(learner)
+        command = split_command(learner) if isinstance(learner, str) else list(learner)
     except ValueError as error:
         raise InputError(f"Cannot read the learner's command: {error}.") from None
     if not command:

@@ -11,12 +11,13 @@ from typing import IO, Any, Self
 import numpy as np
 
 from ...common.adaptation.journal import JournalEntry
-from ...common.adaptation.packet import pack, receive, send
+from ...common.adaptation.packet import pack, receive
 from ...common.adaptation.schedule import BASELINE, CRITIC, EVALUATION, ONLINE, WARM_UP, Schedule, ScheduleState
 from ...common.adaptation.settings import CONTRACT_NAMES, SETTING_NAMES
 from ...common.adaptation.setup import Setup
 from ...common.folders import create_run_folder, locked
 from ...common.perceptron import actor_from_state
+from ...common.pipes import send
 from ...runtime.errors import HdedgeError, InputError, suggest
 from ...runtime.files import write_atomically
 from ...train.residual import ResidualTD3, episode_rollout

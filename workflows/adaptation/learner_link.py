@@ -7,13 +7,15 @@ import threading
 from typing import IO, Any, Self, cast
 
 from ...common.adaptation.journal import Journal
-from ...common.adaptation.packet import pack, receive, send
+from ...common.adaptation.packet import pack, receive
 from ...common.adaptation.setup import Setup
+from ...common.pipes import send
 from ...runtime.errors import CheckError, HdedgeError, InputError
 from .messages import LearnerFailure, LearnerNews, read_message
 
 MAX_EPISODES_IN_FLIGHT = 2  # the rest of a backlog waits in the journal
 _NICENESS = 15
+_INTERRUPT_CHECK_S = 0.2  # on Windows, Ctrl-C does not end a wait
 _SAVING_PATIENCE_S = 120
 
 
@@ -75,7 +77,8 @@ class LearnerLink:
 
     def wait_until_taken(self, count: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._failure or self.taken >= count)
+            while not (self._failure or self.taken >= count):
+                self._changed.wait(_INTERRUPT_CHECK_S)
         if self._failure:
             raise self._failure
 
@@ -94,7 +97,7 @@ class LearnerLink:
         self.announce()
 
     def _write(self, setup: Setup) -> None:
-        with contextlib.suppress(BrokenPipeError), cast(IO[bytes], self._process.stdin) as pipe:
+        with contextlib.suppress(OSError), cast(IO[bytes], self._process.stdin) as pipe:
             send(pipe, pack(setup.to_json()))
             sent = 0
 

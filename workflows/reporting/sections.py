@@ -1,7 +1,6 @@
 """What each part of a report says."""
 
 import platform
-import shlex
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -18,6 +17,7 @@ from ...runtime.backends.timing import time_actions
 from ...runtime.errors import HdedgeError
 from ...runtime.interface.channels import ActionChannel, Interface
 from ...runtime.policy import Policy, load_policy
+from ...runtime.shell import quoted
 from ..plots import printable
 from . import charts, data
 from .data import ExportFigures
@@ -130,7 +130,7 @@ class Sections:
 
     def _bundle(self) -> tuple[Path, Policy]:
         if not (self._policy_file and self._policy):
-            raise NoData("This run has no bundle yet.", f"hdedge export {shlex.quote(str(self._run))}")
+            raise NoData("This run has no bundle yet.", f"hdedge export {quoted(self._run)}")
         return self._policy_file, self._policy
 
     @cached_property
@@ -145,7 +145,7 @@ class Sections:
         columns = curves.columns
         if not charts.has_values(columns, *_RETURN_CURVES):
             command = "adapt" if data.is_adaptation(self._run) else "train"
-            raise NoData("No episode has ended yet.", f"hdedge {command} --resume {shlex.quote(str(self._run))}")
+            raise NoData("No episode has ended yet.", f"hdedge {command} --resume {quoted(self._run)}")
         evaluations = columns["eval_return"][np.isfinite(columns["eval_return"])]
         detail = f"best return {_amount(evaluations.max())}" if len(evaluations) else "no evaluation yet"
         self.tiles["learning"] = tile("Steps", f"{np.nanmax(columns['steps']):,.0f}", detail)
@@ -233,7 +233,7 @@ class Sections:
         file, policy = self._bundle()
         stress = read_stress(file, policy)
         if not stress:
-            raise NoData("This policy has had no stress test.", f"hdedge eval {shlex.quote(str(file.parent))} --stress")
+            raise NoData("This policy has had no stress test.", f"hdedge eval {quoted(file.parent)} --stress")
         in_ms = "" if stress.max_delay_ms is None else f"{stress.max_delay_ms:,.4g} ms"
         self.tiles["stress"] = tile("Delay tolerated", counted(stress.max_delay_steps, "step"), in_ms)
         method = (

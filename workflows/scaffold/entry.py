@@ -1,7 +1,6 @@
 """From a URDF or an MJCF model to a task file that trains as it is."""
 
 import os
-import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import mujoco
 
 from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath, read_limited, write_atomically
+from ...runtime.shell import quoted
 from ...sim.envs.make import quieten_mujoco
 from ...sim.mjcf.controls import start_state
 from ...sim.mjcf.files import is_urdf, model_files
@@ -124,7 +124,7 @@ def _project(path: Path, folder: Path, task: str, base: str | None) -> _Project:
 
 
 def _commands(folder: Path, train_options: str) -> list[str]:
-    task, run, bundle = (shlex.quote(str(folder / name)) for name in (f"{TASK_FILE}:make", "run", "bundle"))
+    task, run, bundle = (quoted(folder / name) for name in (f"{TASK_FILE}:make", "run", "bundle"))
     return [f"hdedge train {task} {train_options}".strip() + f" --out {run}", f"hdedge export {run} --out {bundle}"]
 
 

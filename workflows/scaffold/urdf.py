@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import mujoco
 
 from ...runtime.errors import InputError
 from ...runtime.files import read_limited
+from ...runtime.shell import quoted
 from ...sim.mjcf.files import MAX_MODEL_BYTES, without_comments
 from .draft import ASSET_FOLDER, Draft, listed, unused_name
 from .meshes import find_mesh, read_mesh
@@ -71,7 +71,7 @@ def _refuse_xacro(robot: Element, path: Path) -> None:
             expanded = expanded.with_suffix(".expanded.urdf")
         raise InputError(
             f"{path} has Xacro macros. Expand them with ROS's xacro (or PyPI's), and give hdedge new the URDF: "
-            f"xacro {shlex.quote(str(path))} -o {shlex.quote(str(expanded))}"
+            f"xacro {quoted(path)} -o {quoted(expanded)}"
         )
 
 

@@ -24,7 +24,12 @@ from .trial_folder import SizeResult, crashed, draft_folder
 
 _POLL_S = 0.2
 _STOP_S = 5  # a trial has this long to end its simulation workers, and is then killed
-_STOP_SIGNAL = signal.SIGUSR1  # training would put off SIGINT and SIGTERM until it could save
+if sys.platform == "win32":  # where a signal from another process always kills; the workers end with their pipes
+    _STOP_SIGNAL = signal.SIGBREAK
+    _KILL_SIGNAL = signal.SIGTERM
+else:
+    _STOP_SIGNAL = signal.SIGUSR1  # training would put off SIGINT and SIGTERM until it could save
+    _KILL_SIGNAL = signal.SIGKILL
 _SPAWN_LOCK = threading.Lock()
 
 
@@ -60,16 +65,27 @@ def _run_until_stopped(plan: SweepPlan, trial: SweepTrial, run: Path) -> list[Si
 
 
 @contextmanager
+def _blocking_ctrl_c() -> Iterator[None]:
+    if sys.platform == "win32":  # a trial hears it there, and is killed a moment later
+        yield
+        return
+    blocked_signals = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_signals)
+
+
+@contextmanager
 def _spawning() -> Iterator[None]:
     """A process that is spawned within this computes on one thread, never hears Ctrl-C, and imports no main script.
 
     Python would run the caller's script again in it, which starts another sweep unless the script guards against it.
     """
-    with _SPAWN_LOCK:
+    with _SPAWN_LOCK, _blocking_ctrl_c():
         main_module = sys.modules["__main__"]
         start_method = multiprocessing.get_start_method(allow_none=True)
         variables = {name: os.environ[name] for name in ONE_THREAD if name in os.environ}
-        blocked_signals = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         sys.modules["__main__"] = ModuleType("__main__")
         os.environ.update(ONE_THREAD.items())
         try:
@@ -80,7 +96,6 @@ def _spawning() -> Iterator[None]:
             os.environ.update(variables)
             multiprocessing.set_start_method(start_method, force=True)  # spawning settles it as a side effect
             sys.modules["__main__"] = main_module
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked_signals)
 
 
 class _Attempt:
@@ -96,7 +111,7 @@ class _Attempt:
         self.future = self._pool.submit(_run_until_stopped, plan, trial, run)
 
     def _signal(self, number: int) -> None:
-        with suppress(BrokenProcessPool, ProcessLookupError):
+        with suppress(BrokenProcessPool, OSError):
             os.kill(self._pid.result(), number)
 
     def interrupt(self) -> None:
@@ -105,7 +120,7 @@ class _Attempt:
 
     def finish(self) -> list[SizeResult] | None:
         """Wait for the process to end. None if it died or was stopped, and then its files are removed."""
-        killer = threading.Timer(_STOP_S, self._signal, [signal.SIGKILL])
+        killer = threading.Timer(_STOP_S, self._signal, [_KILL_SIGNAL])
         killer.start()
         self._pool.shutdown()
         killer.cancel()

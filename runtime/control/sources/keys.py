@@ -1,10 +1,7 @@
 """Set-points from the keys of a terminal. A terminal tells nothing of a key's release, but repeats one that is held."""
 
-import contextlib
 import os
 import re
-import select
-import termios
 import time
 from collections.abc import Sequence
 from typing import Self
@@ -12,6 +9,7 @@ from typing import Self
 from ...errors import InputError
 from ...interface.set_points import SetPoint
 from ..steering import STALE_S
+from .keyboard import Keyboard
 from .stick import moved, value_at
 
 _PAIRS = ("ws", "ad", "qe", "rf", "tg", "yh", "uj", "ik")  # for each set-point, the keys for more and for less
@@ -20,8 +18,6 @@ _SPEED_STEP = 0.25  # of the way from rest to a bound
 _PLACE_STEP = 0.05
 # An escape sequence, whose letters are no keys; the start of one; or any one key.
 _KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|(?P<unfinished>\x1b(?:[\[O][0-9;]{0,8})?\Z)|.", re.DOTALL)
-_LOCAL_MODES = 3  # indices into what tcgetattr gives
-_CONTROL_KEYS = 6
 
 
 class KeySource:
@@ -36,7 +32,7 @@ class KeySource:
             raise InputError("--steer keys needs a terminal as standard input. For a pipe, use --steer stdin.")
         if len(set_points) > len(_PAIRS):
             raise InputError(f"Keys steer up to {len(_PAIRS)} set-points. Fix the others with --set-point.")
-        self._descriptor = descriptor
+        self._keyboard = Keyboard(descriptor)
         self._set_points = set_points
         self._moves = {
             key: (index, sign)
@@ -46,17 +42,13 @@ class KeySource:
         self._positions = [0.0] * len(set_points)
         self._pressed_at = 0.0
         self._unfinished = ""
-        self._usual_modes: list | None = None
         self._has_hung_up = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._usual_modes:
-            with contextlib.suppress(termios.error):  # it may have hung up
-                termios.tcflush(self._descriptor, termios.TCIFLUSH)  # or the shell would get the last keys
-                termios.tcsetattr(self._descriptor, termios.TCSANOW, self._usual_modes)
+        self._keyboard.restore()
 
     @property
     def legend(self) -> str:
@@ -92,26 +84,10 @@ class KeySource:
         self._positions[index] = moved(set_point, self._positions[index], sign * step)
 
     def _new_keys(self) -> list[str]:
-        if self._usual_modes is None:
-            self._take_terminal()
-        if self._has_hung_up or not select.select([self._descriptor], [], [], 0)[0]:
+        text = self._keyboard.read()
+        if text is None:
+            self._has_hung_up = True
             return []
-        data = b""
-        with contextlib.suppress(OSError):
-            data = os.read(self._descriptor, 256)
-        self._has_hung_up = not data
-        matches = list(_KEY.finditer(self._unfinished + data.decode("latin-1")))
+        matches = list(_KEY.finditer(self._unfinished + text))
         self._unfinished = "".join(match["unfinished"] or "" for match in matches)
         return [_ARROWS.get(match[0][-1], "") if len(match[0]) > 1 else match[0].lower() for match in matches]
-
-    def _take_terminal(self) -> None:
-        self._usual_modes = termios.tcgetattr(self._descriptor)
-        modes = termios.tcgetattr(self._descriptor)
-        modes[_LOCAL_MODES] &= ~(termios.ECHO | termios.ICANON)
-        modes[_CONTROL_KEYS][termios.VMIN] = 1
-        modes[_CONTROL_KEYS][termios.VTIME] = 0
-        # Ctrl-C stays. Ctrl-\ and Ctrl-Z would end or freeze the program with the terminal as it is now.
-        for key in (termios.VQUIT, termios.VSUSP):
-            modes[_CONTROL_KEYS][key] = os.fpathconf(self._descriptor, "PC_VDISABLE")
-        termios.tcflush(self._descriptor, termios.TCIFLUSH)
-        termios.tcsetattr(self._descriptor, termios.TCSANOW, modes)

@@ -22,7 +22,8 @@ from support.robots import WHEEL, BoardOnFakeClock, saved, wheel_policy
 TASK = "MAX_EPISODE_STEPS = 10\ndef reward(observation, action): return 1.0\n"
 # It takes each episode and learns nothing, which is all that the control process needs.
 IDLE_LEARNER = """import sys
-from hdedge.common.adaptation.packet import pack, receive, send
+from hdedge.common.adaptation.packet import pack, receive
+from hdedge.common.pipes import send
 taken = 0
 while (message := receive(sys.stdin.buffer)) is not None:
     taken = message.get("number", -1) + 1
