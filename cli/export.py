@@ -1,4 +1,3 @@
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -6,6 +5,8 @@ from typing import Any
 import click
 
 from ..common.newest import newest_run
+from ..firmware_bridge.codegen.boards import BOARD_NAMES
+from ..runtime.shell import quoted
 from . import common
 from .common import Result
 
@@ -41,12 +42,19 @@ def _footprint(figures: dict[str, Any]) -> str:
     if figures["flash_limit"]:
         flash = f"{figures['flash_bytes']:,} of {figures['flash_limit']:,}"
         ram = f"{figures['ram_bytes']:,} of {figures['ram_limit']:,}"
-        state += f"; {flash} bytes of flash, {ram} of RAM, at {figures['baud']} baud"
-    return f"{state}. Sensors and motors go in {figures['robot_file']}"
+        state += f"; {flash} bytes of flash, {ram} of RAM"
+    if figures["baud"]:
+        state += f", at {figures['baud']} baud"
+    lines = [f"{state}. Sensors and motors go in {figures['robot_file']}", f"How far tested: {figures['tested']}"]
+    if figures["host_hz"]:
+        lines.append(f"Driven by a host, it misses periods above about {figures['host_hz']:,} Hz")
+    if figures["flashing"]:
+        lines.append(f"To flash: {figures['flashing']}")
+    return "\n  ".join(lines)
 
 
 def _next_step(result: Any) -> str:
-    bundle = shlex.quote(str(result.bundle))
+    bundle = quoted(result.bundle)
     if result.gate is None:
         return f"Next: hdedge eval {bundle} --port PORT"
     if not result.gate.passed or _has_gate_warnings(result):
@@ -65,6 +73,9 @@ def _summary(result: Any) -> list[str]:
 @click.command()
 @click.argument("source", type=common.PATH, required=False)
 @click.option("--D", "D", type=_CountOrAuto(), help="The student's dimensions, or the fewest that pass. [default: 64]")
+@click.option(
+    "--max-bytes", type=common.Count(), help="The most that policy.hde may take. Without --D, the best that fits."
+)
 @common.env_option
 @common.env_args_option
 @click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")
@@ -83,7 +94,10 @@ def _summary(result: Any) -> list[str]:
 @click.option("--max-failure-rate", type=float, help="Also fail if a larger share of episodes ends in failure.")
 @click.option("--max-episodes", type=common.Count(), help="The gate's cap. [default: 200, or fewer if they are long]")
 @click.option(
-    "--board", type=common.TEXT, metavar="NAME", help="Add a firmware project: uno, cortex-m0, cortex-m4 or native."
+    "--board",
+    type=common.TEXT,
+    metavar="NAME|FOLDER",
+    help=f"Add a firmware project for {', '.join(BOARD_NAMES)}, or a folder with your own board.toml.",
 )
 @click.option("--hz", type=common.Number(0, min_open=True), help="A rate for the board to keep up, besides the task's.")
 @click.option(
@@ -98,7 +112,7 @@ def command(source: Path | None, **options: Any) -> Result:
     """Shrink SOURCE to an integer policy, measure it at the gate, and write its bundle.
 
     SOURCE is a run of train or adapt, or a checkpoint. With --env it may be an ONNX actor, a Stable-Baselines3 zip
-    or a reference npz.
+    or a reference npz, or your own controller, as in pid.py:PID.
     """
     from ..export import GateError, export
     from ..export.publish.verdict import record_of

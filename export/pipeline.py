@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.newest import ADAPTATION_FILE
+from ..common.user_controller import names_controller
 from ..firmware_bridge.codegen.c_source import check_c_name
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
@@ -76,7 +77,7 @@ def export_for(
         say=progress or (lambda _: None),
         stored_env=stored_env,
     )
-    if not isinstance(origin, Path) or is_foreign(origin):
+    if not isinstance(origin, Path) or names_controller(origin) or is_foreign(origin):
         teacher = foreign_teacher(origin, env, env_args, Path(vecnormalize) if vecnormalize else None, onnx_output)
         result = export_teacher(teacher, None, request, began)
     elif vecnormalize:
@@ -114,7 +115,7 @@ def export(
     Stable-Baselines3 zip, a reference npz, or a function from an observation to an action. These give an ExportResult.
     A run of `adapt` gives an AdaptedExport; `D` is then the residual's, and for a robot's run `env` names a simulator.
 
-    `settings` are `D`, `bits`, `keep` and the other flags of `hdedge export`. `name` is the prefix of the C names.
+    `settings` are `D`, `max_bytes`, `keep` and the other flags of `hdedge export`. `name` is the prefix of the C names.
     `progress` is called with a line for each stage. If the gate fails it raises GateError, unless `force` is set.
     It raises CheckError if the policy does not fit `board`, or if the firmware does not build with the user's files.
     """

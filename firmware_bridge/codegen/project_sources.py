@@ -9,9 +9,11 @@ from ...runtime.interface.channels import ActionChannel, Channel, Interface
 from ...runtime.interface.front_end import KINDS, Angle, LastAction, Reading, Tilt, Velocity
 from ...runtime.interface.set_points import SetPoint
 from ...runtime.policy import Policy
-from ..wire.protocol import SAFE_MODES, choose_baud
+from ..wire.protocol import SAFE_MODES
+from ..wire.timing import baud_with_delays
 from .boards import Board
-from .c_source import c_array_body, comment_text, feature_kinds, kernel_options
+from .c_source import c_array_body, comment_text
+from .kernel_options import feature_kinds, kernel_options
 from .toolchain import FIRMWARE
 
 _SHORTEST_TIMEOUT_US = 100_000
@@ -54,7 +56,7 @@ def interface_id(interface: Interface) -> str:
 
 
 def baud_for(interface: Interface, board: Board) -> int:
-    return choose_baud(interface, board.baud_rates) if board.baud_rates else 0
+    return baud_with_delays(interface, board.baud_rates, board.delays)
 
 
 def policy_ram_bytes(policy: Policy, board: Board) -> int:
@@ -77,7 +79,7 @@ def _policy_ram_settings(policy: Policy, board: Board) -> str:
     return f"""#ifdef __AVR__ /* it has no RAM to spare, so the code for uploads is left out */
 #define HDE_POLICY_RAM_BYTES {policy_ram_bytes(policy, board)}
 #define HDE_ONLY_POLICY 0x{policy.checksum:08X}UL
-{kernel_options(policy.model)}
+#include "hde_known_policy.h"
 #define HDE_SERVOS {has_servos(policy.interface):d}
 #else
 #define HDE_POLICY_RAM_BYTES {max(policy_ram_bytes(policy, board), _OTHER_ARDUINO_UPLOAD_BYTES)}
@@ -119,6 +121,11 @@ def config_header(policy: Policy, board: Board) -> str:
 """
 
 
+def known_policy_header(policy: Policy) -> str:
+    title = f"/* Written by hdedge export: the kernel's options for the policy {policy.checksum:08x} alone. */"
+    return f"{title}\n{kernel_options(policy, 'hde_policy_file')}\n"
+
+
 def data_header(policy: Policy) -> str:
     interface = policy.interface
     spans = locate_sections(policy.data)
@@ -150,9 +157,10 @@ def _steering_function(interface: Interface) -> str:
 
 def robot_file(interface: Interface, board: Board) -> str:
     templates = FIRMWARE / "project"
+    inputs = (templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text()
     observations = [f"/* {_label(channel)} */" for channel in interface.with_set_points(()).observations]
     return Template((templates / "robot.c.in").read_text()).substitute(
-        includes="#include <Arduino.h>\n\n" if board.is_arduino else "",
+        includes='#include <Arduino.h>\n\n#include "hde_pins.h"\n' if board.is_arduino else "",
         interface_id=interface_id(interface),
         timeout_us=default_timeout_us(interface),
         limits="\n".join(f"    HDE_NO_LIMITS, {label}" for label in observations),
@@ -161,6 +169,6 @@ def robot_file(interface: Interface, board: Board) -> str:
             for each in interface.actions
         ),
         steering=_steering_function(interface),
-        inputs=(templates / ("inputs.cpp.in" if board.is_arduino else "inputs.c.in")).read_text(),
+        inputs=Template(inputs).substitute(arm_pin=board.arm_pin, stop_pin=board.stop_pin),
         readings="\n".join(f"    observation[{index}] = 0; {label}" for index, label in enumerate(observations)),
     )

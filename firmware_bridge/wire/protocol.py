@@ -49,6 +49,7 @@ class Message(IntEnum):
     COMMAND = 13
     STEER = 14
     LIST_SET_POINTS = 15
+    HANG = 16
     REPLY = 0x80
     SAMPLE = 0x81
     STRANGER = 0x82
@@ -64,7 +65,7 @@ class State(IntEnum):
 
 
 class Trip(IntEnum):
-    """The reason that a board gives for a trip."""
+    """The reason that a board or a guard gives for a trip."""
 
     NONE = 0
     SILENCE = 1
@@ -77,6 +78,12 @@ class Trip(IntEnum):
     READING_STUCK = 8
     FEATURE_OUT_OF_RANGE = 9
     SERVO_OUT_OF_BOUNDS = 10
+    # Only a guard gives these, for a servo bus or the user's class.
+    NO_READING = 128
+    SERVO_HOT = 129
+    SERVO_FAULT = 130
+    CLASS_FAILED = 131
+    GUARD_STOPPED = 132
 
 
 class RequestResult(IntEnum):
@@ -136,6 +143,11 @@ class Greeting(NamedTuple):
     def takes_set_points(self) -> bool:
         return bool(self.flags & 4)
 
+    @property
+    def has_watchdog(self) -> bool | None:
+        """None if the firmware does not say."""
+        return bool(self.flags & 8) if self.flags & (8 | 16) else None
+
 
 class Sample(NamedTuple):
     """One period's readings from a board."""
@@ -148,6 +160,14 @@ class Sample(NamedTuple):
 
 class LinkError(CheckError):
     """The board does not answer, has rebooted, or the port has gone."""
+
+
+class RebootError(LinkError):
+    """The board has restarted since the handshake."""
+
+
+class PortLostError(LinkError):
+    """The port has gone, as a chip's own USB does when it restarts."""
 
 
 class TripError(CheckError):
@@ -222,12 +242,16 @@ def line_us(size: int, baud: int) -> float:
     return size * _BITS_PER_BYTE * 1e6 / baud
 
 
-def exchange_us(interface: Interface, baud: int) -> float:
-    """How long a sample and its command take on a line of this speed."""
+def exchange_bytes(interface: Interface) -> int:
+    """The size of a sample and its command on the line."""
     readings = 4 * (len(interface.observations) - len(interface.set_points))
     actions = 4 * len(interface.actions)
-    size = frame_size(BODY_AT + readings + actions) + frame_size(HEADER.size + actions)
-    return line_us(size, baud)
+    return frame_size(BODY_AT + readings + actions) + frame_size(HEADER.size + actions)
+
+
+def exchange_us(interface: Interface, baud: int) -> float:
+    """How long a sample and its command take on a line of this speed."""
+    return line_us(exchange_bytes(interface), baud)
 
 
 def choose_baud(interface: Interface, rates: Sequence[int] = BAUD_RATES) -> int:
@@ -236,11 +260,13 @@ def choose_baud(interface: Interface, rates: Sequence[int] = BAUD_RATES) -> int:
     return next(fitting, rates[-1])
 
 
-def baud_problem(interface: Interface, baud: int) -> str | None:
+def baud_problem(interface: Interface, baud: int, rates: Sequence[int] = BAUD_RATES) -> str | None:
     if not baud or not interface.period_us or exchange_us(interface, baud) < interface.period_us:
         return None
-    better = choose_baud(interface)
-    remedy = f"Build the firmware with HDE_BAUD={better}" if better > baud else "Use a longer period or fewer channels"
+    better = choose_baud(interface, rates)
+    remedy = "Use a longer period or fewer channels"
+    if better > baud:
+        remedy += f", or build the firmware with HDE_BAUD={better} if its board.toml lists that rate"
     return (
         f"At {baud:,} baud a sample and its command take {exchange_us(interface, baud) / 1e3:.1f} ms, and the "
         f"control period is {interface.period_us / 1e3:g} ms. {remedy}."

@@ -94,6 +94,8 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     log_std_min: LogStd = -5.0  # its bounds as it is learned
     log_std_max: LogStd = 2.0
     log_std_lr: Positive = 1e-3  # its learning rate
+    # The mean steps for which that noise is held. 0: one, or up to 32 while a sparse reward has yet to be found.
+    noise_hold: Annotated[float, Meta(ge=0, le=1000)] = 0.0
 
 
 class GPROConfig(PPOConfig, frozen=True, kw_only=True):
@@ -122,6 +124,7 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     n_step: Annotated[int, Meta(ge=1, le=1000)] = 1  # rewards in a target, before the critic takes over
     noise: NonNegative = 0.15  # of exploration, on actions in [-1, 1]
     warm_up_noise: NonNegative = 1.0  # before learning starts
+    noise_hold: Annotated[float, Meta(ge=1, le=1000)] = 1.0  # the mean steps for which either is held
     scale_rewards: bool = True  # by their running size
     bound_weight: NonNegative = 1e-3  # a penalty on outputs that saturate tanh
     weight_decay: NonNegative = 0.0  # AdamW's
@@ -150,6 +153,22 @@ class TD3Config(OffPolicyConfig, frozen=True, kw_only=True):
     target_noise: NonNegative = 0.2  # on the action that a target is taken at
     target_noise_clip: NonNegative = 0.5  # the largest such noise
     policy_delay: Epochs = 2  # updates of the critics for each of the actor
+
+
+class SACConfig(OffPolicyConfig, frozen=True, kw_only=True):
+    # A critic gives the odds of this many values, and learns by cross-entropy. 0: it gives one value.
+    critic_bins: Annotated[int, Meta(ge=0, le=256, multiple_of=32)] = 64
+    temperature: Positive = 0.01  # what entropy is worth at the start
+    noise: Positive = 0.15  # the temperature adapts until actions have the entropy of a normal of this spread
+    log_std: LogStd = -0.5  # of the noise before tanh, at the start
+    spread_lr: Positive = 1e-3  # the learning rate of that, and of the temperature
+    policy_delay: Epochs = 2  # updates of the critics for each of the actor
+
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    minibatch: BatchSize = 128
+    noise_hold: Annotated[float, Meta(ge=1, le=1000)] = 2.0
+    beta: Positive = 0.7
+    weight_decay: NonNegative = 0.01
 
 
 class SPGConfig(OffPolicyConfig, frozen=True, kw_only=True):
@@ -194,6 +213,7 @@ CONFIG_TYPES: dict[str, type[Config]] = {
     "gpro": GPROConfig,
     "ddpg": OffPolicyConfig,
     "td3": TD3Config,
+    "sac": SACConfig,
     "spg": SPGConfig,
     "spgr": SPGRConfig,
 }

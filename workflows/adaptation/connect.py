@@ -1,5 +1,6 @@
 """Opens the simulation or the robot that a command names."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...common.trust import named_by_user, require_trust
+from ...firmware_bridge.guard.opening import robot_file_for
+from ...firmware_bridge.host.ports import has_board
 from ...firmware_bridge.host.serial_robot import SerialRobot
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.steering import (
@@ -20,6 +23,7 @@ from ...runtime.control.steering import (
 )
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError
+from ...runtime.files import StrPath
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.set_points import SetPoint
 from .source_text import code_digest
@@ -46,6 +50,7 @@ class Connection:
     is_live: bool  # its time passes whether or not it is answered
     hz: float = 0.0  # for the host to keep; 0 if the robot keeps the time, or nothing does
     limit: float | None = None
+    robot_file: str | None = None  # its full path
     declare: Callable[[Interface], None] = lambda interface: None  # gives a real robot a policy's rests and trips
     choose_start: Callable[[bool, int], None] = lambda to_evaluate, number: None  # the next episode's seed
 
@@ -95,7 +100,7 @@ def simulation(
         )
 
 
-def _task_reference(stored: Any, env: str | None) -> str:
+def task_reference(stored: Any, env: str | None) -> str:
     if env is not None:
         if not env.strip():
             raise InputError("The task file's name is empty. If it comes from a variable, check that this is set.")
@@ -121,7 +126,7 @@ def _steered_interface(board: Interface, policy: Interface | None, task_file: Ta
     return with_set_points_of(policy, board)
 
 
-def _judged_interface(interface: Interface, policy: Interface | None, task_file: TaskFile) -> Interface:
+def judged_interface(interface: Interface, policy: Interface | None, task_file: TaskFile) -> Interface:
     """With the front end whose features the task's functions get: the policy's, or else the task file's."""
     if policy and policy.front_end:
         return replace(interface, actions=policy.actions, front_end=policy.front_end)
@@ -159,17 +164,21 @@ def robot(
     set_points: Mapping[str, float] | None,
     baud: int | None,
     limit: float,
+    robot_file: StrPath | None = None,
     time_limit: int = 0,
+    channels: Interface | None = None,
 ) -> Iterator[Connection]:
     """The task's functions have each been tried on a reading, and nothing is armed.
 
     `policy` is None for a base that is the user's own code. With no `set_points`, any that are stored stay fixed.
-    `time_limit` is for a resume.
+    `time_limit` is for a resume, and so are the `channels` that a robot with no board is to have.
     """
-    reference = _task_reference(stored, env)
+    reference = task_reference(stored, env)
     task_file = TaskFile(reference)
-    name = f"The board on {port}"
-    with SerialRobot(port, baud=baud, limit=limit) as opened:
+    used_file = robot_file_for(port, robot_file)
+    expected = None if has_board(port) else policy or channels or task_file.interface()
+    with SerialRobot(port, expected, baud=baud, limit=limit, robot=robot_file, hz=task_file.hz()) as opened:
+        name = opened.name
         task = task_file.task_on(opened)
         task = replace(task, time_limit=time_limit or task.time_limit)
         assert task.time_limit
@@ -187,7 +196,7 @@ def robot(
             task,
             consent=lambda: arm(opened) if callable(arm) else arm,
             keep=True,
-            judged_as=_judged_interface(interface, policy, task_file),
+            judged_as=judged_interface(interface, policy, task_file),
         )
         _rehearse(runner, task_file, opened.read())
         if feed and not set_points:
@@ -202,6 +211,7 @@ def robot(
             on_robot=True,
             is_live=opened.guarded.is_live,
             limit=limit,
+            robot_file=os.path.realpath(used_file) if used_file else None,
             declare=opened.guarded.declare,
             choose_start=choose_start,
         )

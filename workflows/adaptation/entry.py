@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-import shlex
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +16,7 @@ from ...common.adaptation.setup import BASE_FILE, Setup
 from ...common.folders import create_run_folder, locked
 from ...common.stored_env import policy_env
 from ...firmware_bridge.host.gate_check import check_gate
+from ...firmware_bridge.host.ports import has_board
 from ...runtime.control.latency import Latency
 from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
 from ...runtime.control.log import LogWriter, check_new_log
@@ -24,6 +24,7 @@ from ...runtime.control.policies import reads_last_action
 from ...runtime.errors import CheckError, InputError, require_extra
 from ...runtime.files import StrPath, write_atomically
 from ...runtime.interface.channels import Interface
+from ...runtime.shell import split_command
 from . import connect
 from .base import Base, BaseSource, load_base, stored_base
 from .control_process import AdaptStatus, ControlProcess
@@ -52,7 +53,7 @@ def _learner_command(learner: str | Sequence[str] | None, run: Path) -> list[str
     if learner is None:
         return [sys.executable, "-m", "hdedge.cli", "learn", "--", str(run / "learner")]
     try:
-        command = shlex.split(learner) if isinstance(learner, str) else list(learner)
+        command = split_command(learner) if isinstance(learner, str) else list(learner)
     except ValueError as error:
         raise InputError(f"Cannot read the learner's command: {error}.") from None
     if not command:
@@ -89,6 +90,7 @@ def _make_setup(base: Base, to: connect.Connection, earlier: Setup | None, given
         reward_digest=to.reward_digest,
         episode_limit=to.episode_limit,
         limit=to.limit,
+        robot_file=to.robot_file,
     )
 
 
@@ -147,6 +149,7 @@ def adapt(
     on_status: Callable[[AdaptStatus], None] | None = None,
     log: StrPath | None = None,
     set_points: Mapping[str, float] | None = None,
+    robot: StrPath | None = None,
     **settings: Any,
 ) -> AdaptResult:
     """Learn a bounded correction to `base`, which is a policy, a callable or `file.py:callable`.
@@ -154,7 +157,8 @@ def adapt(
     The plant is the simulation `env`, or with `port` a robot, whose task file `env` then names. `learner` is the
     command of a learner on another computer. `hz` paces a simulation in real time. Ctrl-C stops safely, and returns
     with `interrupted` set. After that or any error, `resume` goes on with the run, under its own `limit` unless
-    another is given. Set-points are drawn as in the task, unless `set_points` fixes them.
+    another is given. Set-points are drawn as in the task, unless `set_points` fixes them. `robot` is a servo bus's
+    robot.toml, which a resume keeps too.
     """
     resumed = None if resume is None else Path(resume)
     if resumed and out and Path(out).resolve() != resumed.resolve():
@@ -190,7 +194,9 @@ def adapt(
                 set_points=set_points,
                 baud=baud,
                 limit=_robots_limit(limit, frozen, earlier),
+                robot_file=robot or (earlier.robot_file if earlier and not has_board(port) else None),
                 time_limit=earlier.episode_limit if earlier else 0,
+                channels=earlier.interface if earlier else None,
             )
         to = stack.enter_context(opening)
         setup = _make_setup(frozen, to, earlier, settings)

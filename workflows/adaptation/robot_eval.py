@@ -1,4 +1,4 @@
-"""The return of an exported policy on a serial robot."""
+"""The return of an exported policy on a real robot."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...common.failures import ends_at_goal, failure_flags
-from ...common.outside_base import OutsideBase
 from ...common.stats import ci95, mean_by_name
 from ...common.stored_env import policy_env
 from ...common.trust import named_by_user, require_trust
+from ...common.user_controller import PolicySource, UserController, policy_or_controller
 from ...firmware_bridge.host.gate_check import check_gate
 from ...runtime.control.episode import EpisodeRunner
 from ...runtime.control.limit import UNSTATED_LIMIT, limit_to_apply, stored_limit
@@ -20,7 +20,7 @@ from ...runtime.control.loop import ControlLoop
 from ...runtime.control.policies import FlatPolicy, LoopPolicy
 from ...runtime.errors import CheckError, InputError
 from ...runtime.files import StrPath
-from ...runtime.policy import Policy, load_policy
+from ...runtime.policy import Policy
 from . import connect
 
 
@@ -37,6 +37,7 @@ class RobotEvaluation:
     interrupted: bool = False  # Ctrl-C came before the last episode had ended
     # Each set-point's mean absolute error, if what it tracks is a reading or a feature.
     tracking_error: dict[str, float] = field(default_factory=dict)
+    periods: int = 0  # that passed, missed or not
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _finished(runner: EpisodeRunner) -> _FinishedEpisode:
 class _PolicyOnBase:
     """A residual whose base is the user's controller, as a LoopPolicy."""
 
-    def __init__(self, policy: FlatPolicy, base: OutsideBase) -> None:
+    def __init__(self, policy: FlatPolicy, base: UserController) -> None:
         self.remembers_actions = policy.remembers_actions
         self._policy = policy
         self._base = base
@@ -92,14 +93,18 @@ def _base_of(policy: Policy, named: str | Callable[..., Any] | None) -> str | Ca
     return stored
 
 
-def _loop_policy(policy: Policy, to: connect.Connection, base: str | Callable[..., Any] | None) -> LoopPolicy:
+def _loop_policy(
+    policy: Policy | Callable[..., Any], to: connect.Connection, base: str | Callable[..., Any] | None
+) -> LoopPolicy:
+    if not isinstance(policy, Policy):
+        return UserController(policy, to.interface)
     board_lacks_base = len(to.interface.observations) < len(policy.interface.observations)
     if not board_lacks_base:
         return FlatPolicy(policy)
-    return _PolicyOnBase(FlatPolicy(policy), OutsideBase(_base_of(policy, base), to.interface))
+    return _PolicyOnBase(FlatPolicy(policy), UserController(_base_of(policy, base), to.interface))
 
 
-def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -> RobotEvaluation:
+def _summary(episodes: list[_FinishedEpisode], loop: ControlLoop, interrupted: bool) -> RobotEvaluation:
     returns = [episode.total_reward for episode in episodes]
     return RobotEvaluation(
         return_mean=float(np.mean(returns)),
@@ -107,14 +112,15 @@ def _summary(episodes: list[_FinishedEpisode], missed: int, interrupted: bool) -
         returns=returns,
         lengths=[episode.length for episode in episodes],
         failure_rate=sum(failure_flags(episodes)) / len(episodes),
-        missed=missed,
+        missed=loop.missed,
+        periods=loop.periods,
         interrupted=interrupted,
         tracking_error=mean_by_name([episode.tracking_error for episode in episodes]),
     )
 
 
 def evaluate_on_robot(
-    policy: Policy | StrPath,
+    policy: PolicySource,
     port: str,
     *,
     arm: connect.Consent,
@@ -126,29 +132,41 @@ def evaluate_on_robot(
     force: bool = False,
     log: StrPath | None = None,
     set_points: Mapping[str, float] | None = None,
+    robot: StrPath | None = None,
 ) -> RobotEvaluation:
     """Play whole episodes on the robot, with the reward, the end, the success and the reset of the task file `env`.
 
     After Ctrl-C it gives the episodes that had ended, with `interrupted` set; if none had, the interrupt goes on.
-    Set-points are drawn as in the task, unless `set_points` fixes them.
+    Set-points are drawn as in the task, unless `set_points` fixes them. `robot` is a servo bus's robot.toml.
     """
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
-    check_gate(policy, force)
+    loaded = policy_or_controller(policy)
+    exported = loaded if isinstance(loaded, Policy) else None
+    if exported:
+        check_gate(exported, force)
     if episodes < 1:
         raise InputError(f"The number of episodes must be at least 1, not {episodes}.")
     if log is not None:
         check_new_log(log)
-    limit = limit_to_apply(limit, stored_limit(policy))
-    stored_env = policy_env(policy)
+    limit = limit_to_apply(limit, stored_limit(exported) if exported else None)
+    stored_env = policy_env(exported) if exported else None
     finished: list[_FinishedEpisode] = []
     with ExitStack() as stack:
         to = stack.enter_context(
             connect.robot(
-                stored_env, env, port, arm, policy=policy.interface, set_points=set_points, baud=baud, limit=limit
+                stored_env,
+                env,
+                port,
+                arm,
+                policy=exported.interface if exported else None,
+                set_points=set_points,
+                baud=baud,
+                limit=limit,
+                robot_file=robot,
             )
         )
-        loop_policy = _loop_policy(policy, to, base_controller)
-        to.declare(policy.interface)
+        loop_policy = _loop_policy(loaded, to, base_controller)
+        if exported:
+            to.declare(exported.interface)
         to.runner.require_consent()  # a refusal leaves no log behind
         writer = None if log is None else stack.enter_context(LogWriter(log, to.interface))
         loop = ControlLoop(loop_policy, to.runner, log=writer)
@@ -167,4 +185,4 @@ def evaluate_on_robot(
                 returns = ", ".join(f"{episode.total_reward:,.1f}" for episode in finished)
                 error.args = (f"{error}\nThe episodes that had ended gave the returns {returns}.",)
             raise
-    return _summary(finished, loop.missed, interrupted=len(finished) < episodes)
+    return _summary(finished, loop, interrupted=len(finished) < episodes)

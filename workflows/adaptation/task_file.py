@@ -9,7 +9,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any
 
-from ...common.user_code import import_source, split_reference
+from ...common.user_code import absolute_reference, import_source, split_reference
 from ...runtime.control.task import RobotTask
 from ...runtime.errors import InputError, require_extra
 from ...runtime.interface.channels import Interface
@@ -50,6 +50,13 @@ def _with_simulations_definition(module: ModuleType) -> dict[str, Any]:
     return names
 
 
+def _defining_module(source: str) -> ModuleType | None:
+    """A task that `identify` wrote leaves its functions in the one that it was fitted from."""
+    module = import_source(source) if source else None
+    original = getattr(module, "FITTED_FROM", None)
+    return _defining_module(split_reference(absolute_reference(original))[0]) if original else module
+
+
 def _takes_one_argument(function: Any) -> bool:
     return callable(function) and len(inspect.signature(function).parameters) == 1
 
@@ -62,22 +69,24 @@ def _set_points_in(stated: Any) -> Sequence[SetPoint]:
 class TaskFile:
     """The functions of the script or module that `reference` names."""
 
-    def __init__(self, reference: str) -> None:
+    def __init__(self, reference: str, needs_reward: bool = True) -> None:
         source = split_reference(reference)[0]
-        module = import_source(source) if source else None
+        module = _defining_module(source)
         self._names = _with_simulations_definition(module) if module else {}
-        if not callable(self._names.get("reward")):
+        if not (callable(self._names.get("reward")) if needs_reward else module):
+            function = "reward(observation, action)" if needs_reward else "terminated(observation)"
             raise InputError(
-                f"A robot needs a task file with a function reward(observation, action), and {source or reference} "
+                f"A robot needs a task file with a function {function}, and {source or reference} "
                 "is none. Name one with --env task.py; docs/adapt.md has an example."
             )
-        self.reward = self._names["reward"]
+        self.reward = self._names.get("reward")
+        self.has_end = callable(self._names.get("terminated"))
         self._time_limit = self._names.get("MAX_EPISODE_STEPS", DEFAULT_EPISODE_STEPS)
         if type(self._time_limit) is not int or not 1 <= self._time_limit <= MAX_EPISODE_STEPS:
             raise InputError(f"MAX_EPISODE_STEPS in {source} must be a whole number from 1 to {MAX_EPISODE_STEPS:,}.")
         self._reference = reference
         self._syntax = syntax_of(module)
-        sources = (self._syntax, syntax_of(self.reward))
+        sources = (self._syntax, syntax_of(self.reward or self._names.get("terminated")))
         self._batched = any(value is True for each in sources for value in passed_as("batched", each, self._names))
 
     def _setting(self, keyword: str) -> Any:
@@ -86,7 +95,7 @@ class TaskFile:
         return self._names.get(keyword.upper(), passed[0] if passed else None)
 
     @cached_property
-    def _simulation(self) -> Any:
+    def _simulated_task(self) -> Any:
         """Made only for what the file's text does not tell."""
         require_extra(
             "sim", "This task's way to choose set-points (--set-point fixes them, and SET_POINTS declares them)"
@@ -94,10 +103,24 @@ class TaskFile:
         from ...sim.envs.spec import EnvSpec
         from ...sim.envs.task import Task
 
-        return Task(EnvSpec(self._reference)).env
+        return Task(EnvSpec(self._reference))
+
+    def interface(self) -> Interface | None:
+        """Its simulation's, if the file makes one and this install can run it."""
+        if not callable(self._names.get(split_reference(self._reference)[1])):
+            return None
+        try:
+            require_extra("sim", "A task's own channels")
+        except InputError:
+            return None
+        return self._simulated_task.interface
+
+    def hz(self) -> float | None:
+        stated = self._setting("hz")
+        return stated if isinstance(stated, int | float) else None
 
     def _simulations_own(self, name: str) -> Any:
-        simulation = self._simulation
+        simulation = self._simulated_task.env
         from ...sim.envs.layers import declared
 
         return declared(simulation, name)
@@ -141,12 +164,14 @@ class TaskFile:
         set_points = self.narrowed(interface.set_points)
         return SetPointSchedule(set_points, 1, period_s=period_s, hold_seconds=seconds or HOLD_SECONDS, draw=draw)
 
-    def truth_needed(self, set_points: Sequence[SetPoint]) -> list[str]:
+    def truth_needed(
+        self, set_points: Sequence[SetPoint], functions: Sequence[str] = ("reward", "terminated", "succeeded")
+    ) -> list[str]:
         """What its functions read of its truth or of the tracked channels, also on a path that a trial would miss."""
         stated = self._setting("truth")
         truth = [*(stated if isinstance(stated, list | tuple) else ()), *(each.tracks for each in set_points)]
         read = set()
-        for function in ("reward", "terminated", "succeeded"):
+        for function in functions:
             read |= channels_read_by(self._names.get(function))
         return sorted(name for name in read if name in truth or name.rpartition(".")[0] in truth)
 
