@@ -1,6 +1,6 @@
 """How much the bundle of `--D auto` depends on export's seed, for the fast HalfCheetah teacher of smallest.py.
 
-    python benchmarks/export_seeds.py [SEED...]
+python benchmarks/export_seeds.py [SEED...]
 """
 
 import sys

@@ -18,8 +18,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import print_table
 
+from common import print_table
 from hdedge.common.stored_env import policy_env
 from hdedge.firmware_bridge import run_on_robot
 from hdedge.firmware_bridge.buses.robot_file import Motor, ReadingSource, RobotFile, read_robot_file, write_robot_file

@@ -2,9 +2,10 @@
 
     python benchmarks/servo_tick.py
 
-Ours is the whole of `run_on_robot`: the control process with its policy, and the guard. The SDK's is one sync read of the
-same registers and one sync write, with no policy. The servos are simulated in another process, at 1,000,000 baud and with
-no return delay. Both SDKs spin while they wait, so they are also run with their pyserial port made to block. Linux only.
+Ours is the whole of `run_on_robot`: the control process with its policy, and the guard. The SDK's is one sync read
+of the same registers and one sync write, with no policy. The servos are simulated in another process, at 1,000,000
+baud and with no return delay. Both SDKs spin while they wait, so they are also run with their pyserial port made to
+block. Linux only.
 """
 
 import argparse

@@ -1,4 +1,3 @@
-import shlex
 import textwrap
 from dataclasses import asdict
 from pathlib import Path
@@ -6,6 +5,7 @@ from typing import Any
 
 import click
 
+from ..runtime.shell import quoted
 from . import common
 from .common import Result
 from .replay import error_table, robot_and_log_options, tell_remarks
@@ -13,7 +13,7 @@ from .replay import error_table, robot_and_log_options, tell_remarks
 
 def _next_command(result: Any) -> str:
     if result.task:
-        return f"Next: hdedge train {shlex.quote(result.task)}"
+        return f"Next: hdedge train {quoted(result.task)}"
     return "The delay and the offsets belong to a task, and are not in the MJCF. With --env, one is written too."
 
 

@@ -144,7 +144,7 @@ def command(env: str | None, env_flag: str | None, grid: dict[str, list[Any]], *
         address = f" --address {quoted(options['address'])}" if options["address"] else ""
         lines.append(f"Stopped. Go on with: hdedge sweep --resume {quoted(result.sweep)}{address}")
         return Result(data, "\n".join(lines), status=common.INTERRUPTED)
-    if not result.best:
+    if not (result.best and result.best.bundle):
         crashes = [row for row in result.rows if row.error]
         advice = f"The first crash, in {crashes[0].trial}: {crashes[0].error}" if crashes else "Try more --steps."
         return Result(data, "\n".join(lines), failure=f"No bundle passed its gate. {advice}")

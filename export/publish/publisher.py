@@ -145,7 +145,7 @@ def publish(candidate: Candidate, gate: Gate | None, request: Request, larger: I
         if candidate.report.improved:  # a residual of zero is the base, and differs from it only by rounding
             found += base_warnings
 
-    boards = [board.name for board in request.budget.boards]
+    boards = request.budget.boards
     onnx_graph = to_onnx(policy)
     report = msgspec.structs.replace(
         candidate.report,

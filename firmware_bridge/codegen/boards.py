@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ...runtime.errors import InputError, suggest
 from ...runtime.files import StrPath
@@ -111,7 +112,7 @@ def _read_board(folder: Path) -> Board:
     if not re.fullmatch(r"\w[\w .+-]*", folder.name):
         raise InputError(f"A board takes its name from its folder. Rename {folder}, with letters, digits and . _ + -")
     top, tables = read_board_file(folder / BOARD_FILE)
-    facts = {"title": folder.name} | top
+    facts: dict[str, Any] = {"title": folder.name} | top
     for name in ("memory", "serial", "pins", "build", "arduino"):
         facts |= {key: tuple(value) if isinstance(value, list) else value for key, value in tables[name].items()}
     facts["baud_rates"] = tuple(sorted(facts.get("baud_rates", ())))

@@ -89,9 +89,8 @@ def test_the_handshake_gets_through_a_bootloader_and_so_does_a_hang(policy, name
     write_sources(policy, board, tmp_path)
     image = build_firmware(board, tmp_path, "policy_on_board")
     with start_emulator(board, image, paused=True, bootloader=bootloader) as chip:
-        clock = ChipClock(chip, monkeypatch)
+        ChipClock(chip, monkeypatch)
         with Link(chip.port, policy.interface) as link:
-            print(name, clock.now)
             check = check_hang(link, is_emulated=True)
         assert check.passed, check
         with Link(chip.port, policy.interface) as link:

@@ -1,4 +1,4 @@
-"""The Arm paths on emulated processors: the twin's bits, and the counts that docs/benchmarks.md states."""
+"""The Arm and RISC-V paths on emulated processors: the twin's bits, and the counts that docs/benchmarks.md states."""
 
 import subprocess
 from dataclasses import replace
@@ -9,13 +9,14 @@ import pytest
 
 from hdedge.firmware_bridge.codegen.c_source import KERNEL_FOLDER, c_sources
 from hdedge.firmware_bridge.codegen.toolchain import missing_programs
-from hdedge.runtime import Policy
+from hdedge.runtime import Policy, load_policy
 from hdedge.runtime.format.policy_file import encode
 from hdedge.runtime.twin import Twin
 from support.boards import require
 from support.chips import CHIPS, Program, policy_program
 from support.models import FORMS, mixed_interface, plain_interface, random_model, random_policy, wild_observations
 
+DATA = Path(__file__).parents[1] / "data"
 SIGNATURES = {"cortex-m0": "byte_rows_6", "cortex-m4": "smlad", "cortex-a7": "vmlal.s16", "cortex-a72": "sqdmulh"}
 ANY_FILE = """
 #include "hde.h"
@@ -49,7 +50,7 @@ def test_the_firmwares_kernel_gives_the_twins_bits_at_any_size_and_alignment(chi
     sources = {path.name: path.read_text() for path in KERNEL_FOLDER.iterdir()} | {"main.c": ANY_FILE}
     program = Program(chip, tmp_path, sources, ["load", "act"], "-Wall", "-Wextra", "-Werror", "-DHDE_FEATURE_KINDS=0")
     objdump = CHIPS[chip].compiler.replace("gcc", "objdump")
-    assert SIGNATURES[chip] in subprocess.check_output([objdump, "-d", Path(tmp_path, "program.elf")], text=True)
+    assert SIGNATURES.get(chip, "") in subprocess.check_output([objdump, "-d", tmp_path / "program.elf"], text=True)
     for size in range(1, 25):
         interface = plain_interface(size, 1 + size * 5 % 9)
         model = random_model(interface, 1 + size * 7 % 13, 8 + size // 2 % 2 * 8, size % 3 == 0, size)
@@ -58,7 +59,7 @@ def test_the_firmwares_kernel_gives_the_twins_bits_at_any_size_and_alignment(chi
         assert (program.run("act", rows, len(interface.actions))[0] == Twin(model).levels(rows)).all(), size
 
 
-@pytest.mark.parametrize("chip", ["cortex-m0", "cortex-m4"], indirect=True)
+@pytest.mark.parametrize("chip", ["cortex-m0", "cortex-m4", "rv32"], indirect=True)
 @pytest.mark.parametrize(
     ("form", "bits", "level"),
     [("plain", 16, "-O0"), ("both", 8, "-Os"), ("outside base", 16, "-O2"), ("walking", 8, "-O2")],
@@ -71,6 +72,20 @@ def test_the_bundles_specialised_sources_give_the_twins_bits(chip, form, bits, l
     assert (program.run("policy_act_int", integers, 4)[0] == Twin(policy.model).levels(integers)).all()
 
 
+@pytest.mark.parametrize("chip", ["rv32"], indirect=True)
+@pytest.mark.parametrize("any_policy", [False, True])
+@pytest.mark.parametrize("name", ["boards/balancer", "quadruped", "policy-v1-float", "policy-v1-front-end-residual"])
+def test_stored_policies_give_the_same_bits_on_rv32(chip, name, any_policy, tmp_path):
+    policy = load_policy(DATA / f"{name}.hde", backend="numpy")
+    program = policy_program(chip, tmp_path, policy, any_policy=any_policy)
+    low, high = policy.model.ranges.T
+    usual = np.random.default_rng(0).uniform(low, high, (30, len(low))).astype(np.float32)
+    rows = np.vstack([usual, wild_observations(10, len(low))])
+    actions = program.run("policy_act", rows, len(policy.interface.actions))[0]
+    assert actions.tobytes() == np.array([policy.act(row) for row in rows]).tobytes()
+
+
+@pytest.mark.parametrize("chip", SIGNATURES, indirect=True)
 @pytest.mark.parametrize("squash", [False, True])
 def test_the_count_of_instructions_is_constant_or_within_its_stated_bound(chip, squash, tmp_path):
     inputs, actions, has_soft_floats = 17, 6, chip == "cortex-m0"

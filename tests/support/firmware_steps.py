@@ -27,12 +27,11 @@ write_sources(load_policy(sys.argv[1]), board_named(sys.argv[2]), Path(sys.argv[
 """
 
 
-def counting_robot(interface, in_integers, limit=32768, slew=0):
+def counting_robot(interface, limit=32768, slew=0):
     """The text of a robot file that reads `test_counts` and `test_inputs`, and writes `test_duties`."""
     lines = [
         "#define HDE_TEST_LIMITS " + f"{{{-limit}, {limit}}}, " * len(interface.sensors),
         "#define HDE_TEST_MOTORS " + f"{{HDE_SAFE_OFF, 0, {slew}}}, " * len(interface.actions),
-        "#define HDE_TEST_IN_INTEGERS" if in_integers else "",
     ]
     return "\n".join([*lines, Path(__file__).with_name("counting_robot.c").read_text()])
 

@@ -42,4 +42,3 @@ void ground_port_d_pin(int pin) {
     avr_ioctl(avr, AVR_IOCTL_IOPORT_SET_EXTERNAL('D'), &outside);
     avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_IOPORT_GETIRQ('D'), pin), 0);
 }
-uint32_t step(void) { avr_cycle_count_t b = avr->cycle; avr_run(avr); return avr->cycle - b; } /* PROFILE */

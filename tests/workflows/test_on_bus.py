@@ -117,7 +117,6 @@ def test_an_arm_reaches_through_a_dynamixel_bus(arm, tmp_path):
         hdedge("run", bundle, *port, "--arm", "--force", "--steps", 260, *flags(target), command=PLAIN_HDEDGE)
         on_bus = first_return(simulation)
     plain = evaluate(bundle, set_points=target, episodes=1).return_mean
-    print(on_bus, plain, idle_return(env, target))
     assert on_bus > 0.8 * plain > 1.5 * idle_return(env, target)
 
 

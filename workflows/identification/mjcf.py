@@ -96,7 +96,7 @@ def _let_inertials_count(elements: _Elements, model: Any) -> None:
     for compiler in elements.text.sections("compiler"):
         if compiler.get("inertiafromgeom") == "true" or float(compiler.get("settotalmass") or 0) > 0:
             compiler.remove(*_OVERRULING)
-            for index in np.flatnonzero(model.body_mass[1:]) + 1:
+            for index in (np.flatnonzero(model.body_mass[1:]) + 1).tolist():
                 _write_inertial(elements.by_kind["body"][index], model, index, "all")
 
 

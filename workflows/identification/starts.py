@@ -196,15 +196,21 @@ class StartGuesser:
                 require(jacobian[2:], np.array([height]), jacobian)
         return matrix, wanted
 
+    def _step_toward_constraints(self, doubts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns their matrix, and the covariance and the gain that it gives."""
+        model, data, nv = self._model, self._data, self._model.nv
+        matrix, wanted = self._constraints(doubts)
+        covariance, gain = _conditioned(matrix @ doubts)
+        change = doubts @ gain @ wanted
+        mujoco.mj_integratePos(model, data.qpos, change[:nv], 1.0)
+        data.qvel += change[nv : 2 * nv]
+        return matrix, covariance, gain
+
     def _meet_constraints(self, doubts: np.ndarray, by_offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Moves the state onto the floor and its equality constraints, and returns what is then left of its doubts."""
-        model, data, nv = self._model, self._data, self._model.nv
-        for _ in range(3):
-            matrix, wanted = self._constraints(doubts)
-            covariance, gain = _conditioned(matrix @ doubts)
-            change = doubts @ gain @ wanted
-            mujoco.mj_integratePos(model, data.qpos, change[:nv], 1.0)
-            data.qvel += change[nv : 2 * nv]
+        for _ in range(2):
+            self._step_toward_constraints(doubts)
+        matrix, covariance, gain = self._step_toward_constraints(doubts)
         variances, directions = np.linalg.eigh(covariance)
         is_open = variances > _SETTLED
         remaining = doubts @ directions[:, is_open] * np.sqrt(variances[is_open])

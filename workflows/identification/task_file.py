@@ -89,7 +89,8 @@ def perturbations_of(
 
     period_s = robot.period_s or motion.step_s
     measured: dict[str, Any] = {"action_delay": round(values[space.delay] / period_s), "sensor_delay": 0}
-    randomised = measured | {"action_delay": _delay_steps(lows[space.delay] / period_s, highs[space.delay] / period_s)}
+    randomised = measured.copy()
+    randomised["action_delay"] = _delay_steps(lows[space.delay] / period_s, highs[space.delay] / period_s)
 
     model = robot.model
     masses = doubts_by_id("mass")

@@ -130,7 +130,7 @@ class Sections:
 
     def _bundle(self) -> tuple[Path, Policy]:
         if not (self._policy_file and self._policy):
-            raise NoData("This run has no bundle yet.", f"hdedge export {quoted(self._run)}")
+            raise NoData("This run has no bundle yet.", f"hdedge export {quoted(str(self._run))}")
         return self._policy_file, self._policy
 
     @cached_property
