@@ -25,6 +25,8 @@ LONG_RUN_SEEDS = range(10_000, 10_320)
 EXAMPLES = Path(__file__).parents[1] / "examples"
 GEARED_CART = f"{EXAMPLES}/geared_cart.py:make"
 FURUTA = f"{EXAMPLES}/furuta/task.py:make"
+SAC = {"algo": "sac", "steps": 300_000, "workers": 1}
+SAC_EXPORT = {"D": 256, "workers": 1}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,12 @@ CASES = {
         {"steps": 1_000_000, "workers": 1, "log_std": -0.85, "gae_lambda": 0.91, "eval_episodes": 3},
         (100,),
     ),
+    "ant": Case("Ant-v5", {"steps": 2_000_000}, (6, 7, 8), can_fall=True),
+    "mountain-car": Case("MountainCarContinuous-v0", {"steps": 300_000}, (6, 7, 8)),
+    "sac-halfcheetah": Case("HalfCheetah-v5", SAC, (6, 7, 8), SAC_EXPORT),
+    "sac-walker": Case("Walker2d-v5", SAC, (6, 7, 8), SAC_EXPORT),
+    "sac-hopper": Case("Hopper-v5", SAC, (6,), SAC_EXPORT),
+    "sac-ant": Case("Ant-v5", SAC, (6,), SAC_EXPORT),
     "cartpole-ppo": Case("CartPole-v1", {"steps": 100_000}),
     "cartpole-gpro": Case("CartPole-v1", {"steps": 100_000, "algo": "gpro"}),
     "geared-cart": Case(GEARED_CART, {"steps": 200_000, "gamma": 0.95, "beta": 2}),

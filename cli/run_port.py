@@ -11,7 +11,6 @@ from ..firmware_bridge.host.ports import has_board
 from ..runtime.control.loop import Tick
 from ..runtime.interface.channels import Interface
 from ..runtime.policy import Policy
-from ..workflows.controller_on_robot import dry_run_controller, run_controller
 from . import ports
 from .common import Result, given, note
 from .loop_text import describe_loop, latency_failure, missed_failure
@@ -29,6 +28,8 @@ def drive(
         if isinstance(policy, Policy):
             run = run_on_robot(policy, arm=ports.consent(arm, ask), on_event=note, **given(options))
         else:
+            from ..workflows.controller_on_robot import run_controller
+
             run = run_controller(policy, arm=ports.consent(arm, ask), **given(options))
     backend = "board" if run.on_board else ports.backend_of(policy)
     data = asdict(run)
@@ -60,6 +61,8 @@ def _draw_dry_run(
 
 
 def watch_controller(controller: Callable[..., Any], max_latency_ms: float | None, **options: Any) -> Result:
+    from ..workflows.controller_on_robot import dry_run_controller
+
     live = ports.LiveTable()
 
     def show(interface: Interface, tick: Tick) -> None:

@@ -36,11 +36,12 @@ from .wire.protocol import (
 
 HANDSHAKE_TIMEOUT_S = 15.0  # a bootloader, and then the robot's own start-up
 ANSWER_TIMEOUT_S = 3.0
+BOOTLOADER_SILENCE_S = 6.0
 
 _HELLO_INTERVAL_S = 0.15
 # When each silence of the handshake begins, and its length, in seconds. Undisturbed, a Mega's bootloader starts the
 # firmware within a second. Once it has heard a byte, at any rate, it does so only after five seconds with none.
-_SILENCES_S = ((0.0, 1.2), (4.0, 6.0))
+_SILENCES_S = ((0.0, 1.2), (4.0, BOOTLOADER_SILENCE_S))
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 0.25
 _DISARM_ATTEMPTS = 8

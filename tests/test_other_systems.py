@@ -60,7 +60,7 @@ def test_train_export_and_run(system, tmp_path):
     hdedge("train", "--steps", "30k", "--workers", 2, **options)
     exported = hdedge("export", "--D", 16, "--board", "pico", "--out", "bundle", "--force", **options)
     assert (tmp_path / "bundle/firmware/pico/platformio.ini").is_file(), exported.stdout
-    assert hdedge_json("run", "bundle", "--hz", 0, "--force", **options)["return_mean"] > 100
+    assert hdedge_json("run", "bundle", "--hz", 0, **options)["return_mean"] > 100
 
 
 @pytest.mark.parametrize("system", SYSTEMS)

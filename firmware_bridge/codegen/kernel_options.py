@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from ...runtime.format.model import PolicyModel
+from ...runtime.format.model import IntegerBlock, PolicyModel
 from ...runtime.format.policy_file import locate_sections
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.front_end import FEATURE_RECORD, KINDS, feature_to_record
@@ -25,6 +25,11 @@ def feature_kinds(model: PolicyModel) -> int:
     """A bit for each kind of feature that its front end or its trips use."""
     front_end = model.interface.front_end
     return _kind_bits(front_end.features if front_end else ()) | _watched_kinds(model.interface)
+
+
+def _has_short_phases(block: IntegerBlock) -> bool:
+    """As in hde_avr.h."""
+    return block.bits == 8 and block.phi.shape[1] < 256 and 1 <= block.phase_shift <= 8
 
 
 def _float_bits(value: float) -> str:
@@ -85,6 +90,7 @@ def kernel_options(policy: Policy, array: str) -> str:
         "HDE_KNOWN_SENSED": interface.feature_count - len(interface.set_points),
         "HDE_KNOWN_INPUTS": interface.feature_count,
         "HDE_KNOWN_STATE_SIZE": front_end.state_size if front_end else 0,
+        "HDE_KNOWN_SHORT_PHASES": int(all(map(_has_short_phases, model.blocks))),
     }
     lines = [f"#undef {name}\n#define {name} {value:d}" for name, value in parts.items()]
     lines += [f"#define {name} {value}" for name, value in constants.items()]

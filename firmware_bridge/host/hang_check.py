@@ -3,7 +3,7 @@
 import time
 
 from ...runtime.errors import HdedgeError
-from ..link import Link
+from ..link import BOOTLOADER_SILENCE_S, Link
 from ..wire.protocol import NUMBER, LinkError, Message, PortLostError, RebootError, State
 from .checks import Check
 
@@ -29,15 +29,18 @@ def _comes_back(link: Link, deadline: float) -> bool:
 def _restarts(link: Link) -> bool:
     """The port stays open meanwhile, since opening it may reset the board too."""
     deadline = time.monotonic() + _RESTART_TIMEOUT_S
+    silent_until = 0.0
     while time.monotonic() < deadline:
         try:
+            while time.monotonic() < silent_until:
+                link.receive(_REOPEN_INTERVAL_S)
             link.request(Message.HANG)
         except RebootError:
             return True
         except PortLostError:
             return _comes_back(link, deadline)
-        except LinkError:
-            continue
+        except LinkError:  # a Mega's bootloader may be kept awake by these requests
+            silent_until = time.monotonic() + BOOTLOADER_SILENCE_S
     return False
 
 

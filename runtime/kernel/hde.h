@@ -26,8 +26,7 @@
  *     HDE_PLAIN_C          leave out the tuned paths, which GCC and Clang otherwise choose by the target
  *     HDE_KNOWN_BASE, HDE_KNOWN_RESIDUAL, HDE_KNOWN_ACTIONS
  *                          for a build with one constant file: the addresses of its blocks, and its number of actions
- *     HDE_KNOWN_OBSERVATIONS, HDE_KNOWN_SENSED, HDE_KNOWN_INPUTS, HDE_KNOWN_STATE_SIZE, HDE_KNOWN_FEATURES, HDE_KNOWN_CHANNELS
- *                          more of that file, as export writes them: see hde_known.h
+ *     other HDE_KNOWN_...  more of that file, as export writes them: see hde_known.h
  */
 #ifndef HDE_H
 #define HDE_H

@@ -72,6 +72,9 @@ HDE_ALWAYS_INLINE void hde_wave_avr(uint16_t phase, int16_t *wave) {
 
 /* With a shift of at most 8, a phase lies in the low three bytes of its sum. Export's 8-bit blocks are like that. */
 HDE_ALWAYS_INLINE int hde_has_short_phases(const hde_block *block) {
+#ifdef HDE_KNOWN_SHORT_PHASES /* of every block, so the general loop is left out */
+    if (HDE_KNOWN_SHORT_PHASES) return 1;
+#endif
     return block->weight_bytes == 1 && block->inputs < 256 && (uint8_t)(block->phase_shift - 1) < 8;
 }
 

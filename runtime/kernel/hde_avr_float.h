@@ -3,7 +3,8 @@
 #ifndef HDE_AVR_FLOAT_H
 #define HDE_AVR_FLOAT_H
 
-#define HDE_NAKED static __attribute__((naked, noinline, noclone, unused))
+/* Weak, so that the firmware has one copy of each, however many files include this. */
+#define HDE_NAKED __attribute__((weak, naked, noinline, noclone))
 
 /* Puts the first exponent in r31 and the second, less 65, in r27. Goes to label 9 unless the second is middling. */
 #define HDE_READ_EXPONENTS \
@@ -23,6 +24,9 @@
     "mul r23, r20\n add r22, r0\n adc r27, r1\n adc r18, r21\n"           \
     "mul r24, r19\n add r22, r0\n adc r27, r1\n adc r18, r21\n"           \
     "mul r24, r20\n add r27, r0\n adc r18, r1\n"
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wreturn-type" /* each returns in its assembly */
 
 HDE_NAKED float hde_avr_product(float a HDE_UNNAMED, float b HDE_UNNAMED) {
     __asm__("rjmp 1f\n9: jmp __mulsf3\n"
@@ -53,5 +57,7 @@ HDE_NAKED int16_t hde_avr_whole_product(float value HDE_UNNAMED, float scale HDE
             "5: ldi r24, 0xFF\n ldi r25, 0x7F\n"
             "6: brtc 0f\n com r25\n neg r24\n sbci r25, -1\n0: ret");
 }
+
+#pragma GCC diagnostic pop
 
 #endif

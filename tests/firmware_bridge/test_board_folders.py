@@ -15,7 +15,7 @@ from support.models import random_policy
 
 ROOT = Path(__file__).parents[2]
 STM32F4 = ROOT / "examples/stm32f4"
-BALANCER = [ROOT / "tests/data/boards/balancer.hde", "--env", ROOT / "examples/balancer/task.py"]
+BALANCER = [ROOT / "tests/data/boards/balancer.hde", "--env", f"{ROOT}/examples/balancer/task.py:make"]
 NOT_EMULATED = ["esp32", "esp32-c3", "pico", "stm32"]
 
 

@@ -142,6 +142,11 @@ def random_reply(kind, rng):
     return (servo_id, error, data), FEETECH.frame(servo_id, error, data)
 
 
+def is_doubtful(kind, frame):
+    """A Feetech's checksum of FF may be the next header's first byte. Beside damage, such a reply may be dropped."""
+    return kind == "feetech" and frame.endswith(b"\xff")
+
+
 @each_kind
 def test_replies_are_found_among_noise_and_echoes(kind):
     protocol = PROTOCOLS[kind]
@@ -149,7 +154,10 @@ def test_replies_are_found_among_noise_and_echoes(kind):
     for _ in range(1000):
         replies, frames = zip(*(random_reply(kind, rng) for _ in range(rng.randint(1, 5))), strict=True)
         others = [b"", b"\0", b"\xff", protocol.sync_read([1, 2], 56, 8), rng.randbytes(5).replace(b"\xff", b"")]
-        assert protocol.replies(b"".join(rng.choice(others) + frame for frame in frames)) == list(replies)
+        assert protocol.replies(b"".join(frames)) == list(replies)
+        found = protocol.replies(b"".join(rng.choice(others) + frame for frame in frames))
+        pairs = zip(replies, frames, strict=True)
+        assert found == [reply for reply, frame in pairs if reply in found or not is_doubtful(kind, frame)]
 
 
 @each_kind
@@ -162,9 +170,9 @@ def test_a_reply_with_a_byte_changed_lost_or_cut_off_is_dropped_and_its_neighbou
         changed = frame[:at] + (frame[at] ^ rng.randint(1, 255)).to_bytes() + frame[at + 1 :]
         damaged = rng.choice((changed, frame[:at] + frame[at + 1 :], frame[:at]))
         found = protocol.replies(first + damaged + last)
-        assert found[0] == before and found[-1] == after
+        assert (found[0] == before or is_doubtful(kind, first)) and found[-1] == after
         # A bus takes only a reply of the size that it asked for.
-        assert all(each == reply or len(each[2]) != len(reply[2]) for each in found[1:-1])
+        assert all(each in (before, reply) or len(each[2]) != len(reply[2]) for each in found[:-1])
 
 
 @each_kind

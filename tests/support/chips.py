@@ -185,8 +185,8 @@ class Program:
 
 
 def for_any_policy(sources):
-    """The bundle's C sources, but not specialised to their policy: the kernel as the firmware builds it."""
-    return {name: re.sub(r"(?m)^#define HDE_KNOWN_.*$", "", text) for name, text in sources.items()}
+    """The bundle's C sources, but not specialised to their policy: the kernel that an uploaded one gets."""
+    return {name: re.sub(r"(?m)^#define HDE_KNOWN_(.*\\\n)*.*$", "", text) for name, text in sources.items()}
 
 
 def policy_program(chip, folder, policy, *flags, any_policy=False):

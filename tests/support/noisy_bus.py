@@ -40,6 +40,9 @@ class NoisyRun:
 def run_on_noisy_bus(kind, folder, steps, period_us, seed=0):
     """Each sync read finds every servo at a new count, so a reading tells which request it answers."""
     bus = VirtualServoBus(kind, IDS, _FAULTS, echo=True, late_s=_LATE_S, seed=seed, keep_writes=False)
+    baud = 1_000_000 if kind == "feetech" else 3_000_000  # a Dynamixel's replies are longer
+    for servo in bus.servos.values():
+        servo["return_delay"] = 0
     sampled_at_us = []
 
     def move():
@@ -70,6 +73,6 @@ def run_on_noisy_bus(kind, folder, steps, period_us, seed=0):
     policy.act = judged_act
     with bus.serving() as port:
         run = run_on_robot(
-            policy, f"{kind}:{port}", robot=write_robot_toml(folder, TWELVE_FILE), arm=consent, steps=steps
+            policy, f"{kind}:{port}", robot=write_robot_toml(folder, TWELVE_FILE), baud=baud, arm=consent, steps=steps
         )
     return NoisyRun(len(sampled_at_us), len(verdicts), verdicts.count(False), run.damaged_frames, bus.to_host.counts)

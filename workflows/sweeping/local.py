@@ -98,7 +98,7 @@ def _spawning() -> Iterator[None]:
             sys.modules["__main__"] = main_module
 
 
-class _Attempt:
+class _TrialProcess:
     """One try at a trial. It has a pool of its own, since a process that dies breaks its whole pool."""
 
     def __init__(self, plan: SweepPlan, trial: SweepTrial, run: Path) -> None:
@@ -141,14 +141,14 @@ class LocalPool:
     ) -> Generator[tuple[SweepTrial, list[SizeResult]], None, None]:
         """Yield each trial once, when it has ended in its draft folder, until all have or Ctrl-C is pressed."""
         waiting = deque(trials)
-        running: list[_Attempt] = []
+        running: list[_TrialProcess] = []
         deaths: Counter[str] = Counter()
         with deferred_interrupt() as stop:
             try:
                 while (waiting or running) and not stop.is_set():
                     while waiting and len(running) < self._jobs:
                         trial = waiting.popleft()
-                        running.append(_Attempt(plan, trial, draft_folder(sweep, trial)))
+                        running.append(_TrialProcess(plan, trial, draft_folder(sweep, trial)))
                     wait([attempt.future for attempt in running], _POLL_S, FIRST_COMPLETED)
                     for attempt in [attempt for attempt in running if attempt.future.done()]:
                         running.remove(attempt)

@@ -8,7 +8,9 @@
 extern HardwareSerial Serial __attribute__((weak));
 static Stream *volatile shared_port; /* volatile, or the compiler would call Serial's methods by their names */
 
-static const uint8_t QUEUE_BYTES = HDE_ACTIONS <= 4 && HDE_BAUD <= 500000 ? 32 : 128; /* it holds a whole command */
+/* It holds a whole command. Above 500,000 baud bytes come faster than the loop takes them, so it holds any frame. */
+static const uint16_t FRAME_BYTES = HDE_RECEIVED_BYTES(HDE_OBSERVATIONS + HDE_SET_POINT_COUNT, HDE_ACTIONS);
+static const uint8_t QUEUE_BYTES = HDE_ACTIONS <= 4 && HDE_BAUD <= 500000 ? 32 : FRAME_BYTES < 60 ? 64 : 128;
 static volatile uint8_t queue[QUEUE_BYTES], queue_head, queue_tail;
 static const uint8_t *volatile next_to_send;
 static const uint8_t *volatile end_of_frame;
