@@ -120,7 +120,7 @@ def test_an_imu_on_a_floating_base_finds_a_changed_motor(tmp_path):
         hdedge("record", ROOT / "tests/data/boards/balancer.hde", *flags)
     result = identify(tmp_path / "log.csv", tmp_path / "fit", env=env, hold=["*.mass", "*.inertia", "*.com"])
     assert result.error_after < result.error_before / 2
-    assert result.parameters["left.gain"].value == pytest.approx(0.55, rel=0.15)
+    assert result.parameters["left_motor.gain"].value == pytest.approx(0.55, rel=0.15)
 
 
 def test_the_whole_chain_from_record_to_export(tmp_path):
