@@ -1,9 +1,10 @@
-"""`identify` on the logs of a real double pendulum: each is fitted, and the model then predicts the others.
+"""`identify` on the logs of a real double pendulum. Each log in turn is predicted by a fit to the others.
 
     python benchmarks/double_pendulum.py FOLDER
 
-FOLDER has the rig's CSV files, rough.xml and published.xml. The prediction shares no code with `identify`. Plain
-MuJoCo starts from the measured state each half second, and gets the logged torques with the fitted delay.
+FOLDER has the rig's CSV files, rough.xml and published.xml. The prediction shares no code with `identify`. Every 50 ms,
+plain MuJoCo starts from the logged state, and gets the logged torques with the fitted delay for half a second. The
+logged speeds are noisy, so the figure in brackets starts from the slope of the angles instead.
 """
 
 import json
@@ -16,10 +17,12 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from mujoco import rollout
 
 from common import print_table
 
 HORIZON_S = 0.5
+STRIDE_S = 0.05
 COLUMNS = {
     "time_s": "time",
     "obs:shoulder.pos": "pos_meas1",
@@ -31,34 +34,34 @@ COLUMNS = {
 }
 
 
-def squared_errors(path: Path, delay_s: float, log: Path) -> list[float]:
+def squared_errors(path: Path, delay_s: float, log: Path) -> np.ndarray:
+    """The mean of each window: from the logged speeds, and from the slopes."""
     model = mujoco.MjModel.from_xml_path(str(path))
-    data = mujoco.MjData(model)
+    step_s = model.opt.timestep
     table = np.genfromtxt(log, delimiter=",", names=True)
-    times = np.arange(0, table["time"][-1], model.opt.timestep)
+    times = np.arange(0, table["time"][-1], step_s)
 
     def pair(name: str, at: np.ndarray) -> np.ndarray:
         return np.stack([np.interp(at, table["time"], table[f"{name}{joint}"]) for joint in (1, 2)], axis=1)
 
     angles = pair("pos_meas", times)
-    speeds = pair("vel_meas", times)
-    torques = pair("tau_con", times - delay_s)
-    steps = round(HORIZON_S / model.opt.timestep)
+    slopes = (pair("pos_meas", times + step_s) - pair("pos_meas", times - step_s)) / (2 * step_s)
+    steps = round(HORIZON_S / step_s)
+    firsts = np.arange(0, len(times) - steps, round(STRIDE_S / step_s))
+    rows = firsts[:, None] + np.arange(steps)
+    torques = pair("tau_con", times - delay_s)[rows]
     errors = []
-    for first in range(0, len(times) - steps, steps):
-        mujoco.mj_resetData(model, data)
-        data.qpos[:] = angles[first]
-        data.qvel[:] = speeds[first]
-        for row in range(first, first + steps):
-            data.ctrl[:] = torques[row]
-            mujoco.mj_step(model, data)
-            errors.append(float(np.mean((data.qpos - angles[row + 1]) ** 2)))
-    return errors
+    for speeds in (pair("vel_meas", times), slopes):
+        starts = np.column_stack([np.zeros(len(firsts)), angles[firsts], speeds[firsts]])
+        states, _ = rollout.rollout(model, mujoco.MjData(model), starts, torques)
+        errors.append(np.mean((states[..., 1:3] - angles[rows + 1]) ** 2, axis=(1, 2)))
+    return np.array(errors)
 
 
-def rms_degrees(model: Path, delay_s: float, logs: list[Path]) -> str:
-    errors = [error for log in logs for error in squared_errors(model, delay_s, log)]
-    return f"{np.degrees(np.sqrt(np.mean(errors))):.2f}"
+def row_of(name: str, errors: list[np.ndarray]) -> list[str]:
+    """In degrees, for each log and for all."""
+    degrees = [np.degrees(np.sqrt(each.mean(axis=1))) for each in (*errors, np.hstack(errors))]
+    return [name, *(f"{logged:.2f} ({from_slopes:.2f})" for logged, from_slopes in degrees)]
 
 
 def identified(logs: list[Path], model: Path, out: Path) -> tuple[dict[str, Any], float]:
@@ -73,21 +76,20 @@ def identified(logs: list[Path], model: Path, out: Path) -> tuple[dict[str, Any]
 def main(folder: Path, scratch: Path) -> None:
     logs = sorted(folder.glob("*.csv"))
     rough = folder / "rough.xml"
-    rows = []
-    for name in ("rough.xml", "published.xml"):
-        each = [rms_degrees(folder / name, 0, [log]) for log in logs]
-        rows.append([name, *each, rms_degrees(folder / name, 0, logs), ""])
+    rows = [
+        row_of(name, [squared_errors(folder / name, 0, log) for log in logs]) for name in (rough.name, "published.xml")
+    ]
+    unseen = []
     for log in logs:
-        fit, seconds = identified([log], rough, scratch / log.stem)
-        model = (Path(fit["model"]), fit["action_delay_s"])
-        each = ["fitted" if other == log else rms_degrees(*model, [other]) for other in logs]
-        others = [other for other in logs if other != log]
-        rows.append([log.stem, *each, rms_degrees(*model, others), f"{seconds:.1f}"])
-    print_table(["model, or log fitted", *(log.stem for log in logs), "all unseen", "seconds"], rows)
+        fit, seconds = identified([other for other in logs if other != log], rough, scratch / log.stem)
+        print(f"The fit without {log.name} took {seconds:.1f} s.")
+        unseen.append(squared_errors(Path(fit["model"]), fit["action_delay_s"], log))
+    print_table(["model", *(log.stem for log in logs), "all"], [*rows, row_of("fitted to the other logs", unseen)])
     copies = [scratch / f"copy{number}.csv" for number in range(10)]
     for copy in copies:
         copy.write_bytes(logs[0].read_bytes())
-    print(f"Ten times the first log takes {identified(copies, rough, scratch / 'ten')[1]:.1f} s.")
+    seconds = [identified(copies[:count], rough, scratch / str(count))[1] for count in (1, 10)]
+    print("The first log takes {:.1f} s, and ten times its data {:.1f} s.".format(*seconds))
 
 
 if __name__ == "__main__":
