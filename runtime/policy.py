@@ -102,6 +102,8 @@ class Policy:
             "format_version": self.file.version,
             "checksum": f"{self.checksum:08x}",
             "bytes": len(self.data),
+            "form": self.model.blocks[0].form,
+            "layers": self.model.blocks[0].layers,
             "D": self.model.dimensions,
             "bits": self.model.bits,
             "residual": residual,

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .format.model import FULL_SCALE, MULTIPLIER_BITS, WAVE_ONE, IntegerBlock, PolicyModel
+from .format.mlp import MAX_ACTIVATION, MLPBlock
+from .format.model import FULL_SCALE, MULTIPLIER_BITS, WAVE_ONE, Block, IntegerBlock, PolicyModel
 from .interface.contract import Contract
 from .interface.front_end import LastAction
 from .interface.front_end_twin import FrontEndTwin
@@ -54,7 +55,7 @@ def squash(values: np.ndarray) -> np.ndarray:
 class BlockTwin:
     """One block, on rows of inputs."""
 
-    def __init__(self, block: IntegerBlock) -> None:
+    def __init__(self, block: Block) -> None:
         self._block = block
         # Float64 holds every integer sum here exactly, and multiplies far faster than int64.
         wide = np.float32 if block.bits == 32 else np.float64
@@ -75,9 +76,19 @@ class BlockTwin:
         with np.errstate(over="ignore"):
             return _truncate((values - self._block.center[columns]) * self._block.inv_scale[columns])
 
+    def _activations(self, inputs: np.ndarray) -> np.ndarray:
+        """What the readout reads: an encoder's waves, or an MLP's last layer."""
+        block = self._block
+        if isinstance(block, IntegerBlock):
+            phases = self._multiply(inputs, self._phi) >> block.phase_shift
+            return waves(phases).reshape(len(inputs), len(self._readout))
+        assert isinstance(block, MLPBlock)
+        for weights, offset, shift in zip(block.layer_weights, block.offset, block.layer_shift, strict=True):
+            inputs = ((self._multiply(inputs, weights.T) >> shift) + offset).clip(0, MAX_ACTIVATION)
+        return inputs
+
     def sums(self, inputs: np.ndarray) -> np.ndarray:
-        phases = self._multiply(_clamp(inputs, self._block.limit), self._phi) >> self._block.phase_shift
-        return self._multiply(waves(phases).reshape(len(inputs), len(self._readout)), self._readout) + self._block.bias
+        return self._multiply(self._activations(_clamp(inputs, self._block.limit)), self._readout) + self._block.bias
 
     def continuous_levels(self, sums: np.ndarray) -> np.ndarray:
         values = (_clamp(sums >> self._block.shift, 32767) * self._block.multiplier) >> MULTIPLIER_BITS

@@ -17,7 +17,6 @@ def action_seconds(board: Board | str, model: PolicyModel) -> float:
     for trip in model.interface.trips:  # one compares a few floats, and the other computes a feature
         cycles += costs.channel if isinstance(trip, Stuck) else costs.front_end
     for block in model.blocks:
-        weights_per_dimension = block.inputs + 2 * block.outputs
         cycles += costs.block + costs.channel * (block.inputs + block.outputs)
-        cycles += block.dimensions * (costs.dimension + per_weight[block.bits] * weights_per_dimension)
+        cycles += costs.dimension * block.dimensions * block.layers + per_weight[block.bits] * block.weight_count
     return cycles / target.clock_hz

@@ -8,12 +8,14 @@ import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from ...runtime.backends.onnx_engine import CHECKSUM_KEY
+from ...runtime.format.mlp import MAX_ACTIVATION, MLPBlock
 from ...runtime.format.model import (
     FULL_SCALE,
     MULTIPLIER_BITS,
     SQUASH_ONE,
     TURN,
     WAVE_ONE,
+    Block,
     IntegerBlock,
     PolicyModel,
     Residual,
@@ -166,12 +168,24 @@ class _FrontEndGraph(FrontEndArithmetic):
         return self._graph("Concat", *(column.name for column in columns), axis=1)
 
 
-def _scaled_inputs(graph: Graph, block: IntegerBlock, features: str) -> str:
+def _scaled_inputs(graph: Graph, block: Block, features: str) -> str:
     scaled = graph("Mul", graph("Sub", features, block.center), block.inv_scale)
     return graph.to_float(graph("Cast", graph.clamp(scaled, -block.limit, block.limit), to=TensorProto.INT32))
 
 
-def _sums(graph: Graph, block: IntegerBlock, inputs: str, name: str) -> str:
+def _mlp_sums(graph: Graph, block: MLPBlock, inputs: str, name: str) -> str:
+    for layer, weights in enumerate(block.layer_weights):
+        sums = graph("MatMul", inputs, graph.to_float(graph.constant(weights.T, f"{name}.layer{layer}")))
+        shifted = graph("Floor", graph("Mul", sums, 0.5 ** int(block.layer_shift[layer])))
+        inputs = graph.clamp(graph("Add", shifted, block.offset[layer].astype(np.float32)), 0, MAX_ACTIVATION)
+    sums = graph("MatMul", inputs, graph.to_float(graph.constant(block.readout.T, f"{name}.readout")))
+    return graph("Add", graph("Mul", sums, 1 / WAVE_ONE), block.bias / WAVE_ONE)
+
+
+def _sums(graph: Graph, block: Block, inputs: str, name: str) -> str:
+    if isinstance(block, MLPBlock):
+        return _mlp_sums(graph, block, inputs, name)
+    assert isinstance(block, IntegerBlock)
     phi = graph.to_float(graph.constant(block.phi.T, f"{name}.phi"))
     phases = graph("MatMul", inputs, graph("Mul", phi, 2 * np.pi / TURN / 2**block.phase_shift))
     cosine_part, sine_part = (
@@ -181,13 +195,13 @@ def _sums(graph: Graph, block: IntegerBlock, inputs: str, name: str) -> str:
     return graph("Add", graph("Add", cosine_part, sine_part), block.bias / WAVE_ONE)
 
 
-def _continuous_units(graph: Graph, block: IntegerBlock, sums: str) -> str:
+def _continuous_units(graph: Graph, block: Block, sums: str) -> str:
     one = SQUASH_ONE if block.squash else FULL_SCALE
     values = graph("Mul", sums, block.multiplier * (WAVE_ONE / one) / 2.0 ** (block.shift + MULTIPLIER_BITS))
     return graph("Tanh", values) if block.squash else graph.clamp(values, -1, 1)
 
 
-def _unit_actions(graph: Graph, block: IntegerBlock, sums: str, heads: Heads) -> str:
+def _unit_actions(graph: Graph, block: Block, sums: str, heads: Heads) -> str:
     units = _continuous_units(graph, block, sums)
     if not heads.discrete:
         return units

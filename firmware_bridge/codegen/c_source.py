@@ -19,7 +19,7 @@ _LOCAL_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 _TAKEN = re.compile(r"hde(_.*)?|std.*|math|time|float|limits|string|assert|errno|signal|ctype|locale|features")
 
 _HEADER = """\
-/* An hdedge policy: D={D}, {bits}-bit weights, checksum {checksum:08x}. C99, no heap, no libm.
+/* An hdedge policy: {size}, {bits}-bit weights, checksum {checksum:08x}. C99, no heap, no libm.
  * It {gate} its gate. Use it from one thread at a time.
  *
  * Observations:
@@ -261,7 +261,7 @@ def c_sources(policy: Policy, name: str) -> dict[str, str]:
     header = _HEADER.format(
         name=name,
         NAME=name.upper(),
-        D=model.dimensions,
+        size=model.blocks[0].size_text,
         bits=model.bits,
         checksum=policy.checksum,
         gate="passed" if policy.passed_gate else "DID NOT PASS",

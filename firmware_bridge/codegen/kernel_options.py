@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from ...runtime.format.model import IntegerBlock, PolicyModel
+from ...runtime.format.model import Block, IntegerBlock, PolicyModel
 from ...runtime.format.policy_file import locate_sections
 from ...runtime.interface.channels import Interface
 from ...runtime.interface.front_end import FEATURE_RECORD, KINDS, feature_to_record
@@ -27,8 +27,10 @@ def feature_kinds(model: PolicyModel) -> int:
     return _kind_bits(front_end.features if front_end else ()) | _watched_kinds(model.interface)
 
 
-def _has_short_phases(block: IntegerBlock) -> bool:
-    """As in hde_avr.h."""
+def _has_short_phases(block: Block) -> bool:
+    """As in hde_avr.h. An MLP has no phases."""
+    if not isinstance(block, IntegerBlock):
+        return True
     return block.bits == 8 and block.phi.shape[1] < 256 and 1 <= block.phase_shift <= 8
 
 
@@ -76,12 +78,13 @@ def kernel_options(policy: Policy, array: str) -> str:
         "HDE_WATCHED_KINDS": _watched_kinds(interface),
         "HDE_HISTORY": front_end is not None and front_end.history > 1,
         "HDE_CHOICES": any(action.discrete for action in interface.actions),
+        "HDE_MLPS": model.blocks[0].form == "mlp",
         "HDE_RESIDUALS": model.residual is not None,
         "HDE_TRIPS": bool(interface.trips),
         "HDE_SET_POINTS": bool(interface.set_points),
     }
     spans = locate_sections(policy.data)
-    blocks_at = [spans[tag].start for tag in (b"BASE", b"RESI") if tag in spans]  # one that is missing is never run
+    blocks_at = [spans[tag].start for tag in (b"BASE", b"RELU", b"RESI") if tag in spans]  # a missing one never runs
     constants = {
         "HDE_KNOWN_BASE": f"({array} + {blocks_at[0]})",
         "HDE_KNOWN_RESIDUAL": f"({array} + {blocks_at[-1]})",

@@ -5,7 +5,8 @@
 #define LANES 8
 
 static int can_act_in_lanes(const hde_policy *policy) {
-    return !policy->front_end && !policy->set_points && !policy->contract && policy->base.uses_vectors;
+    if (policy->front_end || policy->set_points || policy->contract) return 0;
+    return policy->base.uses_vectors && !policy->base.layers;
 }
 
 /* The block as pairs of int16, which one instruction multiplies with a pair of inputs or with a wave. */

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -26,20 +26,28 @@ WORK_PADDING = 16
 WEIGHT_TYPES = {8: np.dtype("i1"), 16: np.dtype("<i2"), 32: np.dtype("<f4")}
 
 
+def can_wrap(weights: np.ndarray, bias: np.ndarray | int) -> bool:
+    """Whether the sum of any row of weights can pass 31 bits, on inputs no larger than a wave."""
+    magnitudes = np.abs(weights.astype(np.float64)).reshape(len(weights), -1)
+    bounds = np.floor(magnitudes) + 1 if weights.dtype.kind == "f" else magnitudes
+    return bool((bounds.sum(1) * WAVE_PEAK + np.abs(np.asarray(bias, np.float64)) >= 2**31).any())
+
+
 @dataclass(frozen=True)
-class IntegerBlock:
-    """One encoder and its readout, as the kernel runs them. docs/policy-format.md gives the arithmetic."""
+class Block:
+    """What leads from features to outputs, as the kernel runs it. docs/policy-format.md gives the arithmetic."""
 
     phi: np.ndarray  # D × inputs
-    readout: np.ndarray  # outputs × D × (cosine, sine)
+    readout: np.ndarray  # a row for each output
     center: np.ndarray
     inv_scale: np.ndarray
     limit: np.ndarray
     bias: np.ndarray
     multiplier: np.ndarray
     shift: np.ndarray
-    phase_shift: int
     squash: bool
+
+    form: ClassVar[str]
 
     def __post_init__(self) -> None:
         if not (1 <= self.dimensions <= MAX_DIMENSIONS and 1 <= self.outputs <= MAX_OUTPUTS):
@@ -47,8 +55,7 @@ class IntegerBlock:
         if self.inputs > MAX_INPUTS:
             raise InputError(f"a block reads at most {MAX_INPUTS} inputs, not {self.inputs}")
         valid = (
-            0 <= self.phase_shift <= MAX_PHASE_SHIFT
-            and (np.abs(self.center) < MAX_MAGNITUDE).all()
+            (np.abs(self.center) < MAX_MAGNITUDE).all()
             and ((self.inv_scale > 0) & (self.inv_scale < MAX_MAGNITUDE)).all()
             and (self.limit > 0).all()
             and (self.multiplier > 0).all()
@@ -59,26 +66,8 @@ class IntegerBlock:
         )
         if not valid:
             raise InputError("a scale or a weight is out of range or not finite")
-        magnitudes = np.abs(self.readout.astype(np.float64))
-        bounds = np.floor(magnitudes) + 1 if self.bits == 32 else magnitudes
-        if (bounds.sum((1, 2)) * WAVE_PEAK + np.abs(self.bias.astype(np.float64)) >= 2**31).any():
+        if can_wrap(self.readout, self.bias):
             raise InputError("its readout can overflow 32 bits, which would reverse an action")
-
-    @classmethod
-    def blank(cls, inputs: int, outputs: int, dimensions: int = 1, bits: int = 8, squash: bool = False) -> Self:
-        """A block whose every output is zero."""
-        return cls(
-            phi=np.zeros((dimensions, inputs), WEIGHT_TYPES[bits]),
-            readout=np.zeros((outputs, dimensions, 2), WEIGHT_TYPES[bits]),
-            center=np.zeros(inputs, np.float32),
-            inv_scale=np.ones(inputs, np.float32),
-            limit=np.ones(inputs, np.int16),
-            bias=np.zeros(outputs, np.int32),
-            multiplier=np.ones(outputs, np.int16),
-            shift=np.zeros(outputs, np.uint8),
-            phase_shift=0,
-            squash=squash,
-        )
 
     @property
     def dimensions(self) -> int:
@@ -96,8 +85,50 @@ class IntegerBlock:
     def bits(self) -> int:
         return 8 * self.phi.dtype.itemsize
 
+    @property
+    def layers(self) -> int:
+        return 1
+
+    @property
+    def weight_count(self) -> int:
+        return self.phi.size + self.readout.size
+
+    @property
+    def size_text(self) -> str:
+        return f"D={self.dimensions}"
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {item.name: np.asarray(getattr(self, item.name)) for item in fields(self)}
+
+
+@dataclass(frozen=True)
+class IntegerBlock(Block):
+    """An HD encoder and its readout, which is outputs × D × (cosine, sine)."""
+
+    phase_shift: int
+
+    form: ClassVar[str] = "hd"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.phase_shift <= MAX_PHASE_SHIFT:
+            raise InputError("a scale or a weight is out of range or not finite")
+
+    @classmethod
+    def blank(cls, inputs: int, outputs: int, dimensions: int = 1, bits: int = 8, squash: bool = False) -> Self:
+        """A block whose every output is zero."""
+        return cls(
+            phi=np.zeros((dimensions, inputs), WEIGHT_TYPES[bits]),
+            readout=np.zeros((outputs, dimensions, 2), WEIGHT_TYPES[bits]),
+            center=np.zeros(inputs, np.float32),
+            inv_scale=np.ones(inputs, np.float32),
+            limit=np.ones(inputs, np.int16),
+            bias=np.zeros(outputs, np.int32),
+            multiplier=np.ones(outputs, np.int16),
+            shift=np.zeros(outputs, np.uint8),
+            phase_shift=0,
+            squash=squash,
+        )
 
 
 @dataclass(frozen=True)
@@ -117,7 +148,7 @@ class PolicyModel:
     """All that a policy file holds, as arrays and records."""
 
     interface: Interface
-    base: IntegerBlock | None  # None if the base is outside the file, and its action arrives with the observation
+    base: Block | None  # None if the base is outside the file, and its action arrives with the observation
     ranges: np.ndarray  # observations × (lowest, highest) that the policy was fitted on
     meta: dict[str, Any] = field(default_factory=dict)  # JSON: "env" and "gate"
     residual: Residual | None = None
@@ -141,7 +172,7 @@ class PolicyModel:
             raise InputError("its observation ranges are malformed")
 
     @property
-    def blocks(self) -> list[IntegerBlock]:
+    def blocks(self) -> list[Block]:
         """The base and the residual, as far as it has them."""
         return [block for block in (self.base, self.residual and self.residual.block) if block]
 

@@ -13,7 +13,8 @@ from ..interface.channels import Interface
 from ..interface.contract import Contract
 from ..interface.front_end import FrontEnd, LastAction
 from ..twin import Twin, checksum_of_actions, known_answer_observations
-from .model import WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
+from .block_section import BASE_TAGS, decode_encoder, decode_mlp, encode_block
+from .model import Block, PolicyModel, Residual
 from .set_point_section import decode_set_points, encode_set_points
 from .trip_section import encode_trips, with_decoded_trips
 
@@ -25,13 +26,12 @@ KNOWN_ANSWER_SEED = 1
 
 _HEADER = struct.Struct("<4sII")
 _SECTION = struct.Struct("<4sI")
-_BLOCK = struct.Struct("<HHHBBB3x")
 _KNOWN_ANSWER = struct.Struct("<II")
 _GEAR = struct.Struct("<Hf")  # a servo's reading, and its action for each unit of that
 _BY_NAME = 0xFFFF
 _NO_READING = 0xFFFE
 _REQUIRED_TAGS = (b"IFCE", b"RNGE", b"TEST")
-_OPTIONAL_TAGS = (b"FRNT", b"BASE", b"RESI", b"CNTR", b"REST", b"rest", b"gear", b"TRIP", b"SETP", b"meta")
+_OPTIONAL_TAGS = (b"FRNT", b"BASE", b"RELU", b"RESI", b"CNTR", b"REST", b"rest", b"gear", b"TRIP", b"SETP", b"meta")
 _KNOWN_TAGS = (*_REQUIRED_TAGS, *_OPTIONAL_TAGS)
 
 
@@ -44,45 +44,6 @@ class PolicyFile:
     checksum: int
     test_seed: int
     test_checksum: int
-
-
-def _block_arrays(inputs: int, dimensions: int, outputs: int, bits: int) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
-    """Each array's type and shape, in the order of the file."""
-    return {
-        "phi": (WEIGHT_TYPES[bits], (dimensions, inputs)),
-        "readout": (WEIGHT_TYPES[bits], (outputs, dimensions, 2)),
-        "center": (np.dtype("<f4"), (inputs,)),
-        "inv_scale": (np.dtype("<f4"), (inputs,)),
-        "limit": (np.dtype("<i2"), (inputs,)),
-        "bias": (np.dtype("<i4"), (outputs,)),
-        "multiplier": (np.dtype("<i2"), (outputs,)),
-        "shift": (np.dtype("u1"), (outputs,)),
-    }
-
-
-def _encode_block(block: IntegerBlock) -> bytes:
-    sizes = (block.inputs, block.dimensions, block.outputs)
-    return _BLOCK.pack(*sizes, block.bits // 8, block.phase_shift, block.squash) + b"".join(
-        getattr(block, name).astype(dtype, casting="equiv").tobytes()
-        for name, (dtype, _) in _block_arrays(*sizes, block.bits).items()
-    )
-
-
-def _decode_block(payload: bytes) -> IntegerBlock:
-    if len(payload) < _BLOCK.size:
-        raise InputError("a block has no header")
-    inputs, dimensions, outputs, weight_bytes, phase_shift, squash = _BLOCK.unpack_from(payload)
-    if 8 * weight_bytes not in WEIGHT_TYPES or squash > 1:
-        raise InputError("it has a kind of weights or squashing that this version does not know. Upgrade hdedge")
-    layout = _block_arrays(inputs, dimensions, outputs, 8 * weight_bytes)
-    if _BLOCK.size + sum(dtype.itemsize * math.prod(shape) for dtype, shape in layout.values()) != len(payload):
-        raise InputError(f"its sizes ({inputs} inputs, D={dimensions}, {outputs} outputs) do not match its length")
-    arrays = {}
-    at = _BLOCK.size
-    for name, (dtype, shape) in layout.items():
-        arrays[name] = np.frombuffer(payload, dtype, math.prod(shape), at).reshape(shape).copy()
-        at += arrays[name].nbytes
-    return IntegerBlock(**arrays, phase_shift=phase_shift, squash=bool(squash))
 
 
 def join_sections(sections: dict[bytes, bytes]) -> bytes:
@@ -211,10 +172,18 @@ def encode(model: PolicyModel) -> bytes:
     if interface.set_points:
         sections[b"SETP"] = encode_set_points(interface.set_points)
     if model.base:
-        sections[b"BASE"] = _encode_block(model.base)
+        sections[BASE_TAGS[model.base.form]] = encode_block(model.base)
     if model.residual:
-        sections |= {b"RESI": _encode_block(model.residual.block), b"CNTR": model.residual.contract.to_bytes()}
+        sections |= {b"RESI": encode_block(model.residual.block), b"CNTR": model.residual.contract.to_bytes()}
     return join_sections(sections | {b"TEST": _KNOWN_ANSWER.pack(KNOWN_ANSWER_SEED, answer), b"meta": meta})
+
+
+def _decode_base(sections: dict[bytes, bytes]) -> Block | None:
+    if b"RELU" not in sections:
+        return decode_encoder(sections[b"BASE"]) if b"BASE" in sections else None
+    if b"BASE" in sections:
+        raise InputError("it has two bases")
+    return decode_mlp(sections[b"RELU"])
 
 
 def decode(data: bytes) -> PolicyFile:
@@ -228,9 +197,10 @@ def decode(data: bytes) -> PolicyFile:
     meta = _decode_meta(sections.get(b"meta", b"{}"))
     layouts = Interface.layouts_from_json(meta)
     interface = _with_rests(Interface.from_bytes(sections[b"IFCE"]), sections)
-    if b"BASE" not in sections and b"RESI" not in sections and b"CNTR" not in sections:
+    base = _decode_base(sections)
+    if base is None and b"RESI" not in sections and b"CNTR" not in sections:
         raise InputError("it has no BASE section")
-    interface = replace(interface, base_action_inputs=b"BASE" not in sections)
+    interface = replace(interface, base_action_inputs=base is None)
     if b"SETP" in sections:
         interface = interface.with_set_points(decode_set_points(sections[b"SETP"]))
     if b"gear" in sections:
@@ -240,10 +210,10 @@ def decode(data: bytes) -> PolicyFile:
     residual = None
     front_end = FrontEnd.from_bytes(sections[b"FRNT"], *interface.names) if b"FRNT" in sections else None
     if b"RESI" in sections or b"CNTR" in sections:
-        residual = Residual(_decode_block(sections.get(b"RESI", b"")), Contract.from_bytes(sections.get(b"CNTR", b"")))
+        residual = Residual(decode_encoder(sections.get(b"RESI", b"")), Contract.from_bytes(sections.get(b"CNTR", b"")))
     model = PolicyModel(
         interface=replace(interface, **layouts, front_end=front_end),
-        base=_decode_block(sections[b"BASE"]) if b"BASE" in sections else None,
+        base=base,
         ranges=np.frombuffer(sections[b"RNGE"], "<f4").reshape(-1, 2),
         meta={key: value for key, value in meta.items() if key not in layouts},
         residual=residual,

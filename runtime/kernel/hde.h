@@ -17,6 +17,7 @@
  *     HDE_WATCHED_KINDS=N  likewise, of those that a trip may watch
  *     HDE_HISTORY=0        leave out the history; a front end with more than one frame is then HDE_UNSUPPORTED
  *     HDE_CHOICES=0        leave out the discrete actions
+ *     HDE_MLPS=0           leave out MLP blocks; a policy with one is then HDE_UNSUPPORTED
  *     HDE_RESIDUALS=0      leave out the residual
  *     HDE_SET_POINTS=0     leave out the set-points
  *     HDE_TRIPS=0          leave out the trips. This, the last two and HDE_FEATURE_KINDS change hde_policy, so define
@@ -67,6 +68,9 @@
 #ifndef HDE_SET_POINTS
 #define HDE_SET_POINTS 1
 #endif
+#ifndef HDE_MLPS
+#define HDE_MLPS 1
+#endif
 #ifndef HDE_RESIDUALS
 #define HDE_RESIDUALS 1
 #endif
@@ -83,6 +87,7 @@ extern "C" {
 #define HDE_MAX_CHOICES 256
 #define HDE_MAX_OUTPUTS 4096
 #define HDE_MAX_DIMENSIONS 8192
+#define HDE_MAX_LAYERS 4
 #define HDE_MAX_SET_POINTS 32
 #define HDE_MAX_TRIPS 512
 #define HDE_TRIP_RECORD_BYTES 32
@@ -121,11 +126,12 @@ typedef struct {
     uint8_t holds; /* if set, it stays where it is once it is stale. Otherwise it returns to `rest` */
 } hde_set_point;
 
-/* One encoder and its readout. The pointers are into the file. */
+/* One encoder, or an MLP's layers, and the readout. The pointers are into the file. */
 typedef struct {
     const uint8_t *phi, *readout, *center, *inv_scale, *limit, *bias, *multiplier, *shift;
     uint16_t inputs, dimensions, outputs;
     uint8_t weight_bytes, phase_shift, squash, uses_vectors;
+    uint8_t layers; /* 0 for an encoder. An MLP's weights start at `phi`, and its offsets and shifts follow `shift` */
 } hde_block;
 
 /* The trips that a task declares, as the records of a TRIP section. */

@@ -1,4 +1,5 @@
-/* One block's arithmetic: encode the inputs as phases, turn those into waves, and read the waves out. */
+/* One block's arithmetic: encode the inputs as phases, turn those into waves, and read the waves out.
+ * An MLP has layers of rectified units in place of the waves. */
 #ifndef HDE_BLOCK_H
 #define HDE_BLOCK_H
 
@@ -135,12 +136,61 @@ HDE_HOT void hde_encode_group(uint8_t memory, const hde_block *block, const uint
     }
 }
 
+#define HDE_MAX_ACTIVATION 4096
+
+HDE_HOT void hde_rectify_group(uint8_t memory, const hde_block *block, const uint8_t *weights, uint8_t rows,
+                               const int16_t *x, uint16_t count, const uint8_t *offsets, uint8_t shift, int16_t *units) {
+    uint32_t sums[HDE_GROUP];
+    uint8_t i;
+    hde_multiply(memory, block, weights, rows, x, count, sums);
+    HDE_UNROLL_IF_KNOWN(8)
+    for (i = 0; i < rows; i++) {
+        const int32_t value = ((int32_t)sums[i] >> shift) + (int16_t)hde_u16(memory, offsets + 2 * i);
+        units[i] = (int16_t)(value < 0 ? 0 : value > HDE_MAX_ACTIVATION ? HDE_MAX_ACTIVATION : value);
+    }
+}
+
+/* From the `count` values of x to one layer's units. Returns where the next layer's weights are. */
+HDE_HOT const uint8_t *hde_rectify(uint8_t memory, const hde_block *block, uint8_t layer, const uint8_t *weights,
+                                   const int16_t *x, uint16_t count, int16_t *units) {
+    const size_t stride = (size_t)count * block->weight_bytes;
+    const uint8_t *offsets = hde_offsets(block) + (size_t)2 * layer * block->dimensions;
+    const uint8_t shift = hde_u8(memory, hde_layer_shifts(block) + layer), rest = block->dimensions % HDE_GROUP;
+    uint16_t left;
+    for (left = block->dimensions / HDE_GROUP; left; left--) {
+        hde_rectify_group(memory, block, weights, HDE_GROUP, x, count, offsets, shift, units);
+        weights += HDE_GROUP * stride;
+        offsets += 2 * HDE_GROUP;
+        units += HDE_GROUP;
+    }
+    if (rest) hde_rectify_group(memory, block, weights, rest, x, count, offsets, shift, units);
+    return weights + rest * stride;
+}
+
+/* The layers take turns at the two halves of the waves' room, so that the last ends in the first half. */
+HDE_HOT void hde_run_layers(uint8_t memory, const hde_block *block, int16_t *x) {
+    int16_t *from = x + block->inputs + (block->layers % 2 ? 0 : block->dimensions);
+    int16_t *to = x + block->inputs + (block->layers % 2 ? block->dimensions : 0);
+    const uint8_t *weights = hde_rectify(memory, block, 0, block->phi, x, block->inputs, from);
+    uint8_t layer;
+    for (layer = 1; layer < block->layers; layer++) {
+        int16_t *const written = to;
+        weights = hde_rectify(memory, block, layer, weights, from, block->dimensions, to);
+        to = from;
+        from = written;
+    }
+}
+
 /* The waves follow the inputs. */
 HDE_HOT void hde_encode(uint8_t memory, const hde_block *block, int16_t *x) {
     const size_t stride = (size_t)block->inputs * block->weight_bytes;
     const uint8_t *phi = block->phi;
     int16_t *waves = x + block->inputs;
     uint16_t left;
+    if (hde_layers(block)) {
+        hde_run_layers(memory, block, x);
+        return;
+    }
 #ifdef HDE_AVR_PATH
     if (hde_is_in_flash(memory) && hde_has_short_phases(block)) {
         hde_encode_short_phases(block, x);
@@ -155,7 +205,7 @@ HDE_HOT void hde_encode(uint8_t memory, const hde_block *block, int16_t *x) {
 
 /* The sums, without their bias, of the outputs from `first` on: HDE_GROUP of them, or those that are left. */
 HDE_HOT void hde_read_out(uint8_t memory, const hde_block *block, const int16_t *x, uint16_t first, uint32_t *sums) {
-    const uint16_t left = (uint16_t)(block->outputs - first), count = (uint16_t)(2 * block->dimensions);
+    const uint16_t left = (uint16_t)(block->outputs - first), count = hde_readout_width(block);
     hde_multiply(memory, block, block->readout + (size_t)first * count * block->weight_bytes,
                  left < HDE_GROUP ? (uint8_t)left : HDE_GROUP, x + block->inputs, count, sums);
 }

@@ -71,6 +71,13 @@ static inline float hde_clipped_set_point(const hde_policy *policy, const float 
 #define hde_set_point_count(policy) 0
 #endif
 
+#define hde_layers(block) (HDE_MLPS ? (block)->layers : 0)
+#define hde_offsets(block) ((block)->shift + (block)->outputs)
+#define hde_layer_shifts(block) (hde_offsets(block) + (size_t)2 * (block)->layers * (block)->dimensions)
+
+/* The readout's inputs: a cosine and a sine for each dimension, or an MLP's last layer. */
+#define hde_readout_width(block) ((uint16_t)(hde_layers(block) ? (block)->dimensions : 2 * (block)->dimensions))
+
 /* Finds a block's arrays from its header. Its sizes must have been checked. */
 HDE_SMALL void hde_lay_out(uint8_t memory, const uint8_t *header, hde_block *block) {
     block->inputs = hde_u16(memory, header);
@@ -79,10 +86,14 @@ HDE_SMALL void hde_lay_out(uint8_t memory, const uint8_t *header, hde_block *blo
     block->weight_bytes = hde_u8(memory, header + 6);
     block->phase_shift = hde_u8(memory, header + 7);
     block->squash = hde_u8(memory, header + 8);
+    block->layers = hde_u8(memory, header + 9);
     block->uses_vectors = 0;
     block->phi = header + HDE_BLOCK_HEADER_BYTES;
     block->readout = block->phi + (size_t)block->dimensions * block->inputs * block->weight_bytes;
-    block->center = block->readout + (size_t)block->dimensions * block->outputs * 2 * block->weight_bytes;
+    if (hde_layers(block)) {
+        block->readout += (size_t)(block->layers - 1) * block->dimensions * block->dimensions * block->weight_bytes;
+    }
+    block->center = block->readout + (size_t)hde_readout_width(block) * block->outputs * block->weight_bytes;
     block->inv_scale = block->center + 4 * block->inputs;
     block->limit = block->inv_scale + 4 * block->inputs;
     block->bias = block->limit + 2 * block->inputs;

@@ -5,6 +5,7 @@
 #define HDE_TAG(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
 #define HDE_FILE_HEADER_BYTES 12
 #define HDE_WAVE_PEAK 4100 /* no interpolated sine or cosine is larger */
+#define HDE_OFFSET_ROOM 32768UL /* that a layer's sum leaves for its offset */
 #define HDE_WORK_PADDING 16 /* vector paths read this far past their last input */
 
 /* False at compile time in a build for one known file. */
@@ -70,6 +71,7 @@ static int hde_section_slot(uint32_t tag) {
     if (tag == HDE_TAG('I', 'F', 'C', 'E')) return HDE_INTERFACE_SECTION;
     if (tag == HDE_TAG('R', 'N', 'G', 'E')) return HDE_RANGE_SECTION;
     if (tag == HDE_TAG('B', 'A', 'S', 'E')) return HDE_BASE_SECTION;
+    if (HDE_MLPS && tag == HDE_TAG('R', 'E', 'L', 'U')) return HDE_BASE_SECTION;
     if (tag == HDE_TAG('T', 'E', 'S', 'T')) return HDE_TEST_SECTION;
 #if HDE_FEATURE_KINDS
     if (tag == HDE_TAG('F', 'R', 'N', 'T')) return HDE_FRONT_END_SECTION;
@@ -220,19 +222,27 @@ static uint32_t hde_weight_bound(uint8_t memory, const uint8_t *weight, uint8_t 
     return (uint32_t)(value < 0 ? -value : value);
 }
 
-/* A sum that wraps would reverse a motor, so its worst case must fit in 31 bits. */
-static int hde_readout_can_wrap(uint8_t memory, const hde_block *block) {
-    const uint8_t *weight = block->readout;
-    uint16_t output, i;
-    for (output = 0; output < block->outputs; output++) {
-        uint32_t bias = hde_u32(memory, block->bias + 4 * output), total = 0;
-        if (bias >> 31) bias = 0 - bias;
-        if (bias >> 31) return 1;
-        for (i = 0; i < 2 * block->dimensions; i++, weight += block->weight_bytes) {
-            total += hde_weight_bound(memory, weight, block->weight_bytes);
-            if (total > 0x7FFFFFFFUL / HDE_WAVE_PEAK) return 1;
-        }
-        if (total * HDE_WAVE_PEAK > 0x7FFFFFFFUL - bias) return 1;
+/* A sum that wraps would reverse a motor, so its worst case must fit in 31 bits, with `bias` to spare. */
+static int hde_row_can_wrap(uint8_t memory, const uint8_t *weight, uint8_t weight_bytes, uint16_t count, uint32_t bias) {
+    uint32_t total = 0;
+    for (; count; count--, weight += weight_bytes) {
+        total += hde_weight_bound(memory, weight, weight_bytes);
+        if (total > 0x7FFFFFFFUL / HDE_WAVE_PEAK) return 1;
+    }
+    return bias >> 31 || total * HDE_WAVE_PEAK > 0x7FFFFFFFUL - bias;
+}
+
+static int hde_block_can_wrap(uint8_t memory, const hde_block *block) {
+    const uint8_t *row = block->phi;
+    uint16_t i, count;
+    for (i = 0; i < hde_layers(block) * block->dimensions; i++, row += (size_t)count * block->weight_bytes) {
+        count = i < block->dimensions ? block->inputs : block->dimensions;
+        if (hde_row_can_wrap(memory, row, block->weight_bytes, count, HDE_OFFSET_ROOM)) return 1;
+    }
+    count = hde_readout_width(block);
+    for (i = 0, row = block->readout; i < block->outputs; i++, row += (size_t)count * block->weight_bytes) {
+        const uint32_t bias = hde_u32(memory, block->bias + 4 * i);
+        if (hde_row_can_wrap(memory, row, block->weight_bytes, count, bias >> 31 ? 0 - bias : bias)) return 1;
     }
     return 0;
 }
@@ -243,6 +253,10 @@ static int hde_scales_are_valid(uint8_t memory, const hde_block *block) {
     for (i = 0; i < block->inputs; i++) {
         if ((int32_t)hde_u32(memory, block->inv_scale + 4 * i) <= 0) return 0;
         if ((int16_t)hde_u16(memory, block->limit + 2 * i) <= 0) return 0;
+        if (hde_layers(block) && hde_u16(memory, block->limit + 2 * i) > HDE_MAX_ACTIVATION) return 0;
+    }
+    for (i = 0; i < hde_layers(block); i++) {
+        if (hde_u8(memory, hde_layer_shifts(block) + i) > 31) return 0;
     }
     for (i = 0; i < block->outputs; i++) {
         if ((int16_t)hde_u16(memory, block->multiplier + 2 * i) <= 0 || hde_u8(memory, block->shift + i) > 31) return 0;
@@ -252,7 +266,7 @@ static int hde_scales_are_valid(uint8_t memory, const hde_block *block) {
 
 static hde_status hde_check_block_sizes(uint8_t memory, const hde_section *section) {
     const uint8_t *header = section->payload;
-    uint32_t inputs, dimensions, outputs, weight_bytes;
+    uint32_t inputs, dimensions, outputs, weight_bytes, layers, weights, scales;
     if (section->size < HDE_BLOCK_HEADER_BYTES) return HDE_MALFORMED;
     inputs = hde_u16(memory, header);
     dimensions = hde_u16(memory, header + 2);
@@ -263,10 +277,17 @@ static hde_status hde_check_block_sizes(uint8_t memory, const hde_section *secti
         hde_u8(memory, header + 7) > 16 || hde_u8(memory, header + 8) > 1) {
         return HDE_MALFORMED;
     }
-    return section->size - HDE_BLOCK_HEADER_BYTES ==
-                   dimensions * (inputs + 2 * outputs) * weight_bytes + 10 * inputs + 7 * outputs
-               ? HDE_OK
-               : HDE_MALFORMED;
+    layers = hde_u8(memory, header + 9);
+    weights = dimensions * (inputs + 2 * outputs);
+    scales = 10 * inputs + 7 * outputs;
+    if (HDE_MLPS && hde_u32(memory, header - 8) == HDE_TAG('R', 'E', 'L', 'U')) {
+        if (!layers || layers > HDE_MAX_LAYERS || weight_bytes == 4 || hde_u8(memory, header + 7)) return HDE_MALFORMED;
+        weights = dimensions * (inputs + (layers - 1) * dimensions + outputs);
+        scales += layers * (2 * dimensions + 1);
+    } else if (layers) {
+        return HDE_MALFORMED;
+    }
+    return section->size - HDE_BLOCK_HEADER_BYTES == weights * weight_bytes + scales ? HDE_OK : HDE_MALFORMED;
 }
 
 static hde_status hde_read_block(const hde_policy *policy, const hde_section *section, hde_block *block) {
@@ -289,7 +310,7 @@ static hde_status hde_read_block(const hde_policy *policy, const hde_section *se
         }
     }
 #endif
-    return hde_readout_can_wrap(memory, block) ? HDE_READOUT_CAN_WRAP : HDE_OK;
+    return hde_block_can_wrap(memory, block) ? HDE_READOUT_CAN_WRAP : HDE_OK;
 }
 
 #if HDE_FEATURE_KINDS

@@ -69,6 +69,24 @@ def test_extension_gives_the_twins_bits_at_any_size(inputs, actions, dimensions,
     assert Policy(data, "c").act_batch(rows).tobytes() == Policy(data, "numpy").act_batch(rows).tobytes()
 
 
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(1, 40), st.integers(1, 20), st.integers(1, 40), st.integers(1, 4), st.sampled_from([8, 16]))
+def test_extension_gives_the_twins_bits_for_any_mlp(inputs, actions, width, layers, bits):
+    data = policy_file.encode(random_model(plain_interface(inputs, actions), width, bits, layers=layers))
+    rows = wild_observations(40, inputs)
+    assert Policy(data, "c").act_batch(rows).tobytes() == Policy(data, "numpy").act_batch(rows).tobytes()
+
+
+@pytest.mark.parametrize("layer", [0, 2])
+def test_both_loaders_refuse_a_layer_that_can_wrap(run_c, layer):
+    model = random_model(plain_interface(17, 2), 17, 16, layers=3)
+    model.base.layer_weights[layer][-1] = -32768
+    data = policy_file.encode(model)
+    assert run_c(data).returncode == 7
+    with pytest.raises(InputError, match="overflow"):
+        Policy(data)
+
+
 @pytest.mark.parametrize("bits", [8, 16])
 @pytest.mark.parametrize("squash", [False, True])
 def test_a_batch_gives_the_bits_of_single_steps_with_mixed_heads(bits, squash):
@@ -152,6 +170,8 @@ def test_both_loaders_refuse_a_readout_that_can_wrap(run_c):
     [
         ("plain", 8, ()),
         ("plain", 32, ()),
+        ("mlp", 8, ()),
+        ("mlp", 16, (b"RELU",)),
         ("both", 8, (b"FRNT", b"CNTR")),
         ("outside base", 8, (b"RESI", b"CNTR")),
         ("walking", 8, (b"FRNT", b"SETP")),

@@ -51,9 +51,9 @@ def test_the_firmwares_kernel_gives_the_twins_bits_at_any_size_and_alignment(chi
     program = Program(chip, tmp_path, sources, ["load", "act"], "-Wall", "-Wextra", "-Werror", "-DHDE_FEATURE_KINDS=0")
     objdump = CHIPS[chip].compiler.replace("gcc", "objdump")
     assert SIGNATURES.get(chip, "") in subprocess.check_output([objdump, "-d", tmp_path / "program.elf"], text=True)
-    for size in range(1, 25):
+    for size, layers in [(size, layers) for size in range(1, 25) for layers in (0, 1 + size % 3)]:
         interface = plain_interface(size, 1 + size * 5 % 9)
-        model = random_model(interface, 1 + size * 7 % 13, 8 + size // 2 % 2 * 8, size % 3 == 0, size)
+        model = random_model(interface, 1 + size * 7 % 13, 8 + size // 2 % 2 * 8, size % 3 == 0, size, layers=layers)
         data, offset, rows = encode(model), size % 5 % 4, wild_integers(6, size)
         assert program.call("load", np.frombuffer(data, np.uint8).copy(), np.uint32([offset, len(data)])) == 0
         assert (program.run("act", rows, len(interface.actions))[0] == Twin(model).levels(rows)).all(), size
@@ -62,7 +62,7 @@ def test_the_firmwares_kernel_gives_the_twins_bits_at_any_size_and_alignment(chi
 @pytest.mark.parametrize("chip", ["cortex-m0", "cortex-m4", "rv32"], indirect=True)
 @pytest.mark.parametrize(
     ("form", "bits", "level"),
-    [("plain", 16, "-O0"), ("both", 8, "-Os"), ("outside base", 16, "-O2"), ("walking", 8, "-O2")],
+    [("plain", 16, "-O0"), ("both", 8, "-Os"), ("outside base", 16, "-O2"), ("walking", 8, "-O2"), ("mlp", 8, "-O2")],
 )
 def test_the_bundles_specialised_sources_give_the_twins_bits(chip, form, bits, level, tmp_path):
     policy = Policy(encode(FORMS[form](mixed_interface(), 9, bits)), "numpy")

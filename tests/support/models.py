@@ -21,6 +21,7 @@ from hdedge.runtime import (
     Tilt,
     Velocity,
 )
+from hdedge.runtime.format.mlp import MLPBlock
 from hdedge.runtime.format.model import WAVE_PEAK, WEIGHT_TYPES, IntegerBlock, PolicyModel, Residual
 from hdedge.runtime.format.policy_file import encode
 from hdedge.runtime.interface.contract import Contract
@@ -54,6 +55,29 @@ def random_block(inputs, dimensions, outputs, bits=8, squash=False, seed=0):
     )
 
 
+def random_mlp(inputs, width, outputs, layers, bits=8, squash=False, seed=0):
+    """Scaled so that some units are off, some saturate, and most do neither."""
+    rng = np.random.default_rng(seed)
+    bits = min(bits, 16)
+    peak = min(2 ** (bits - 1) - 1, 2**30 // (WAVE_PEAK * max(inputs, width)) - 1)
+    encoder = random_block(inputs, width, outputs, bits, squash, seed)
+    counts = np.array([inputs] + [width] * (layers - 1))
+    return MLPBlock(
+        phi=rng.uniform(-peak, peak, (width, inputs)).astype(WEIGHT_TYPES[bits]),
+        hidden=rng.uniform(-peak, peak, (layers - 1, width, width)).astype(WEIGHT_TYPES[bits]),
+        readout=encoder.readout[:, :, 0].copy(),
+        center=encoder.center,
+        inv_scale=encoder.inv_scale / 6,
+        limit=encoder.limit // 8,
+        bias=encoder.bias // 4,
+        multiplier=encoder.multiplier,
+        shift=encoder.shift,
+        squash=squash,
+        offset=rng.integers(-500, 1500, (layers, width)).astype(np.int16),
+        layer_shift=np.rint(np.log2(peak * counts**0.5 / 2)).astype(np.uint8),
+    )
+
+
 def random_contract(interface):
     """It leaves alone the discrete channels, and every third continuous one."""
     index, is_continuous = np.arange(len(interface.actions)), [not each.discrete for each in interface.actions]
@@ -61,11 +85,13 @@ def random_contract(interface):
     return Contract(scale, -1 + index % 2 * 0.3, 1 - (index + 1) % 2 * 0.1)
 
 
-def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0, residual=0):
-    """`residual` is the D of one. An interface with base action inputs gets no base."""
+def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0, residual=0, layers=0):
+    """`residual` is the D of one. With `layers` the base is an MLP. An interface with base action inputs gets no base."""
     interface = interface or plain_interface()
     inputs, outputs = interface.feature_count, sum(channel.outputs for channel in interface.actions)
     base = None if interface.base_action_inputs else random_block(inputs, dimensions, outputs, bits, squash, seed)
+    if layers:
+        base = random_mlp(inputs, dimensions, outputs, layers, bits, squash, seed)
     correction = None
     if residual:
         contract, inputs = random_contract(interface), inputs + len(interface.actions)
@@ -186,6 +212,10 @@ FORMS = {
         steered(with_every_feature(interface)), *rest, residual=7
     ),
     "walking": lambda interface, *rest: random_model(walking(interface), *rest, residual=6),
+    "mlp": lambda interface, *rest: random_model(interface, *rest, layers=3),
+    "steered mlp with both": lambda interface, *rest: random_model(
+        steered(with_every_feature(interface)), *rest, residual=7, layers=2
+    ),
     "steered outside base": lambda interface, *rest: random_model(
         steered(with_every_feature(interface, 2)).with_base_action_inputs(), *rest, residual=5
     ),
