@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from ...common.float_block import FloatBlock
-from ...runtime.format.model import IntegerBlock
+from ...common.float_block import FloatBlock, InputScaler
+from ...common.perceptron import Perceptron
+from ...runtime.format.model import Block
 from ...runtime.interface.heads import Heads
 from ...sim.rollouts.controllers import Controller
 from ...sim.rollouts.visits import visit
@@ -16,8 +17,10 @@ from ...sim.workers import Workers
 from ...train.models.moments import Moments
 from ...train.models.snapshots import Greedy
 from ..teachers.teacher import Teacher
-from .imitate import action_loss, imitate, regression_targets, spot_check_rows
+from .imitate import S, Student, action_loss, imitate, regression_targets, spot_check_rows
+from .mlp import quantise_mlp, random_mlp
 from .prune import prune_by_norm, prune_greedily, random_block
+from .quantise import quantise
 from .rounding import imitate_on_grid, integer_outputs
 
 INPUT_CLIP = 8.0  # in standard deviations, for a teacher that has no scaler
@@ -47,7 +50,7 @@ class Distiller:
         outputs = [self._teacher.outputs(rows) for rows in np.split(inputs, starts[1:])]
         return observations, features, np.concatenate(outputs).astype(np.float32)
 
-    def add_rollouts(self, student: FloatBlock, count: int, noisy: bool) -> None:
+    def add_rollouts(self, student: Student, count: int, noisy: bool) -> None:
         """Add the states that the student visits."""
         observations, features, outputs = self._labelled_rollouts(
             Greedy(student, self._teacher.interface), count, noisy
@@ -56,12 +59,18 @@ class Distiller:
         self.features = np.concatenate([self.features, features])
         self._outputs = np.concatenate([self._outputs, outputs])
 
+    def _scaler_of_visits(self) -> InputScaler:
+        statistics = Moments(self.features.shape[1])
+        statistics.add(self.features)
+        return statistics.scaler(INPUT_CLIP)
+
     def _random_block(self, dimensions: int) -> FloatBlock:
-        if not (scaler := self._teacher.scaler):
-            statistics = Moments(self.features.shape[1])
-            statistics.add(self.features)
-            scaler = statistics.scaler(INPUT_CLIP)
+        scaler = self._teacher.scaler or self._scaler_of_visits()
         return random_block(scaler, self._heads.outputs, self._teacher.squash, dimensions, self._rng)
+
+    def first_mlp(self, width: int, layers: int) -> Perceptron:
+        scaler = self._teacher.scaler or self._scaler_of_visits()
+        return random_mlp(scaler, self._heads.outputs, self._teacher.squash, width, layers, self._rng)
 
     def first_student(self, dimensions: int, method: str, parent: FloatBlock | None = None) -> FloatBlock:
         """Pruned from `parent`, or else from the teacher's own dimensions, or else from random ones."""
@@ -71,22 +80,27 @@ class Distiller:
         targets = regression_targets(self._outputs, self._heads, block.squash)
         return prune_greedily(block, dimensions, self.features, targets)
 
-    def fit(self, student: FloatBlock, steps: int) -> FloatBlock:
+    def fit(self, student: S, steps: int) -> S:
         return imitate(student, self._heads, self.features, self._outputs, steps, self._rng)
 
     def fit_on_grid(self, student: FloatBlock, bits: int, steps: int) -> FloatBlock:
         return imitate_on_grid(student, self._heads, bits, self.features, self._outputs, steps, self._rng)
+
+    def quantise(self, student: Student, bits: int) -> Block:
+        if isinstance(student, Perceptron):
+            return quantise_mlp(student, self._heads, bits, self.features)
+        return quantise(student, self._heads, bits, self.features)
 
     def _loss(self, outputs: Callable[[np.ndarray], np.ndarray], squash: bool) -> float:
         rows = spot_check_rows(len(self.features))
         loss = action_loss(outputs(self.features[rows]), self._outputs[rows], self._heads, squash)[0]
         return loss / self._heads.channels
 
-    def loss(self, student: FloatBlock) -> float:
+    def loss(self, student: Student) -> float:
         """For each action, on the states so far."""
         return self._loss(student.outputs, student.squash)
 
-    def rounding_cost(self, student: FloatBlock, rounded: IntegerBlock) -> tuple[float, float]:
+    def rounding_cost(self, student: Student, rounded: Block) -> tuple[float, float]:
         """The float student's loss, and what rounding adds to it."""
         before = self.loss(student)
         return before, self._loss(partial(integer_outputs, rounded), student.squash) - before

@@ -1,18 +1,25 @@
-"""Fits a student's Φ and readout to a teacher's outputs by gradient descent. It is NumPy, since importing torch
+"""Fits a student's weights to a teacher's outputs by gradient descent. It is NumPy, since importing torch
 would take longer than most fits."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from ...common.float_block import FloatBlock
+from ...common.perceptron import Perceptron
 from ...runtime.interface.heads import Heads
 from .soap import Soap
+
+Student = FloatBlock | Perceptron
+S = TypeVar("S", bound=Student)
 
 MINIBATCH = 256
 PHI_RATE = 0.06
 READOUT_RATE = 0.2  # over √D
+LAYER_RATE = 0.12  # over the root of a layer's inputs
 _FULL_RATE_ERROR = 0.1  # a student with a smaller root-mean-square error takes smaller steps
 _WARM_UP_STEPS = 50
 _SPOT_CHECK_ROWS = 8000
@@ -60,26 +67,62 @@ def spot_check_rows(count: int) -> slice:
     return slice(None, None, max(count // _SPOT_CHECK_ROWS, 1))
 
 
-class Fit:
-    """A student's weights as two matrices: Φ, and the readout with rows for the cosines, the sines and the bias."""
+class Fit(ABC, Generic[S]):
+    """A student's weights as matrices, with the states to fit it on."""
 
-    def __init__(self, student: FloatBlock, heads: Heads, features: np.ndarray, teacher_outputs: np.ndarray) -> None:
+    matrices: list[np.ndarray]
+    rates: list[float]  # of each matrix
+
+    def __init__(self, student: S, heads: Heads, features: np.ndarray, teacher_outputs: np.ndarray) -> None:
         self._student = student
         self._heads = heads
         self._x = student.scaler(features).astype(np.float32)
         self._targets = teacher_outputs.astype(np.float32)
-        readout = np.concatenate([student.w_re, student.w_im, student.bias[None]])
-        self.phi = student.phi.astype(np.float32)
-        self.readout = readout.astype(np.float32)
 
-    def block(self) -> FloatBlock:
+    @abstractmethod
+    def student(self) -> S:
+        """With the weights as they are now."""
+
+    @abstractmethod
+    def loss_and_gradients(self, rows: np.ndarray | slice) -> tuple[float, list[np.ndarray]]:
+        """The mean loss on these rows, and the gradient of their summed loss for each matrix."""
+
+    def loss(self) -> float:
+        return self.loss_and_gradients(spot_check_rows(len(self._x)))[0]
+
+    def optimise(
+        self, steps: int, rng: np.random.Generator, rate_scale: float = 1.0, trainable: np.ndarray | float = 1.0
+    ) -> None:
+        """Take minibatch steps, at a rate that warms up and then falls to zero. `trainable` masks the first matrix."""
+        error = math.sqrt(max(self.loss(), 0) / self._heads.channels + 1e-6)
+        rate_scale *= min(error / _FULL_RATE_ERROR, 1)
+        optimisers = [Soap(matrix.shape) for matrix in self.matrices]
+        masks = [trainable] + [1.0] * (len(self.matrices) - 1)
+        for step in range(steps):
+            schedule = rate_scale * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
+            _, gradients = self.loss_and_gradients(rng.integers(len(self._x), size=MINIBATCH))
+            for index, matrix in enumerate(self.matrices):
+                mask = masks[index]
+                matrix -= schedule * self.rates[index] * mask * optimisers[index].direction(gradients[index] * mask)
+
+
+class WaveFit(Fit[FloatBlock]):
+    """Two matrices: Φ, and the readout with rows for the cosines, the sines and the bias."""
+
+    def __init__(self, student: FloatBlock, heads: Heads, features: np.ndarray, teacher_outputs: np.ndarray) -> None:
+        super().__init__(student, heads, features, teacher_outputs)
+        self.phi = student.phi.astype(np.float32)
+        self.readout = np.concatenate([student.w_re, student.w_im, student.bias[None]]).astype(np.float32)
+        self.matrices = [self.phi, self.readout]
+        self.rates = [PHI_RATE, READOUT_RATE / math.sqrt(max(student.dimensions, 16))]
+
+    def student(self) -> FloatBlock:
         phi = self.phi.copy()
         readout = self.readout.copy()
         split = self._student.dimensions
         return replace(self._student, phi=phi, w_re=readout[:split], w_im=readout[split:-1], bias=readout[-1])
 
-    def loss_and_gradients(self, rows: np.ndarray | slice) -> tuple[float, np.ndarray, np.ndarray]:
-        """The mean loss on these rows, and the gradients of their summed loss for Φ and for the readout."""
+    def loss_and_gradients(self, rows: np.ndarray | slice) -> tuple[float, list[np.ndarray]]:
         x = self._x[rows]
         split = self._student.dimensions
         phases = self.phi.T @ x.T
@@ -91,37 +134,46 @@ class Fit:
         loss, output_gradient = action_loss(outputs, self._targets[rows], self._heads, self._student.squash)
         wave_gradient = self.readout @ output_gradient.T
         phase_gradient = wave_gradient[split:-1] * cosines - wave_gradient[:split] * sines
-        return loss, (phase_gradient @ x).T, waves @ output_gradient
+        return loss, [(phase_gradient @ x).T, waves @ output_gradient]
 
-    def loss(self) -> float:
-        return self.loss_and_gradients(spot_check_rows(len(self._x)))[0]
 
-    def optimise(
-        self, steps: int, rng: np.random.Generator, rate_scale: float = 1.0, trainable: np.ndarray | float = 1.0
-    ) -> None:
-        """Take minibatch steps, at a rate that warms up and then falls to zero. `trainable` is a mask on Φ."""
-        error = math.sqrt(max(self.loss(), 0) / self._heads.channels + 1e-6)
-        rate_scale *= min(error / _FULL_RATE_ERROR, 1)
-        readout_rate = READOUT_RATE / math.sqrt(max(self._student.dimensions, 16))
-        phi_optimiser = Soap(self.phi.shape)
-        readout_optimiser = Soap(self.readout.shape)
-        for step in range(steps):
-            schedule = rate_scale * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-            _, phi_gradient, readout_gradient = self.loss_and_gradients(rng.integers(len(self._x), size=MINIBATCH))
-            self.phi -= schedule * PHI_RATE * trainable * phi_optimiser.direction(phi_gradient * trainable)
-            self.readout -= schedule * readout_rate * readout_optimiser.direction(readout_gradient)
+class LayerFit(Fit[Perceptron]):
+    """A matrix for each layer of an MLP, whose last row is its bias."""
+
+    def __init__(self, student: Perceptron, heads: Heads, features: np.ndarray, teacher_outputs: np.ndarray) -> None:
+        super().__init__(student, heads, features, teacher_outputs)
+        self.matrices = [np.vstack([layer["weight"], layer["bias"]]).astype(np.float32) for layer in student.layers]
+        self.rates = [LAYER_RATE / math.sqrt(max(len(matrix), 16)) for matrix in self.matrices]
+
+    def student(self) -> Perceptron:
+        layers = [{"weight": matrix[:-1].copy(), "bias": matrix[-1].copy()} for matrix in self.matrices]
+        return replace(self._student, layers=layers)
+
+    def loss_and_gradients(self, rows: np.ndarray | slice) -> tuple[float, list[np.ndarray]]:
+        inputs = [self._x[rows]]  # of each layer
+        for matrix in self.matrices[:-1]:
+            inputs.append(np.maximum(inputs[-1] @ matrix[:-1] + matrix[-1], 0))
+        outputs = inputs[-1] @ self.matrices[-1][:-1] + self.matrices[-1][-1]
+        loss, gradient = action_loss(outputs, self._targets[rows], self._heads, self._student.squash)
+        gradients = []
+        for index in reversed(range(len(inputs))):
+            gradients.insert(0, np.vstack([inputs[index].T @ gradient, gradient.sum(0)]))
+            if index:
+                gradient = (gradient @ self.matrices[index][:-1].T) * (inputs[index] > 0)
+        return loss, gradients
 
 
 def imitate(
-    student: FloatBlock,
+    student: S,
     heads: Heads,
     features: np.ndarray,
     teacher_outputs: np.ndarray,
     steps: int,
     rng: np.random.Generator,
-) -> FloatBlock:
+) -> S:
     """The student after `steps` minibatches, or as it was if that fits better."""
-    fit = Fit(student, heads, features, teacher_outputs)
+    kind: type[Fit] = WaveFit if isinstance(student, FloatBlock) else LayerFit
+    fit = kind(student, heads, features, teacher_outputs)
     loss_before = fit.loss()
     fit.optimise(steps, rng)
-    return fit.block() if fit.loss() < loss_before else student
+    return fit.student() if fit.loss() < loss_before else student

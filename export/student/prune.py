@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...common.float_block import FloatBlock, InputScaler
-from .regression import WaveMoments
+from .regression import Covariances
 
 _CHOOSING_ROWS = 8000  # enough to rank dimensions; the refit takes every row
 
@@ -29,7 +29,7 @@ def prune_by_norm(block: FloatBlock, dimensions: int) -> FloatBlock:
     return replace(block, phi=block.phi[:, kept], w_re=block.w_re[kept], w_im=block.w_im[kept])
 
 
-def _select_greedily(moments: WaveMoments, count: int) -> list[int]:
+def _select_greedily(moments: Covariances, count: int) -> list[int]:
     """Add, one at a time, the dimension that explains most of what the chosen ones leave unexplained."""
     gram = moments.gram.copy()
     cross = moments.cross.copy()
@@ -55,8 +55,8 @@ def prune_greedily(block: FloatBlock, dimensions: int, features: np.ndarray, tar
     phi = block.phi
     if dimensions < block.dimensions:
         rows = slice(None, None, max(len(x) // _CHOOSING_ROWS, 1))
-        phi = phi[:, _select_greedily(WaveMoments.measure(x[rows], phi, targets[rows]), dimensions)]
-    moments = WaveMoments.measure(x, phi, targets)
+        phi = phi[:, _select_greedily(Covariances.of_waves(x[rows], phi, targets[rows]), dimensions)]
+    moments = Covariances.of_waves(x, phi, targets)
     weights = moments.solve().astype(np.float32)
     bias = moments.bias_for(weights).astype(np.float32)
     return replace(block, phi=phi, w_re=weights[0::2], w_im=weights[1::2], bias=bias)

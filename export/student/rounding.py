@@ -3,17 +3,17 @@
 import numpy as np
 
 from ...common.float_block import FloatBlock
-from ...runtime.format.model import FULL_SCALE, MULTIPLIER_BITS, SQUASH_ONE, IntegerBlock
+from ...runtime.format.model import FULL_SCALE, MULTIPLIER_BITS, SQUASH_ONE, Block
 from ...runtime.interface.heads import Heads
 from ...runtime.twin import BlockTwin
-from .imitate import Fit
+from .imitate import WaveFit
 from .quantise import WEIGHT_PEAK, phi_units, without_still_inputs
 
 _FIXED_SHARES = (0.3, 0.55, 0.75, 0.9, 1.0)  # of Φ's weights, after each turn
 _RATE_SCALE = 0.3
 
 
-def integer_outputs(block: IntegerBlock, features: np.ndarray) -> np.ndarray:
+def integer_outputs(block: Block, features: np.ndarray) -> np.ndarray:
     """The kernel's sums, in the units of a float block's outputs."""
     twin = BlockTwin(block)
     one = SQUASH_ONE if block.squash else FULL_SCALE
@@ -34,7 +34,7 @@ def imitate_on_grid(
     Its weights are rounded and fixed in turns, the largest first, and the rest and the readout are trained to make up
     for it. The readout needs no such turns, since `quantise` makes up for its rounding exactly as it goes.
     """
-    fit = Fit(student, heads, features, teacher_outputs)
+    fit = WaveFit(student, heads, features, teacher_outputs)
     peak = WEIGHT_PEAK[bits]
     phi = fit.phi
     phi[:] = without_still_inputs(phi, student.scaler(features))
@@ -45,4 +45,4 @@ def imitate_on_grid(
         is_free &= np.abs(levels) < np.quantile(np.abs(levels), 1 - share)
         phi[:] = np.where(is_free, levels, np.rint(levels)) * units
         fit.optimise(steps // len(_FIXED_SHARES), rng, rate_scale=_RATE_SCALE, trainable=is_free)
-    return fit.block()
+    return fit.student()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from hdedge.export.student.imitate import Fit, imitate
+from hdedge.export.student.imitate import WaveFit, imitate
 from hdedge.export.student.quantise import quantise
 from hdedge.export.student.rounding import imitate_on_grid, integer_outputs
 from hdedge.runtime.interface.heads import Heads
@@ -19,7 +19,7 @@ def test_the_gradients_are_autograds(squash):
     (block, rows), heads = float_block(19, 8, 15, squash), Heads(mixed_interface().actions)
     block = replace(block, w_re=3 * block.w_re)
     targets = np.random.default_rng(1).normal(size=(len(rows), 15)).astype("f")
-    fit = Fit(block, heads, rows, targets)
+    fit = WaveFit(block, heads, rows, targets)
     phi, readout = (torch.tensor(weights, requires_grad=True) for weights in (fit.phi, fit.readout))
     phases, wanted = torch.tensor(rows) @ phi, torch.tensor(targets)
     outputs = torch.cat([phases.cos(), phases.sin()], 1) @ readout[:-1] + readout[-1]
@@ -32,7 +32,7 @@ def test_the_gradients_are_autograds(squash):
         loss = loss + torch.nn.functional.kl_div(*logs, reduction="sum", log_target=True)
     loss.backward()
 
-    mean_loss, *gradients = fit.loss_and_gradients(slice(None))
+    mean_loss, gradients = fit.loss_and_gradients(slice(None))
     assert mean_loss == pytest.approx(loss.item() / len(rows), rel=1e-4)
     for gradient, weights in zip(gradients, (phi, readout), strict=True):
         np.testing.assert_allclose(gradient, weights.grad, atol=1e-4 * weights.grad.abs().max().item())
