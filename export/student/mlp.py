@@ -40,8 +40,8 @@ class _Signal(NamedTuple):
         return Covariances.measure(self.integers, targets, lambda rows: rows / MAX_ACTIVATION)
 
     def rescaled(self, weights: np.ndarray) -> np.ndarray:
-        """The float student's weights, for integers whose 1 is MAX_ACTIVATION."""
-        return weights * (MAX_ACTIVATION / self.gains)[:, None]
+        """The float student's weights, for integers whose 1 is MAX_ACTIVATION. What never moved has none."""
+        return without_still_inputs(weights, self.integers) * (MAX_ACTIVATION / self.gains)[:, None]
 
 
 class _Layer(NamedTuple):
@@ -60,11 +60,12 @@ def _input_signal(x: np.ndarray, weights: np.ndarray, clip: float) -> _Signal:
 def _unit_gains(weights: np.ndarray, bias: np.ndarray, exact: np.ndarray, bits: int) -> tuple[np.ndarray, int]:
     """Each unit's gain, and the layer's shift. ReLU keeps a scale, so the next layer can undo any gain."""
     peaks = exact.max(0)
+    counted = peaks > 0 if peaks.any() else slice(None)  # a unit that was never on has no say
     peaks = np.maximum(peaks, max(0.1 * peaks.mean(), 1e-6))
     by_range = np.minimum(MAX_ACTIVATION / (_HEADROOM * peaks), _LARGEST_OFFSET / np.maximum(np.abs(bias), 1e-9))
     magnitudes = np.abs(weights) / MAX_ACTIVATION + 1e-15
     by_weights = np.minimum(WEIGHT_PEAK[bits] / magnitudes.max(0), SUM_BUDGET / WAVE_PEAK / magnitudes.sum(0))
-    shift = int(np.clip(np.ceil(np.log2(np.quantile(by_weights / by_range, 0.75))), 0, 30))
+    shift = int(np.clip(np.ceil(np.log2(np.quantile((by_weights / by_range)[counted], 0.75))), 0, 30))
     return np.minimum(by_range, by_weights / 2**shift), shift
 
 
@@ -87,12 +88,11 @@ def quantise_mlp(student: Perceptron, heads: Heads, bits: int, features: np.ndar
     """The integer block that best matches `student` on `features`."""
     scaler = student.scaler
     x = scaler(rows_to_fit(features)).astype(np.float64)
-    first, *later, head = student.layers
-    first = first | {"weight": without_still_inputs(first["weight"], x)}
-    inputs = _input_signal(x, first["weight"], scaler.clip)
+    *hidden, head = student.layers
+    inputs = _input_signal(x, without_still_inputs(hidden[0]["weight"], x), scaler.clip)
     signal = inputs
     layers = []
-    for each in (first, *later):
+    for each in hidden:
         layer, signal = _quantise_layer(signal, each["weight"], each["bias"], bits)
         layers.append(layer)
     moments = signal.covariances(signal.exact @ head["weight"] + head["bias"])
