@@ -63,8 +63,10 @@ def _next_step(result: Any) -> str:
 
 
 def _summary(result: Any) -> list[str]:
+    is_mlp = getattr(result, "form", "hd") == "mlp"  # a residual has one form
+    size = f"MLP of {result.layers} × {result.D}" if is_mlp else f"D={result.D}"
     return [
-        f"Wrote {result.bundle}: D={result.D}, {result.bits}-bit weights, {result.bytes:,} bytes",
+        f"Wrote {result.bundle}: {size}, {result.bits}-bit weights, {result.bytes:,} bytes",
         _verdict(result),
         *(f"Firmware for {board}: {_footprint(figures)}" for board, figures in result.firmware.items()),
     ]
@@ -76,6 +78,10 @@ def _summary(result: Any) -> list[str]:
 @click.option(
     "--max-bytes", type=common.Count(), help="The most that policy.hde may take. Without --D, the best that fits."
 )
+@click.option(
+    "--form", type=click.Choice(["hd", "mlp"]), help="The student's form. [default: hd; with --max-bytes, the better]"
+)
+@click.option("--layers", type=int, help="An MLP's layers, of D units each. [default: 2; with --max-bytes, 2 or 3]")
 @common.env_option
 @common.env_args_option
 @click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")

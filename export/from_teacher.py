@@ -6,14 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import starmap
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from ..common.newest import RUNS
 from ..runtime.errors import InputError
-from ..runtime.format.model import IntegerBlock, PolicyModel
-from ..runtime.interface.heads import Heads
 from ..sim import seeds
 from ..sim.evaluation.returns import Evaluation
 from ..sim.rollouts.controllers import IdleController
@@ -26,10 +21,11 @@ from .publish.report import Report
 from .publish.request import Request
 from .publish.safeguards import task_warnings
 from .results import ExportResult
+from .search.forms import sizes_by_form
 from .search.play_ahead import PlayAhead
 from .search.selection import Selection, StudentTrial
-from .search.sizes import DEFAULT_SIZE, Sizes
-from .search.students import StudentSearch
+from .search.sizes import DEFAULT_SIZE
+from .search.students import StudentSearch, best_of_forms
 from .student.distil import Distiller
 from .teachers.teacher import Teacher
 
@@ -43,18 +39,6 @@ def _check_options(teacher: Teacher, options: Options) -> None:
         from .student.finetune import finetune_config  # the only part of export that needs torch
 
         finetune_config(teacher, options, 1)
-
-
-def blank_student(teacher: Teacher, dimensions: int, bits: int, meta: dict[str, Any] | None = None) -> PolicyModel:
-    """A model that takes the time and the room of a student of that size."""
-    interface = teacher.interface
-    outputs = Heads(interface.actions).outputs
-    return PolicyModel(
-        interface=interface,
-        base=IntegerBlock.blank(interface.feature_count, outputs, dimensions, bits, teacher.squash),
-        ranges=np.zeros((len(interface.observations), 2), np.float32),
-        meta=meta or {},
-    )
 
 
 def _introduce(teacher: Teacher, gate: Gate, request: Request) -> None:
@@ -80,12 +64,12 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
     """`source` is the teacher's run or checkpoint; None for one from elsewhere."""
     options = request.options
     _check_options(teacher, options)
-    largest = teacher.block.dimensions if teacher.block else None
     folder_stem = _folder_stem(teacher, source)
     meta = {"env": request.task_record(teacher.spec.to_json(), folder_stem)}
-    sizes = Sizes(partial(blank_student, teacher, meta=meta), largest, options, request.budget)
-    if not (options.wants_smallest or options.wants_best) and sizes.first != (options.D or DEFAULT_SIZE):
-        request.say(f"The teacher has only D={sizes.first}, so the student has too.")
+    forms = sizes_by_form(teacher, meta, options, request.budget)
+    first_size = next(iter(forms.values())).first
+    if not (options.wants_smallest or options.wants_best) and first_size != (options.D or DEFAULT_SIZE):
+        request.say(f"The teacher has only D={first_size}, so the student has too.")
 
     warnings = task_warnings(teacher.spec)
     processes = (options.workers or available_cores()) if teacher.runs_in_workers else 0
@@ -101,15 +85,21 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
         gate = Gate(arena, seeds.GATE, options)
         _introduce(teacher, gate, request)
         selection = Selection(arena, options, meta)
-        search = StudentSearch(
-            teacher=teacher,
-            workers=workers,
-            selection=selection,
-            sizes=sizes,
-            play_ahead=PlayAhead([selection.play_references, gate.play_references]),
-            options=options,
-            say=request.say,
-        )
+        play_ahead = PlayAhead([selection.play_references, gate.play_references])
+        searches = [
+            StudentSearch(
+                teacher=teacher,
+                workers=workers,
+                selection=selection,
+                layers=layers,
+                sizes=sizes,
+                play_ahead=play_ahead,
+                options=options,
+                say=request.say,
+            )
+            for layers, sizes in forms.items()
+        ]
+        search, chosen, states = best_of_forms(searches)
 
         def candidate(trial: StudentTrial, distiller: Distiller) -> Candidate:
             return Candidate(
@@ -127,9 +117,8 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
                 remedy=partial(search.remedy, trial),
             )
 
-        chosen = search.best()
-        larger = starmap(candidate, search.larger_students(*chosen))
-        published = publish(candidate(*chosen), gate, request, larger)
+        larger = starmap(candidate, search.larger_students(chosen, states))
+        published = publish(candidate(chosen, states), gate, request, larger)
 
     result = published.report.gate
     assert result
@@ -144,4 +133,6 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
         firmware=published.report.firmware,
         seconds=time.perf_counter() - began,
         warnings=published.report.warnings,
+        form=published.policy.model.blocks[0].form,
+        layers=published.policy.model.blocks[0].layers,
     )

@@ -22,6 +22,8 @@ class ExportResult:
     firmware: dict[str, Any]  # flash and RAM, by board
     seconds: float
     warnings: list[str] = field(default_factory=list)
+    form: str = "hd"  # or "mlp"
+    layers: int = 1  # each of D waves or units
 
 
 @dataclass(frozen=True)

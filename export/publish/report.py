@@ -26,6 +26,7 @@ class Size(Struct, frozen=True):
     bytes: Count
     return_mean: Figure
     passed: bool  # it was good enough to take to the gate
+    form: str = "hd"
 
 
 class Report(Struct, frozen=True, kw_only=True):

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...common.float_block import FloatBlock
 from ...common.stats import ci95
-from ...runtime.format.model import IntegerBlock, PolicyModel
+from ...runtime.format.model import Block, PolicyModel
 from ...runtime.format.policy_file import encode
 from ...runtime.policy import Policy
 from ...sim import seeds
@@ -15,6 +14,7 @@ from ..publish.gate import Arena, Contestant, Gate
 from ..publish.publisher import with_verdict
 from ..publish.report import Size
 from ..publish.verdict import GateResult, returns_of
+from ..student.imitate import Student
 from .bar import FIRST_LOOK, SECOND_LOOK, Bar
 
 _PLAY_OFF_LOOKS = (FIRST_LOOK, SECOND_LOOK, 2 * SECOND_LOOK)
@@ -24,7 +24,7 @@ _PLAY_OFF_LOOKS = (FIRST_LOOK, SECOND_LOOK, 2 * SECOND_LOOK)
 class StudentTrial:
     """One integer student, and how it did on the selection seeds."""
 
-    student: FloatBlock  # before rounding
+    student: Student  # before rounding
     model: PolicyModel
     contestant: Contestant
     result: GateResult
@@ -32,7 +32,7 @@ class StudentTrial:
     bytes: int  # of its policy file
 
     @property
-    def block(self) -> IntegerBlock:
+    def block(self) -> Block:
         assert self.model.base
         return self.model.base
 
@@ -49,6 +49,7 @@ class StudentTrial:
             bytes=self.bytes,
             return_mean=self.result.return_mean,
             passed=self.holds,
+            form=self.block.form,
         )
 
 
@@ -78,7 +79,7 @@ class Selection:
         """Play the teacher's and the idle action's first episodes now, ahead of the first student."""
         self._gate.references(FIRST_LOOK)
 
-    def test(self, student: FloatBlock, model: PolicyModel, bar: Bar) -> StudentTrial:
+    def test(self, student: Student, model: PolicyModel, bar: Bar) -> StudentTrial:
         model = replace(model, meta=self._meta)
         contestant = self._gate.contestant(Policy(encode(model)))
         result, holds = bar.measure(self._gate, contestant)

@@ -8,10 +8,9 @@ import numpy as np
 
 from ...common.float_block import FloatBlock
 from ...runtime.format.model import PolicyModel
-from ...runtime.interface.heads import Heads
 from ..options import Options
 from ..student.distil import Distiller
-from ..student.quantise import quantise
+from ..student.imitate import Student
 from ..teachers.teacher import Teacher
 from .bar import Bar, DecidedPass, kept_at_best
 from .play_ahead import PlayAhead
@@ -59,6 +58,7 @@ class Shrinker:
         self,
         *,
         teacher: Teacher,
+        layers: int,
         selection: Selection,
         bar: Bar,
         distiller: Distiller,
@@ -66,7 +66,10 @@ class Shrinker:
         options: Options,
         say: Callable[[str], None],
     ) -> None:
+        """`layers` are those of an MLP student, and 0 for HD."""
         self._teacher = teacher
+        self._layers = layers
+        self._starts_from_teacher = teacher.block is not None and not layers
         self._selection = selection
         self._bar = bar
         self._is_search = isinstance(bar, DecidedPass)
@@ -77,52 +80,57 @@ class Shrinker:
 
     def _stages(self) -> list[list[DistilStage]]:
         """The rounds before each trial."""
-        table = STAGES_FROM_HD if self._teacher.block else STAGES_FROM_OTHER
+        table = STAGES_FROM_HD if self._starts_from_teacher else STAGES_FROM_OTHER
         stages = [[stage] * stage.rounds for stage in table]
         if (count := self._options.rounds) is not None:
             every_round = [stage for rounds in stages for stage in rounds] + [table[-1]] * count
             return [every_round[:count]]
         return stages[:1] if self._options.finetune else stages
 
-    def _first_student(self, dimensions: int, parent: FloatBlock | None) -> FloatBlock:
+    def _first_student(self, dimensions: int, parent: Student | None) -> Student:
         rounds = self._stages()[0]
+        if self._layers:
+            student = self.distiller.first_mlp(dimensions, self._layers)
+            return self.distiller.fit(student, STAGES_FROM_OTHER[0].steps)
+        assert parent is None or isinstance(parent, FloatBlock)
         student = self.distiller.first_student(dimensions, self._options.prune, parent)
         return self.distiller.fit(student, rounds[0].steps) if rounds else student
 
-    def _is_too_rough(self, student: FloatBlock) -> bool:
+    def _is_too_rough(self, student: Student) -> bool:
         """Such a student falls more often than its teacher, but too rarely for a few episodes to show."""
-        can_go_on = self._teacher.block is not None and not self._is_search and len(self._stages()) > 1
+        can_go_on = self._starts_from_teacher and not self._is_search and len(self._stages()) > 1
         return can_go_on and self.distiller.loss(student) > ROUGH_LOSS
 
-    def _try(self, student: FloatBlock, bits: int, note: str = "") -> StudentTrial:
+    def _try(self, student: Student, bits: int, note: str = "") -> StudentTrial:
         interface = self._teacher.interface
         observations = self.distiller.observations
-        block = quantise(student, Heads(interface.actions), bits, self.distiller.features)
+        block = self.distiller.quantise(student, bits)
         ranges = np.stack([observations.min(0), observations.max(0)], 1)
         model = PolicyModel(interface=interface, base=block, ranges=ranges)
         # No figure and no outcome: these episodes choose the student, so only the gate's can speak for it.
-        self._say(f"Trying D={student.dimensions}, {bits} bits{note}")
+        self._say(f"Trying {block.size_text}, {bits} bits{note}")
         return self._selection.test(student, model, self._bar)
 
     def is_rounding_to_blame(self, trial: StudentTrial) -> bool:
         loss, added = self.distiller.rounding_cost(trial.student, trial.block)
         return added > NOTABLE_ROUNDING_SHARE * loss and (added > NOTABLE_ROUNDING_LOSS or not trial.result.passed)
 
-    def _roundings(self, student: FloatBlock, widths: list[int]) -> Iterator[StudentTrial]:
+    def _roundings(self, student: Student, widths: list[int]) -> Iterator[StudentTrial]:
         """Plain rounding; then, while rounding is to blame, training for it and wider weights."""
         for bits in widths:
             trial = self._try(student, bits)
             yield trial
             if not self.is_rounding_to_blame(trial):
                 return
-            if bits == 8 and self._options.rounds != 0 and not self._options.finetune:
+            may_fit = self._options.rounds != 0 and not self._options.finetune
+            if bits == 8 and may_fit and isinstance(student, FloatBlock):
                 yield self._try(self.distiller.fit_on_grid(student, bits, GRID_STEPS), bits, ", trained for rounding")
 
     def shrink(
         self,
         dimensions: int,
         widths: list[int],
-        parent: FloatBlock | None = None,
+        parent: Student | None = None,
     ) -> StudentTrial:
         """The first student and bit width that hold, or else those that came closest."""
         options = self._options
@@ -137,6 +145,7 @@ class Shrinker:
             if options.finetune:
                 from ..student.finetune import finetune  # the only part of export that needs torch
 
+                assert isinstance(student, FloatBlock)
                 student = finetune(student, self._teacher, options)
             for trial in self._roundings(student, widths):
                 if trial.is_final:

@@ -1,6 +1,6 @@
 """The search for a teacher's student. It never plays the gate's seeds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from ...sim.workers import Workers
 from ..options import Options
@@ -23,6 +23,7 @@ class StudentSearch:
         teacher: Teacher,
         workers: Workers,
         selection: Selection,
+        layers: int,
         sizes: Sizes,
         play_ahead: PlayAhead,
         options: Options,
@@ -31,6 +32,7 @@ class StudentSearch:
         self._teacher = teacher
         self._workers = workers
         self._selection = selection
+        self._layers = layers
         self._sizes = sizes
         self._play_ahead = play_ahead
         self._options = options
@@ -42,6 +44,7 @@ class StudentSearch:
     def _shrinker(self, distiller: Distiller, bar: Bar | None = None) -> Shrinker:
         return Shrinker(
             teacher=self._teacher,
+            layers=self._layers,
             selection=self._selection,
             bar=bar or bar_for(self._options),
             distiller=distiller,
@@ -102,5 +105,17 @@ class StudentSearch:
             if self._at_size(size)[0].holds:
                 return f"Try --D {size}, which did well in the search's own trials, or --D auto."
         tried = f"D={', '.join(map(str, larger))} did not look good enough either. " if larger else ""
-        finetune = ", --finetune 100k," if self._teacher.checkpoint else ""
+        finetune = ", --finetune 100k," if self._teacher.checkpoint and not self._layers else ""
         return f"{tried}Try more --rounds{finetune} or a lower --keep."
+
+
+def best_of_forms(searches: Sequence[StudentSearch]) -> tuple[StudentSearch, StudentTrial, Distiller]:
+    """The best student of any search. One that leaves next to nothing to gain ends the trials."""
+    found = []
+    for search in searches:
+        trial, distiller = search.best()
+        if trial.is_final:
+            return search, trial, distiller
+        found.append((search, trial, distiller))
+    winner = play_off([trial for _, trial, _ in found])
+    return next(each for each in found if each[1] is winner)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from hdedge.export import GateError, export
-from hdedge.export.from_teacher import blank_student
 from hdedge.export.options import Options
 from hdedge.export.publish.budget import Budget
 from hdedge.export.search import sizes
+from hdedge.export.search.forms import blank_student
 from hdedge.export.search.sizes import Sizes
 from hdedge.export.teachers.foreign import foreign_teacher
 from hdedge.runtime import InputError

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from hdedge.export import GateError, export
-from hdedge.export.from_teacher import blank_student
 from hdedge.export.publish.board_time import action_seconds
 from hdedge.export.publish.budget import TIME_SHARE, Budget
 from hdedge.export.search import shrink
+from hdedge.export.search.forms import blank_student
 from hdedge.export.student.distil import Distiller
 from hdedge.export.teachers.foreign import foreign_teacher
 from hdedge.firmware_bridge.project import write_project

@@ -108,7 +108,8 @@ def _label_sizes(axes: Axes, sizes: Sequence[Size]) -> None:
         here = to_fractions.transform(place)
         if size.D not in labelled and not any((abs(here - other) < _LABEL_ROOM).all() for other in labelled.values()):
             labelled[size.D] = here
-            axes.annotate(f"D={size.D}", place, (0, 9), textcoords="offset points", ha="center", fontsize=8)
+            label = f"D={size.D}" if size.form == "hd" else f"MLP, D={size.D}"
+            axes.annotate(label, place, (0, 9), textcoords="offset points", ha="center", fontsize=8)
 
 
 def _scatter(axes: Axes, sizes: Sequence[Size], label: str, marker: str, colour: str, width: float) -> None:

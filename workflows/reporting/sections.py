@@ -206,7 +206,9 @@ class Sections:
     def sizes(self) -> list[Html]:
         _, policy = self._bundle()
         model = policy.model
-        self.tiles["sizes"] = tile("Size", f"{len(policy.data):,} bytes", f"D={model.dimensions}, {model.bits}-bit")
+        self.tiles["sizes"] = tile(
+            "Size", f"{len(policy.data):,} bytes", f"{model.blocks[0].size_text}, {model.bits}-bit"
+        )
         students = []  # each with the name of its bundle, if it has one
         for file, export in self._exports_of_the_run().items():
             students += [(size, "") for size in export.report.sizes]
