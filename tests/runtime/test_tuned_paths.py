@@ -1,5 +1,6 @@
 """The Arm and RISC-V paths on emulated processors: the twin's bits, and the counts that docs/benchmarks.md states."""
 
+import itertools
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +52,8 @@ def test_the_firmwares_kernel_gives_the_twins_bits_at_any_size_and_alignment(chi
     program = Program(chip, tmp_path, sources, ["load", "act"], "-Wall", "-Wextra", "-Werror", "-DHDE_FEATURE_KINDS=0")
     objdump = CHIPS[chip].compiler.replace("gcc", "objdump")
     assert SIGNATURES.get(chip, "") in subprocess.check_output([objdump, "-d", tmp_path / "program.elf"], text=True)
-    for size, layers in [(size, layers) for size in range(1, 25) for layers in (0, 1 + size % 3)]:
+    for size, is_mlp in itertools.product(range(1, 25), (False, True)):
+        layers = 1 + size % 3 if is_mlp else 0
         interface = plain_interface(size, 1 + size * 5 % 9)
         model = random_model(interface, 1 + size * 7 % 13, 8 + size // 2 % 2 * 8, size % 3 == 0, size, layers=layers)
         data, offset, rows = encode(model), size % 5 % 4, wild_integers(6, size)

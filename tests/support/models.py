@@ -86,7 +86,7 @@ def random_contract(interface):
 
 
 def random_model(interface=None, dimensions=64, bits=8, squash=False, seed=0, residual=0, layers=0):
-    """`residual` is the D of one. With `layers` the base is an MLP. An interface with base action inputs gets no base."""
+    """`residual` is the D of one. `layers` makes the base an MLP. An interface with base action inputs gets no base."""
     interface = interface or plain_interface()
     inputs, outputs = interface.feature_count, sum(channel.outputs for channel in interface.actions)
     base = None if interface.base_action_inputs else random_block(inputs, dimensions, outputs, bits, squash, seed)
