@@ -50,7 +50,18 @@ ROBOTS = {
         },
         {"action_delay": 2, "motor_backlash": 0.003, "motor_deadband": 0.02, "battery_sag": 0.1},
     ),
-    # A heavy battery on a mast, which sits forward of the axle.
+    # A heavy battery on a mast, which sits forward of the axle, and motors to match.
+    "tall": ChangedRobot(
+        "balancer",
+        {
+            'pos="0 0 0.126" mass="0.2"': 'pos="0.015 0 0.26" mass="0.5"',
+            'gainprm="0.4"': 'gainprm="0.8"',
+            'biasprm="0 0 -0.0115"': 'biasprm="0 0 -0.015"',
+            'frictionloss="0.015"': 'frictionloss="0.03"',
+        },
+        {"action_delay": 3, "motor_deadband": 0.04, "battery_sag": 0.15, "sensor_noise": _IMU_NOISE},
+    ),
+    # Such a mast on the stock motors, which are too weak to catch it from some of the task's starts.
     "top-heavy": ChangedRobot(
         "balancer",
         {'pos="0 0 0.126" mass="0.2"': 'pos="0.015 0 0.26" mass="0.6"', 'frictionloss="0.015"': 'frictionloss="0.025"'},

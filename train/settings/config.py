@@ -166,7 +166,6 @@ class SACConfig(OffPolicyConfig, frozen=True, kw_only=True):
 
     updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
     minibatch: BatchSize = 128
-    noise_hold: Annotated[float, Meta(ge=1, le=1000)] = 2.0
     beta: Positive = 0.7
     weight_decay: NonNegative = 0.01
 
