@@ -1,8 +1,9 @@
 """How often the 95% intervals of `identify` hold the true values, on simulated logs of a two-link arm.
 
-    python benchmarks/intervals.py [--robots 40] [--seconds 20]
+    python benchmarks/intervals.py [--robots 30] [--seconds 15]
 
-Each robot has its own masses, centres of mass, friction, motors, delay and encoder offsets, and logs only noisy counts.
+Each robot has its own masses, centres of mass, inertia, friction, motors, delay and encoder offsets, which are off by
+as much as `identify` assumes. It logs only noisy counts.
 """
 
 import argparse
@@ -11,33 +12,46 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from common import measured, print_table
 from hdedge.workflows import identify
+from hdedge.workflows.identification.parameters import ParameterSpace, model_parameters
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import known_arm
 
 
+def drawn(rng: np.random.Generator) -> tuple[Any, dict[str, float]]:
+    """A robot's model, and its values."""
+    model = mujoco.MjModel.from_xml_string(known_arm.mjcf(known_arm.GUESS))
+    space = ParameterSpace(model_parameters(model, {0: "motor", 1: "motor"}))
+    values = space.values(rng.normal(size=len(space)).clip(space.lowest, space.highest))
+    space.write(values, partial(getattr, model))
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    truth = {parameter.name: float(value) for parameter, value in zip(space.parameters, values, strict=True)}
+    truth |= {f"{joint}.pos.offset": rng.normal(0, 0.05) for joint in ("shoulder", "elbow")}
+    return model, truth | {"action_delay": int(rng.integers(0, 5)) / known_arm.HZ}
+
+
 def fitted(seed: int, seconds: float, folder: Path) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
-    truth = known_arm.drawn(rng)
+    model, truth = drawn(rng)
     (folder / "arm.xml").write_text(known_arm.mjcf(known_arm.GUESS))
-    log = known_arm.write_log(folder / "log.csv", truth, seconds, rng)
+    log = known_arm.write_log(folder / "log.csv", truth, seconds, rng, model=model)
     estimates = identify(log, folder / "fit", model=folder / "arm.xml").parameters
     return {
         name: {"covered": bool(each.low <= truth[name] <= each.high), "determined": each.determined}
         for name, each in estimates.items()
-        if name in truth
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--robots", type=int, default=40)
-    parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--robots", type=int, default=30)
+    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--first-seed", type=int, default=2000)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.robots)
     fits = [measured(f"intervals-{options.seconds:g}-{seed}", partial(fitted, seed, options.seconds)) for seed in seeds]

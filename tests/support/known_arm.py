@@ -49,21 +49,9 @@ def mjcf(values):
     return _MJCF.format(timestep=TIMESTEP, **{name.replace(".", "_"): value for name, value in values.items()})
 
 
-def drawn(rng):
-    """True values that are off by about as much as a careful user's are."""
-    values = {}
-    for name, guess in GUESS.items():
-        if ".com." in name:
-            values[name] = guess + rng.normal(0, 0.015)
-        else:
-            values[name] = guess * np.exp(rng.normal(0, 0.25 if name.endswith(("mass", "gear")) else 0.6))
-    offsets = {f"{joint}.pos.offset": rng.normal(0, 0.03) for joint in ("shoulder", "elbow")}
-    return values | offsets | {"action_delay": int(rng.integers(0, 4)) / HZ}
-
-
-def write_log(path, values, seconds, rng, efforts=(0.4, 0.4)):
+def write_log(path, values, seconds, rng, efforts=(0.4, 0.4), model=None):
     """Random steps of both motors. Only the angles are logged, as noisy counts of an encoder."""
-    model = mujoco.MjModel.from_xml_string(mjcf(values))
+    model = model or mujoco.MjModel.from_xml_string(mjcf(values))
     data = mujoco.MjData(model)
     rows = round(seconds * HZ)
     actions = np.repeat(rng.uniform(-1, 1, (rows, 2)) * efforts, rng.integers(5, 30, rows), axis=0)[:rows]

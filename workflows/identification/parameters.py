@@ -66,7 +66,11 @@ class ParameterSpace:
         self._origins = np.arcsinh(self.initial / self._knees)
         self.lowest = self.shifts(np.array([each.lowest for each in parameters]))
         self.highest = self.shifts(np.array([each.highest for each in parameters]))
-        self.delay = [each.name for each in parameters].index(DELAY)
+
+    @property
+    def delay(self) -> int:
+        """Its index."""
+        return [each.name for each in self.parameters].index(DELAY)
 
     def __len__(self) -> int:
         return len(self.parameters)
