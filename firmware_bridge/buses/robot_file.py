@@ -1,19 +1,18 @@
 """robot.toml: which servo drives each joint, and how its counts become the model's units."""
 
-import io
 import json
 import math
 import os
 import re
-import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from ...common.settings_files import read_settings
 from ...common.user_code import absolute_reference, split_reference
 from ...runtime.errors import InputError, suggest
-from ...runtime.files import StrPath, read_limited, write_atomically
+from ...runtime.files import StrPath, write_atomically
 from ...runtime.interface.channels import MAX_TEXT_BYTES
 from ..port_names import BUSES
 from .servo_protocol import COUNTS_PER_TURN, MAX_ID
@@ -164,21 +163,11 @@ def _parse_source(name: str, table: Any, path: Path) -> ReadingSource:
     return ReadingSource(name, reference, {key: value for key, value in table.items() if key != "class"})
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    content = read_limited(path, MAX_ROBOT_FILE_BYTES)
-    try:
-        return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from None
-
-
 def read_robot_file(path: StrPath) -> RobotFile:
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name the robot's file with --robot, or make it: hdedge calibrate")
-    content = _read_toml(path)
+    content = read_settings(path, MAX_ROBOT_FILE_BYTES)
     _check_keys(content, ("version", *_TOP_KEYS, "motors", "sources"), str(path))
     _check_values(content, str(path))
     tables = content.get("motors", {})

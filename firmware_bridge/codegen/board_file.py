@@ -1,13 +1,12 @@
 """Reads and checks a board.toml. docs/boards.md says what each key means."""
 
 import re
-import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...common.settings_files import read_settings
 from ...runtime.errors import InputError, suggest
-from ...runtime.files import read_limited
 
 BOARD_FILE = "board.toml"
 PORTS = Path(__file__).parents[1] / "firmware" / "ports"
@@ -140,13 +139,7 @@ def _check_needs(top: dict[str, Any], tables: dict[str, dict[str, Any]]) -> None
 
 def read_board_file(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """The keys above the first table, and every table by its name. One that is left out is empty."""
-    content = read_limited(path, MAX_FILE_BYTES)
-    try:
-        top = tomllib.loads(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read {path} as TOML: {error}.") from None
+    top = read_settings(path, MAX_FILE_BYTES)
     try:
         version = top.get("version")
         if isinstance(version, int) and version > FORMAT_VERSION:

@@ -98,7 +98,7 @@ def test_a_users_budget_refuses_a_policy_that_does_not_fit(tmp_path):
         ("clock_hz = 168_000_000", "", "needs clock_hz"),
         ('"netduinoplus2"', '"a; b"', "machine must be"),
         ("version = 1", "version = 2", "Upgrade hdedge"),
-        ("version = 1", "version\u00a0= 1", "line 2"),
+        ("version = 1", "version\u00a0= 1", r"line 2.*no-break space"),
     ],
 )
 def test_a_mistake_in_board_toml_is_named(old, new, words, tmp_path):

@@ -1,9 +1,6 @@
 """Turns a preset, a file and the user's settings into one checked Config."""
 
-import io
-import json
 import re
-import tomllib
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,11 +10,10 @@ import msgspec
 from msgspec import inspect
 
 from ...common.quantities import parse_count
+from ...common.settings_files import read_settings
 from ...runtime.errors import InputError, suggest
-from ...runtime.files import read_limited
 from ..presets import PRESETS
 from .config import CONFIG_TYPES, Config
-from .syntax import describe_syntax_error
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -26,19 +22,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 def read_settings_file(path: Path) -> dict[str, Any]:
     """The settings in a TOML file, or in the config.json of a run."""
-    content = read_limited(path, MAX_CONFIG_BYTES)
-    try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()  # with any line ending
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    try:
-        settings = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
-    except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"Cannot read {path}, {describe_syntax_error(error, text)}") from None
-    except (ValueError, RecursionError) as error:  # a number too long, or lists too deep
-        raise InputError(f"Cannot read {path}: {error}.") from None
-    if not isinstance(settings, dict):
-        raise InputError(f"{path} must hold settings by name.")
+    settings = read_settings(path, MAX_CONFIG_BYTES)
     if not settings:
         warnings.warn(f"{path} holds no settings, so the defaults apply.", stacklevel=1)
     return settings
