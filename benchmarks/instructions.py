@@ -59,7 +59,7 @@ def hdedge_entry(policy: Policy, remark: str = "", edit: Callable = dict, flags:
     floats = np.array([policy.interface.flatten(each) for each in sample_observations(policy, ROWS)])
     integers = rng.normal(0, 8000, (ROWS, model.integer_inputs)).clip(-32768, 32767).astype(np.int16)
     policy.reset()
-    name = f"hdedge, D={model.dimensions}, {model.bits} bits{remark}"
+    name = f"hdedge, {model.blocks[0].size_text}, {model.bits} bits{remark}"
     sources = edit(c_sources(policy, "policy"))
     return Entry(
         name,
@@ -161,7 +161,9 @@ def cells(figures: tuple[int | None, ...]) -> list[str]:
 
 def main(paths: list[str]) -> None:
     sizes = ((64, 8), (64, 16), (24, 8), (16, 8), (8, 8))
-    policies = [*map(load_policy, paths)] or [random_policy(plain_interface(17, 6), *size) for size in sizes]
+    interface = plain_interface(17, 6)
+    random_ones = [*(random_policy(interface, *size) for size in sizes), random_policy(interface, 32, layers=2)]
+    policies = [*map(load_policy, paths)] or random_ones
     shapes = {(len(policy.interface.observations), len(policy.interface.actions)) for policy in policies}
     if len(shapes) > 1:
         sys.exit("The bundles share one baseline, so they must have the same numbers of observations and actions.")
@@ -169,7 +171,7 @@ def main(paths: list[str]) -> None:
     first = policies[0]
     baselines = [int8_entry(*shape, shared_loops) for shared_loops in (False, True)]
     plain = hdedge_entry(first, ", plain C", flags=("-DHDE_PLAIN_C",))
-    ours = [*map(hdedge_entry, policies), hdedge_entry(first, ", as in the firmware", for_any_policy), plain]
+    ours = [*map(hdedge_entry, policies), hdedge_entry(first, ", as an upload runs", for_any_policy), plain]
     entries = [*(emlearn_entry(*shape, activation) for activation in ("tanh", "relu")), *baselines, *ours]
     columns = ["from integers", "from floats", "flash", "static RAM"]
 

@@ -237,7 +237,7 @@ class Link:
                 "first, and run this again."
             )
         return (
-            "Opening the port resets an Uno, but did not reset this board: its encoders count from where the rig was "
+            "Opening the port resets many boards, but not this one: its encoders count from where the rig was "
             "at its last reset. If they need a zero, put the rig in place first, and then reset the board."
         )
 

@@ -63,7 +63,7 @@ def test_a_run_that_misses_its_periods_warns_and_can_fail(policy, policy_file):
     assert f"Warning: The run missed {run['missed']} of its {run['periods']} periods" in warned.stderr
     assert "over the limit of 50%" in failed.stderr and "Warning: The run missed" not in failed.stderr
     prompt = warned.stderr.partition("Arm it?")[0]
-    assert "resets an Uno" in prompt and "put the rig in place first" in prompt
+    assert "Opening the port resets" in prompt and "put the rig in place first" in prompt
 
 
 def test_a_run_that_misses_nothing_meets_a_limit_of_zero(board, policy_file):

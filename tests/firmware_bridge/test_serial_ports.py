@@ -142,6 +142,7 @@ def test_the_handshake_lets_the_megas_bootloader_time_out(monkeypatch, baud, dea
     mega = Mega(monkeypatch, baud, deaf_s=deaf_s, start_up_s=start_up_s)
     with Link("mega") as link:
         assert link.interface == INTERFACE and link.was_reset and mega.now < within_s
+        assert "reset the board" in link.describe_start() and "put it in place" in link.describe_start()
 
 
 @pytest.mark.parametrize("lockstep", [True, False])
