@@ -3,8 +3,8 @@
     python benchmarks/students.py TEACHER [--env ENV] [--sizes 750,2000,4000]
 
 A size counts the weights and their scales, without the file's names and records. Each student is a whole
-`hdedge export --max-bytes`, with one optimiser and as many rounds as it can use. The linear policy has the same rounds,
-and stays in floats. Returns are of 100 episodes that chose nothing, and instructions are from an emulator.
+`hdedge export --max-bytes --form`, with one optimiser and as many rounds as it can use. The linear policy has the same
+rounds, and stays in floats. Returns are of 100 episodes that chose nothing, and instructions are an emulator's.
 """
 
 import argparse
@@ -38,7 +38,7 @@ from support.chips import policy_program
 
 SEEDS = range(10_000, 10_100)
 EXPORT_SEED = 6
-FORMS = {"hdedge": {}, "two-layer MLP": {"layers": 2}, "HD": {"form": "hd"}}
+FORMS = {"two-layer MLP": {"form": "mlp"}, "HD": {"form": "hd"}}
 
 
 def returns_of(teacher: Teacher, controller: Controller) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def _next_step(result: Any) -> str:
 
 def _summary(result: Any) -> list[str]:
     is_mlp = getattr(result, "form", "hd") == "mlp"  # a residual has one form
-    size = f"MLP of {result.layers} × {result.D}" if is_mlp else f"D={result.D}"
+    size = f"an MLP with layers of {result.D}" if is_mlp else f"D={result.D}"
     return [
         f"Wrote {result.bundle}: {size}, {result.bits}-bit weights, {result.bytes:,} bytes",
         _verdict(result),
@@ -81,7 +81,6 @@ def _summary(result: Any) -> list[str]:
 @click.option(
     "--form", type=click.Choice(["hd", "mlp"]), help="The student's form. [default: hd; with --max-bytes, the better]"
 )
-@click.option("--layers", type=int, help="An MLP's layers, of D units each. [default: 2; with --max-bytes, 2 or 3]")
 @common.env_option
 @common.env_args_option
 @click.option("--vecnormalize", type=common.PATH, help="The VecNormalize file of a Stable-Baselines3 teacher.")

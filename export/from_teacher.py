@@ -134,5 +134,4 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
         seconds=time.perf_counter() - began,
         warnings=published.report.warnings,
         form=published.policy.model.blocks[0].form,
-        layers=published.policy.model.blocks[0].layers,
     )

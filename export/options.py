@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ..runtime.format.mlp import MAX_LAYERS
 from ..sim.workers import MAX_WORKERS
 from ..train.settings.config import Count, CountOrZero, Dimensions, Fraction
 
@@ -17,7 +16,6 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     D: Dimensions | Literal["auto"] | None = None
     max_bytes: Count | None = None  # the most that policy.hde may take
     form: Literal["hd", "mlp"] | None = None  # None is HD, or with `max_bytes` whichever does better
-    layers: Annotated[int, Meta(ge=1, le=MAX_LAYERS)] | None = None  # an MLP's, of D units each. None: 2, or 3 if wide
     bits: Literal[8, 16, 32] | None = None  # None: 8 if that is enough, else 16; 32 keeps the weights as float32
     prune: Literal["greedy", "norm"] = "greedy"  # how its dimensions are chosen from the teacher's
     rounds: Annotated[int, Meta(ge=0, le=1000)] | None = None  # of distillation; None: as many as it needs

@@ -25,7 +25,7 @@ from .teachers.teacher import teacher_from_run
 
 Source = StrPath | Callable[[Any], Any]
 
-_NOT_FOR_A_RESIDUAL = ("prune", "rounds", "finetune", "form", "layers")
+_NOT_FOR_A_RESIDUAL = ("prune", "rounds", "finetune", "form")
 
 
 def _budget(board: str | None, out: Path | None, hz: float | None) -> Budget:

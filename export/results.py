@@ -23,7 +23,6 @@ class ExportResult:
     seconds: float
     warnings: list[str] = field(default_factory=list)
     form: str = "hd"  # or "mlp"
-    layers: int = 1  # each of D waves or units
 
 
 @dataclass(frozen=True)

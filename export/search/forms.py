@@ -1,4 +1,4 @@
-"""The forms of student that an export tries: HD, which has 0 `layers`, and MLPs."""
+"""The forms of student that an export tries: HD, which has 0 `layers`, and an MLP."""
 
 from contextlib import suppress
 from functools import partial
@@ -15,9 +15,7 @@ from ..publish.budget import Budget
 from ..teachers.teacher import Teacher
 from .sizes import Sizes
 
-_DEFAULT_LAYERS = 2
-_DEEP_LAYERS = 3  # for its bytes this fits better, until its layers get narrow
-_NARROWEST_DEEP = 16
+MLP_LAYERS = 2  # three imitate more closely for their bytes, but return no more
 
 
 def blank_student(
@@ -47,23 +45,13 @@ def sizes_by_form(teacher: Teacher, meta: dict[str, Any], options: Options, budg
         largest = teacher.block.dimensions if teacher.block and not layers else None
         return {layers: Sizes(partial(blank_student, teacher, meta=meta, layers=layers), largest, options, budget)}
 
-    def mlp_sizes() -> dict[int, Sizes]:
-        if options.wants_best and not options.layers:
-            with suppress(InputError, CheckError):  # no such MLP fits
-                deep = sizes(_DEEP_LAYERS)
-                if deep[_DEEP_LAYERS].first >= _NARROWEST_DEEP:
-                    return deep
-        return sizes(options.layers or _DEFAULT_LAYERS)
-
     hd_only = _option_for_hd_only(options)
-    if options.form == "mlp" or options.layers:
-        if options.form == "hd":
-            raise InputError("--layers is for --form mlp. An HD student has one layer of waves.")
+    if options.form == "mlp":
         if hd_only:
             raise InputError(f"{hd_only} is for HD students. Leave it out, or use --form hd.")
-        return mlp_sizes()
+        return sizes(MLP_LAYERS)
     forms = sizes(0)
     if options.wants_best and not options.form and not hd_only:
         with suppress(InputError, CheckError):  # no MLP fits
-            forms |= mlp_sizes()
+            forms |= sizes(MLP_LAYERS)
     return forms

@@ -68,7 +68,7 @@ def test_an_input_that_never_moved_does_not_steer():
 
 def test_an_mlp_bundle_runs_alike_on_every_backend(tmp_path):
     result = export(corner, form="mlp", D=8, out=tmp_path, **QUICK)
-    assert result.gate.passed and (result.form, result.layers, result.D) == ("mlp", 2, 8)
+    assert result.gate.passed and (result.form, result.D) == ("mlp", 8)
     rows = np.linspace(-1, 1, 50, dtype="f")[:, None]
     c, twin, onnx = (load_policy(tmp_path, backend).act_batch(rows) for backend in ("c", "numpy", "onnx"))
     assert c.tobytes() == twin.tobytes()
@@ -89,7 +89,10 @@ def test_max_bytes_tries_an_mlp_only_if_hd_leaves_something_to_gain(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"form": "hd", "layers": 2}, "--layers is for --form mlp"), ({"layers": 3, "bits": 32}, "--bits 32 is for HD")],
+    [
+        ({"form": "mlp", "prune": "norm"}, "--prune norm is for HD"),
+        ({"form": "mlp", "bits": 32}, "--bits 32 is for HD"),
+    ],
 )
 def test_options_of_the_other_form_are_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
