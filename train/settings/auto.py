@@ -15,7 +15,8 @@ from .config import Config, OffPolicyConfig, PPOConfig
 
 # Each copy's steps in a rollout. A copy of an MJCF task costs almost nothing, and more of them share each call.
 _GYM_STEPS_PER_COPY = 64
-_FEWEST_STEPS_PER_COPY = 32
+_LONG_GYM_STEPS_PER_COPY = 128  # fewer would be faster, but a walker then learns less from each step
+_MJCF_STEPS_PER_COPY = 32
 _MAX_GYM_COPIES = 64
 _MAX_MJCF_COPIES = 1024
 _MAX_MODELS_BYTES = 2**29  # each copy of a Gymnasium environment has a MuJoCo model of its own, meshes and all
@@ -101,16 +102,16 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, mo
     rollout_steps = config.rollout_steps or (4096 if is_wide else by_steps)
     minibatch = config.minibatch or (512 if is_wide else 256)
     if is_mjcf_batch:
-        envs = min(rollout_steps // _FEWEST_STEPS_PER_COPY, _MAX_MJCF_COPIES)
+        envs = min(rollout_steps // _MJCF_STEPS_PER_COPY, _MAX_MJCF_COPIES)
     else:
-        steps_per_copy = _FEWEST_STEPS_PER_COPY if is_long else _GYM_STEPS_PER_COPY
+        steps_per_copy = _LONG_GYM_STEPS_PER_COPY if is_long else _GYM_STEPS_PER_COPY
         envs = min(rollout_steps // steps_per_copy, _MAX_GYM_COPIES, _MAX_MODELS_BYTES // max(model_bytes, 1))
     obstacle = obstacle_to_c_update(config, interface)
     if config.update == "c" and obstacle:
         raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
     update = "torch" if obstacle or config.update == "torch" else "c"
-    # A short run has too few updates for a critic that skips some: InvertedPendulum is then unsolved at 30k steps.
-    critic_share = config.critic_share or (0.5 if is_long else 1.0)
+    # A critic that skips epochs learns less from each step, so it pays only where steps are many and cheap.
+    critic_share = config.critic_share or (0.5 if is_long and is_mjcf_batch else 1.0)
     return replace(
         config,
         rollout_steps=rollout_steps,

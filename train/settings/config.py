@@ -76,7 +76,7 @@ class PPOConfig(Config, frozen=True, kw_only=True):
     envs: Annotated[int, Meta(ge=0, le=4096)] = 0  # auto: by the rollout's steps, and more for an MJCF task
     update: Literal["auto", "c", "torch"] = "auto"  # what computes the loss. auto: C wherever it can
     epochs: Epochs = 6  # passes over each rollout
-    # Of those, from the first, in which the critic learns too. 0: auto, which is all in a short run and else half.
+    # Of those, from the first, in which the critic learns too. 0: auto, half in an MJCF task's long run, else all.
     critic_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
     minibatch: Annotated[int, Meta(ge=0, le=2**22)] = 0  # rows for each gradient step. auto: 256, or 512 in a long run
     gae_lambda: Fraction = 0.92  # toward 0, advantages trust the critic more and the rewards less
