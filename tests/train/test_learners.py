@@ -115,3 +115,10 @@ def test_statistics_keep_a_small_signal_and_survive_a_constant():
         moments.add(part)
     scaler = moments.scaler(8)
     assert scaler(rows).std(0) == pytest.approx([1, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize(("is_mjcf_batch", "envs", "critic_share"), [(False, 16, 1.0), (True, 128, 0.5)])
+def test_a_long_run_trades_learning_for_speed_only_on_an_mjcf_task(is_mjcf_batch, envs, critic_share):
+    config = make_config({"steps": 1_000_000, "workers": 1})
+    config = settle(config, plain_interface(), is_mjcf_batch=is_mjcf_batch, allows_many_copies=True)
+    assert (config.envs, config.critic_share) == (envs, critic_share)
