@@ -4,7 +4,7 @@ would take longer than most fits."""
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -172,7 +172,7 @@ def imitate(
     rng: np.random.Generator,
 ) -> S:
     """The student after `steps` minibatches, or as it was if that fits better."""
-    kind: type[Fit] = WaveFit if isinstance(student, FloatBlock) else LayerFit
+    kind = cast(type[Fit[S]], WaveFit if isinstance(student, FloatBlock) else LayerFit)
     fit = kind(student, heads, features, teacher_outputs)
     loss_before = fit.loss()
     fit.optimise(steps, rng)
