@@ -29,7 +29,7 @@ def random_mlp(
     return Perceptron(scaler=scaler, layers=parts, squash=squash, rectifies=True)
 
 
-class _Signal(NamedTuple):
+class _Activations(NamedTuple):
     """What one layer hands to the next, on the rows that are fitted."""
 
     exact: np.ndarray  # in the float student
@@ -44,17 +44,17 @@ class _Signal(NamedTuple):
         return without_still_inputs(weights, self.integers) * (MAX_ACTIVATION / self.gains)[:, None]
 
 
-class _Layer(NamedTuple):
+class _IntegerLayer(NamedTuple):
     weights: np.ndarray  # units × inputs
     offset: np.ndarray
     shift: int
 
 
-def _input_signal(x: np.ndarray, weights: np.ndarray, clip: float) -> _Signal:
+def _input_signal(x: np.ndarray, weights: np.ndarray, clip: float) -> _Activations:
     """An input with large weights gets a large gain, so that they do not crowd out the others'."""
     peaks = np.abs(weights).max(1)
     gains = MAX_ACTIVATION / clip * np.maximum(peaks / max(peaks.max(), 1e-9), _LEAST_INPUT_SHARE)
-    return _Signal(exact=x, integers=np.trunc(x * gains), gains=gains)
+    return _Activations(exact=x, integers=np.trunc(x * gains), gains=gains)
 
 
 def _unit_gains(weights: np.ndarray, bias: np.ndarray, exact: np.ndarray, bits: int) -> tuple[np.ndarray, int]:
@@ -69,7 +69,9 @@ def _unit_gains(weights: np.ndarray, bias: np.ndarray, exact: np.ndarray, bits: 
     return np.minimum(by_range, by_weights / 2**shift), shift
 
 
-def _quantise_layer(signal: _Signal, weights: np.ndarray, bias: np.ndarray, bits: int) -> tuple[_Layer, _Signal]:
+def _quantise_layer(
+    signal: _Activations, weights: np.ndarray, bias: np.ndarray, bits: int
+) -> tuple[_IntegerLayer, _Activations]:
     """It is fitted afresh to the integers that reach it, and so makes up for the earlier layers' rounding."""
     wanted = signal.exact @ weights + bias
     exact = np.maximum(wanted, 0)
@@ -80,8 +82,8 @@ def _quantise_layer(signal: _Signal, weights: np.ndarray, bias: np.ndarray, bits
     rounded = round_with_feedback(weights / worth, moments.gram, WEIGHT_PEAK[bits])
     offset = np.rint(moments.bias_for(rounded * worth) * gains + 0.5).clip(-32768, 32767)  # the shift rounds down
     integers = (np.floor(signal.integers @ rounded / 2**shift) + offset).clip(0, MAX_ACTIVATION)
-    layer = _Layer(weights=rounded.T.astype(WEIGHT_TYPES[bits]), offset=offset.astype(np.int16), shift=shift)
-    return layer, _Signal(exact=exact, integers=integers, gains=gains)
+    layer = _IntegerLayer(weights=rounded.T.astype(WEIGHT_TYPES[bits]), offset=offset.astype(np.int16), shift=shift)
+    return layer, _Activations(exact=exact, integers=integers, gains=gains)
 
 
 def quantise_mlp(student: Perceptron, heads: Heads, bits: int, features: np.ndarray) -> MLPBlock:

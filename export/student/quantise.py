@@ -78,7 +78,7 @@ def round_with_feedback(weights: np.ndarray, gram: np.ndarray, peak: int) -> np.
     return weights
 
 
-class Readout(NamedTuple):
+class IntegerReadout(NamedTuple):
     """A block's arrays from its activations on."""
 
     weights: np.ndarray  # outputs × activations
@@ -87,13 +87,13 @@ class Readout(NamedTuple):
     shift: np.ndarray
 
 
-def quantise_readout(moments: Covariances, prior: np.ndarray, heads: Heads, bits: int, squash: bool) -> Readout:
+def quantise_readout(moments: Covariances, prior: np.ndarray, heads: Heads, bits: int, squash: bool) -> IntegerReadout:
     """Fitted afresh to the rounded activations, whose 1 is WAVE_ONE. `prior` is the float student's readout."""
     weights = moments.solve(prior)
     output_one = SQUASH_ONE if squash else FULL_SCALE
     units, multiplier, shift = _readout_scales(weights, moments.bias_for(weights), heads, bits, output_one)
     readout = weights / units if bits == 32 else round_with_feedback(weights / units, moments.gram, WEIGHT_PEAK[bits])
-    return Readout(
+    return IntegerReadout(
         weights=readout.T.astype(WEIGHT_TYPES[bits]),
         bias=np.rint(moments.bias_for(readout * units) / units * WAVE_ONE).astype(np.int32),
         multiplier=multiplier.astype(np.int16),

@@ -90,7 +90,7 @@ def test_max_bytes_tries_an_mlp_only_if_hd_leaves_something_to_gain(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"form": "mlp", "prune": "norm"}, "--prune norm is for HD"),
+        ({"form": "linear"}, "form"),
         ({"form": "mlp", "bits": 32}, "--bits 32 is for HD"),
     ],
 )

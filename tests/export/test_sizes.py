@@ -35,7 +35,7 @@ class Zigzag(Reach):
 def test_auto_takes_the_smallest_that_holds_and_reports_all_that_it_tried(tmp_path):
     result = export(zigzag, D="auto", out=tmp_path, **ZIGZAG)
     sizes = json.loads((tmp_path / "report.json").read_text())["sizes"]
-    assert all(size.keys() == {"D", "bits", "bytes", "return_mean", "passed"} for size in sizes)
+    assert all(size.keys() == {"D", "bits", "bytes", "return_mean", "passed", "form"} for size in sizes)
     best = min((size for size in sizes if size["passed"]), key=lambda size: size["bytes"])
     assert (result.D, result.bits, result.gate.passed) == (best["D"], best["bits"], True)
     assert 2 <= result.D <= 4 and abs(result.bytes - best["bytes"]) < 16
