@@ -17,6 +17,7 @@ from hdedge.firmware_bridge.wire.protocol import BAUD_RATES, choose_baud
 from hdedge.firmware_bridge.wire.timing import BoardDelays, Exchange, baud_with_delays, estimate_exchange
 from support.boards import PATIENT_US, robot_interface, simulated_robot
 from support.commands import hdedge_json
+from support.fake_line import FakeLine
 from support.models import random_policy
 
 UNO = board_named("uno").delays
@@ -28,7 +29,7 @@ def hopper(hz):
     return robot_interface(11, 3, period_us=round(1e6 / hz))
 
 
-class UnoOnFakeClock:
+class UnoOnFakeClock(FakeLine):
     """Stands in for a serial line. Time passes only while the host waits or sleeps."""
 
     def __init__(self, monkeypatch, interface, baud):
@@ -36,7 +37,6 @@ class UnoOnFakeClock:
         self._board = VirtualBoard(interface, baud=baud, timeout_us=PATIENT_US)
         self._to_board = FaultyLine(Faults(baud=baud), 0, 0, delays=UNO)
         self._to_host = FaultyLine(Faults(baud=baud), 0, 0, delays=UNO, to_host=True)
-        self._arrived = b""
         clock = types.SimpleNamespace(monotonic=lambda: self.now, perf_counter=lambda: self.now, sleep=self.sleep)
         monkeypatch.setattr("hdedge.firmware_bridge.link.Line", lambda *_: self)
         monkeypatch.setattr("hdedge.firmware_bridge.link.time", clock)
@@ -56,19 +56,11 @@ class UnoOnFakeClock:
         self._board.time_us.value = round(1e6 * self.now)
         self._arrived += self._to_host.carry(self._board.poll(self._to_board.carry(data, self.now)), self.now)
 
-    def read(self, timeout_s):
+    def _wait(self, timeout_s):
         until = self.now + timeout_s
         while self.now < until and not self._arrived:
             self._advance(until)
         self.sleep(HOST_S)
-        arrived, self._arrived = self._arrived, b""
-        return arrived
-
-    def try_baud(self, baud):
-        return True
-
-    def close(self):
-        pass
 
 
 @pytest.mark.parametrize(

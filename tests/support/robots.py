@@ -10,6 +10,7 @@ from hdedge.firmware_bridge.wire.protocol import Message, State
 from hdedge.runtime import ActionChannel, Channel, FrontEnd, Interface, Policy, Velocity
 from hdedge.runtime.format.policy_file import encode
 
+from .fake_line import FakeLine
 from .models import random_model
 
 WHEEL_SPEED = 1000  # counts a second
@@ -85,7 +86,7 @@ class Wheel:
         return round(self.angle)
 
 
-class BoardOnFakeClock:
+class BoardOnFakeClock(FakeLine):
     """Stands in for a serial line. The real firmware's time passes only while the host waits for it.
 
     `on_tick(board)` runs before each sample while it is armed. `loses(count)` says whether that sample is lost.
@@ -96,7 +97,6 @@ class BoardOnFakeClock:
         self.board = None
         self._on_tick = on_tick
         self._loses = loses
-        self._arrived = b""
         self.board = VirtualBoard(interface, on_sample=self._sample, **options)
         monkeypatch.setattr("hdedge.firmware_bridge.link.Line", lambda *_: self)
 
@@ -110,17 +110,9 @@ class BoardOnFakeClock:
             if not (content[0] == Message.SAMPLE and self._loses(self.samples)):
                 self._arrived += encode_frame(bytes(content))
 
-    def read(self, timeout_s):
+    def _wait(self, timeout_s):
         for _ in range(round(timeout_s * 1000)):
             if self._arrived:
                 break
             self.board.time_us.value += 1000
             self.write(b"")
-        arrived, self._arrived = self._arrived, b""
-        return arrived
-
-    def try_baud(self, baud):
-        return True
-
-    def close(self):
-        pass

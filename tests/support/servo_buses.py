@@ -9,6 +9,7 @@ from hdedge.firmware_bridge.guard.user_class import SourcedReadings
 from hdedge.runtime import ActionChannel, Channel, Interface
 
 from .commands import start_hdedge, wait_for
+from .fake_line import FakeLine
 
 KINDS = ("feetech", "dynamixel")
 ARM_FILE = """[motors.shoulder]
@@ -28,14 +29,13 @@ ARM = Interface(
 )
 
 
-class BusOnFakeClock:
+class BusOnFakeClock(FakeLine):
     """Stands in for the line to a VirtualServoBus. Time passes only while the host waits. `sent` lists writes."""
 
     def __init__(self, monkeypatch, bus):
         self.now = 0.0
         self.sent = []
         self._bus = bus
-        self._arrived = b""
         monkeypatch.setattr("hdedge.firmware_bridge.buses.servo_line.Line", lambda *_: self)
         for module in ("buses.servo_line", "guard.bus_device"):
             monkeypatch.setattr(f"hdedge.firmware_bridge.{module}.time", self)
@@ -53,16 +53,8 @@ class BusOnFakeClock:
         self.sent.append(data)
         self._arrived += self._bus.carry(data, self.now)
 
-    def read(self, timeout_s):
+    def _wait(self, timeout_s):
         self.sleep(timeout_s, until_bytes=True)
-        arrived, self._arrived = self._arrived, b""
-        return arrived
-
-    def try_baud(self, baud):
-        return True
-
-    def close(self):
-        pass
 
 
 def open_device(kind, robot, expected=ARM, port="bus"):
