@@ -8,6 +8,7 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any, Self, TypeVar, cast
 
 from ..common.pipes import send
@@ -40,8 +41,8 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _send(pipe: IO[bytes], message: Any) -> None:
-    send(pipe, pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+def _pickled(message: Any) -> bytes:
+    return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -58,7 +59,60 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
                 reply = error
             except Exception as error:
                 reply = CheckError(f"A worker raised {type(error).__name__}: {error}\n{traceback.format_exc()}")
-            _send(replies, reply)
+            send(replies, _pickled(reply))
+
+
+class _Worker:
+    """A process, and a thread here that hands it one job after another, so that it need not wait for the caller."""
+
+    def __init__(self, number: int, spec: EnvSpec, features_of: Interface | None) -> None:
+        self._number = number
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | ONE_THREAD,
+            process_group=0,  # Ctrl-C at a terminal reaches the parent alone
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(IO[bytes], self._process.stdout)
+        self._thread = ThreadPoolExecutor(1)
+        self._latest = self._thread.submit(self._send, _pickled((spec, features_of)))
+
+    def submit(self, job: Job[T]) -> Future[T]:
+        self._latest = self._thread.submit(self._exchange, _pickled(job))
+        return self._latest
+
+    def stop(self) -> None:
+        if not self._latest.done():
+            self._process.kill()
+        self._thread.shutdown(cancel_futures=True)
+        for pipe in (self._requests, self._replies):
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+    def wait(self) -> None:
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def _send(self, message: bytes) -> Any:
+        with contextlib.suppress(BrokenPipeError):  # the missing reply then says why
+            send(self._requests, message)
+
+    def _exchange(self, job: bytes) -> Any:
+        self._send(job)
+        try:
+            reply = pickle.load(self._replies)
+        except (EOFError, pickle.UnpicklingError):
+            status = self._process.wait()
+            fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+            raise CheckError(f"Worker {self._number} {fate}. Did the environment crash, or memory run out?") from None
+        if isinstance(reply, HdedgeError):
+            raise reply
+        return reply
 
 
 class Workers:
@@ -70,19 +124,7 @@ class Workers:
     def __init__(self, spec: EnvSpec, count: int, features_of: Interface | None = None) -> None:
         self.count = max(count, 1)
         self._local = None if count else Workbench(spec, features_of, is_local=True)
-        self._submitted: Sequence[Job] = ()
-        self._processes = [
-            subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | ONE_THREAD,
-                process_group=0,  # Ctrl-C at a terminal reaches the parent alone
-            )
-            for _ in range(count)
-        ]
-        for process in self._processes:
-            self._send(process, (spec, features_of))
+        self._workers = [_Worker(number, spec, features_of) for number in range(count)]
 
     def __enter__(self) -> Self:
         return self
@@ -90,57 +132,18 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         if self._local:
             self._local.close()
-        for process in self._processes:
-            if self._submitted:
-                process.kill()
-            for pipe in (process.stdin, process.stdout):
-                with contextlib.suppress(OSError):
-                    cast(IO[bytes], pipe).close()
-        for process in self._processes:
-            try:
-                process.wait(5)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        for worker in self._workers:
+            worker.stop()
+        for worker in self._workers:
+            worker.wait()
 
-    def submit(self, jobs: Sequence[Job]) -> None:
-        """Start one job on each worker."""
-        self._submitted = jobs
-        if not self._local:
-            for process, job in zip(self._processes, jobs, strict=True):
-                self._send(process, job)
-
-    def gather(self) -> list[Any]:
-        """The results of the submitted jobs, in order."""
+    def submit(self, jobs: Sequence[Job[T]]) -> Callable[[], list[T]]:
+        """Gives each worker one job, to do after those that it has. Returns a function that waits for the results."""
         if self._local:
-            results = [job(self._local) for job in self._submitted]
-        else:
-            results = [self._receive(process) for process in self._processes]
-        self._submitted = ()
-        return results
+            results = [job(self._local) for job in jobs]
+            return lambda: results
+        futures = [worker.submit(job) for worker, job in zip(self._workers, jobs, strict=True)]
+        return lambda: [future.result() for future in futures]
 
     def run(self, jobs: Sequence[Job[T]]) -> list[T]:
-        self.submit(jobs)
-        return self.gather()
-
-    def _send(self, process: subprocess.Popen, message: Any) -> None:
-        try:
-            _send(cast(IO[bytes], process.stdin), message)
-        except BrokenPipeError:
-            raise self._lost(process) from None
-
-    def _receive(self, process: subprocess.Popen) -> Any:
-        try:
-            reply = pickle.load(cast(IO[bytes], process.stdout))
-        except (EOFError, pickle.UnpicklingError):
-            raise self._lost(process) from None
-        if isinstance(reply, HdedgeError):
-            raise reply
-        return reply
-
-    def _lost(self, process: subprocess.Popen) -> CheckError:
-        status = process.wait()
-        fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-        return CheckError(
-            f"Worker {self._processes.index(process)} {fate}. Did the environment crash, or memory run out?"
-        )
+        return self.submit(jobs)()

@@ -13,10 +13,10 @@ from .runs.result import TrainResult
 
 def run_plan(plan: Plan, progress: bool) -> TrainResult:
     with Workers(plan.spec, plan.config.workers, plan.interface) as workers:
-        make_copies(workers, plan.config.envs)
+        wait_for_copies = make_copies(workers, plan.config.envs)
         from .trainer import run_training  # the workers make them while torch is imported
 
-        workers.gather()
+        wait_for_copies()
         return run_training(plan, workers, progress)
 
 

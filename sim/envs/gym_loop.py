@@ -99,4 +99,6 @@ def _terms_in(infos: Sequence[dict[str, Any]]) -> RewardTerms | None:
 
 def _one_each(values: Sequence[Any], kind: type) -> np.ndarray:
     """Some environments give an array of one number in place of the number."""
-    return np.array([value.item() if isinstance(value, np.ndarray) else value for value in values], kind)
+    if np.ndarray in map(type, values):
+        values = [np.asarray(value).item() for value in values]
+    return np.fromiter(values, kind, len(values))

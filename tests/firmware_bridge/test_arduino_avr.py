@@ -157,7 +157,7 @@ def test_the_sketch_builds_as_the_ide_builds_it(policy, tmp_path):
     board = board_named("uno")
     write_sources(policy, board, tmp_path / "project")
     (tmp_path / "build").mkdir()
-    command = ["arduino-builder", "-compile", "-fqbn", board.fqbn, "-tools", "/usr/bin"]
+    command = ["arduino-builder", "-compile", "-fqbn", board.fqbn, "-tools", "/usr/share/arduino-builder"]
     command += ["-hardware", "/usr/share/arduino/hardware", "-hardware", "/usr/share/arduino-builder"]
     command += ["-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"]  # Debian's core needs it
     subprocess.run([*command, "-build-path", tmp_path / "build", tmp_path / "project/HdEdge/HdEdge.ino"], check=True)

@@ -19,6 +19,7 @@ ON_POLICY = SMALL | {"steps": 6000, "actor_lr": 0.02, "mlp_lr": 0.003}
 OFF_POLICY = SMALL | {"steps": 2000, "minibatch": 64, "actor_lr": 0.01, "critic_lr": 0.003}
 CASES = {
     "ppo": ("Switches", ON_POLICY | {"rollout_steps": 200, "minibatch": 100}),
+    "ppo-ahead": ("Awkward", ON_POLICY | {"rollout_steps": 200, "minibatch": 100, "collect_ahead": True}),
     "ppo-mlp": ("Awkward", ON_POLICY | {"rollout_steps": 200, "minibatch": 100, "actor": "mlp"}),
     "gpro": ("ScoredAtTheEnd", ON_POLICY | {"group_episodes": 16}),
     "gpro-mlp": ("Sign", ON_POLICY | {"group_episodes": 16, "actor": "mlp", "activation": "norm_relu"}),

@@ -4,14 +4,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from hdedge.common.float_block import FloatBlock, InputScaler
 from hdedge.runtime.interface.heads import Heads
 from hdedge.sim.envs.batched import BatchedEnv
 from hdedge.sim.envs.spec import EnvSpec
+from hdedge.sim.workers import Workers
 from hdedge.train.algorithms.ppo import estimate_advantages
 from hdedge.train.algorithms.priorities import PriorityTree
 from hdedge.train.algorithms.replay import Replay, n_step_transitions
+from hdedge.train.collection.ahead import AheadBehaviour
+from hdedge.train.collection.collector import Collector
 from hdedge.train.collection.rollout import Behaviour
 from hdedge.train.collection.runner import Runner
 from hdedge.train.settings.parsing import make_config
@@ -104,3 +108,24 @@ def test_advantages_follow_their_recursion_in_runs_of_any_length():
         advantages = estimate_advantages(rollout, values, np.roll(values, -1), 0.99, 0.95)
         following = np.where(run_ends, 0, 0.99 * (np.roll(values, -1) + 0.95 * np.roll(advantages, -1)))
         np.testing.assert_allclose(advantages, rollout.rewards - values + following, atol=1e-9)
+
+
+def test_a_rollout_played_ahead_has_the_last_call_s_actor_and_its_log_probabilities():
+    def behaviour(mean):
+        readout = np.zeros((2, outputs), np.float32)
+        scaler = InputScaler(np.zeros(inputs), np.ones(inputs), 8)
+        actor = FloatBlock(scaler, np.ones((inputs, 2)), readout, readout, np.full(outputs, mean, np.float32))
+        return AheadBehaviour(actor, np.full(outputs, 0.01, np.float32))
+
+    with BatchedEnv(EnvSpec(spec("Reach")), 1) as env:
+        inputs, outputs = len(env.interface.observations), len(env.interface.actions)
+    with Workers(env.spec, 2) as workers:
+        collector = Collector(workers, 4, np.random.SeedSequence(0))
+        calls = [(0.1, 40, 40), (0.5, 40, 30), (0.9, 30, 0), (-0.5, 20, 0)]
+        rollouts = [collector.steps_ahead(behaviour(mean), count, next_count) for mean, count, next_count in calls]
+
+    assert [rollout.steps for rollout in rollouts] == [40, 40, 30, 20]
+    for rollout, mean in zip(rollouts, (0.1, 0.1, 0.5, -0.5), strict=True):
+        assert rollout.actions.mean() == pytest.approx(mean, abs=0.01)
+        expected = torch.distributions.Normal(mean, 0.01).log_prob(torch.tensor(rollout.actions)).sum(1)
+        np.testing.assert_allclose(rollout.log_probabilities, expected, atol=1e-3)

@@ -12,8 +12,10 @@ import torch
 
 from hdedge.runtime import ActionChannel, Channel, Interface
 from hdedge.train import fused
+from hdedge.train.algorithms.off_policy import Minibatch
 from hdedge.train.algorithms.ppo import PPO
 from hdedge.train.algorithms.ppo_batch import PPOBatch
+from hdedge.train.algorithms.sac import SAC
 from hdedge.train.models import critics
 from hdedge.train.models.networks import hd_outputs
 from hdedge.train.models.optimizer import Optimizer
@@ -147,6 +149,29 @@ def test_ppo_epoch_matches_autograd(lanes, settings):
     torch.testing.assert_close(*(learner.networks.state_dict() for learner in learners), atol=2e-6, rtol=1e-5)
     for name in ("actor_optimizer", "critic_optimizer"):
         gradients = [list(getattr(learner, name).gradients.values()) for learner in learners]
+        torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"critic_bins": 0, "encoder": "fixed", "bias": False}])
+def test_sac_actor_update_matches_autograd(lanes, settings):
+    interface = Interface(tuple(map(Channel, "abcde")), (ActionChannel("u"), ActionChannel("v", low=0, high=3)))
+    settings = {"algo": "sac", "D": 40, "critic_hidden": (32, 32), "temperature": 0.1, "adam_eps": 1e-3, **settings}
+    learners = [
+        SAC(make_config(settings | {"update": update}), interface, np.random.SeedSequence(0), truth_count=2)
+        for update in ("c", "torch")
+    ]
+    batch = Minibatch(torch.randn(150, 7), torch.randn(150, 2))
+    w_re = torch.randn(40, 2)
+    reports = []
+    for learner in learners:
+        learner.actor.w_re.data.copy_(w_re)
+        reports.append([learner.update_actor(batch, steps=0, rate_factor=1.0)["actor_loss"] for _ in range(3)])
+
+    assert reports[0] == pytest.approx(reports[1], abs=1e-5)
+    torch.testing.assert_close(*(learner.networks.state_dict() for learner in learners), atol=1e-5, rtol=1e-4)
+    for name in ("actor_optimizer", "spread_optimizer"):
+        gradients = [list(getattr(learner, name).gradients.values()) for learner in learners]
+        assert all(gradient.any() for gradient in gradients[0])
         torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 

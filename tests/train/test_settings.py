@@ -44,6 +44,10 @@ def test_every_preset_is_valid(preset, algo):
         ({"actor": "mlp", "encoder": "adaptive"}, "no encoder"),
         ({"algo": "td3", "encoder": "adaptive"}, "Use ppo"),
         ({"D": 64, "prune_to": [128]}, "below the D before"),
+        ({"collect_ahead": True, "env": spec("Switches")}, "collect_ahead needs continuous"),
+        ({"collect_ahead": True, "algo": "gpro"}, "collect_ahead needs ppo"),
+        ({"collect_ahead": True, "encoder": "adaptive"}, "collect_ahead needs a learned or fixed"),
+        ({"algo": "sac", "actor": "mlp", "update": "c"}, "update=c needs actor=hd"),
         ({"device": "gpu"}, "cpu, cuda or cuda:N"),
         ({"device": f"cuda:{torch.cuda.device_count()}"}, "GPU. Use --device cpu"),
         *[

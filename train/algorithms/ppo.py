@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ...runtime.interface.channels import Interface
+from ..collection.ahead import AheadBehaviour, AheadRollout
 from ..collection.collector import Collector
 from ..collection.rollout import Behaviour, Rollout
 from ..fused.ppo import FusedUpdate
@@ -25,6 +26,7 @@ from .sparse_search import SparseSearch
 
 C = TypeVar("C", bound=PPOConfig, covariant=True)
 
+_MAX_LOG_IMPORTANCE = 1.0
 _EPOCHS_AT_ONCE = 16  # bounds the memory of their shuffled rows
 
 
@@ -111,7 +113,12 @@ class PPO(Learner[C]):
         return Behaviour(self.snapshot(), self.distribution.unit_std(), self.noise_hold)
 
     def collect(self, collector: Collector, steps: int) -> Rollout:
-        return collector.steps(self.behaviour(), min(self.config.rollout_steps, self.config.steps - steps))
+        config = self.config
+        count = min(config.rollout_steps, config.steps - steps)
+        if not config.collect_ahead:
+            return collector.steps(self.behaviour(), count)
+        behaviour = AheadBehaviour(self.snapshot(), self.distribution.unit_std(), self.noise_hold)
+        return collector.steps_ahead(behaviour, count, min(config.rollout_steps, config.steps - steps - count))
 
     def weigh(self, advantages: np.ndarray, rollout: Rollout) -> np.ndarray:
         """How much each step's action is encouraged."""
@@ -175,12 +182,17 @@ class PPO(Learner[C]):
         returns = values + advantages
         if config.scale_values:
             self.returns.add(returns[:, None])
+        weights = self.weigh(advantages, rollout).clip(-config.advantage_clip, config.advantage_clip)
+        if isinstance(rollout, AheadRollout):
+            # The clip stays centred on today's actor, and rows count by how likely it is to act so (Hilton et al. 2022).
+            log_ratios = to_numpy(log_probabilities) - rollout.log_probabilities
+            weights *= np.exp(np.minimum(log_ratios, _MAX_LOG_IMPORTANCE))
         batch = PPOBatch(
             actor_inputs=self.actor_inputs(x[:, : self.inputs].contiguous(), rollout),
             critic_inputs=x,
             actions=actions,
             log_probabilities=log_probabilities,
-            advantages=self.tensor(self.weigh(advantages, rollout).clip(-config.advantage_clip, config.advantage_clip)),
+            advantages=self.tensor(weights),
             value_targets=self.tensor((returns - self.returns.mean) / self.returns.spread),
         )
         return batch, {

@@ -5,37 +5,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...runtime.interface.channels import Interface
-from ..collection.rollout import Behaviour, SquashedBehaviour
+from ..collection.rollout import Behaviour, Rollout, SquashedBehaviour
 from ..fused import VALUE_LIMIT
+from ..fused.sac import FusedActorLoss
+from ..models.actors import HDActor
 from ..models.networks import to_numpy
 from ..models.optimizer import Optimizer
+from ..models.spread import UNIT_ENTROPY, Spread
 from ..settings.config import SACConfig
 from .off_policy import Minibatch, OffPolicy
 
-_UNIT_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)  # of a standard normal
 _HEADROOM = 1.2  # of the critics' range, over the largest value that the rewards suggest
-
-
-class Spread(nn.Module):
-    """The noise on the actor's outputs, before tanh, and the temperature that pays for it."""
-
-    def __init__(self, actions: int, config: SACConfig) -> None:
-        super().__init__()
-        self.log_std = nn.Parameter(torch.full((actions,), config.log_std))
-        self.log_temperature = nn.Parameter(torch.tensor([math.log(config.temperature)]))
-
-    @property
-    def temperature(self) -> float:
-        return math.exp(self.log_temperature.item())
-
-    def forward(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Actions, and an estimate of the entropy from each."""
-        actions = torch.addcmul(outputs, self.log_std.exp(), noise).tanh()
-        squashing = (1 + 1e-6 - actions.square()).log().sum(1)
-        return actions, squashing + (self.log_std + _UNIT_ENTROPY).sum()
 
 
 class LargestValue:
@@ -56,6 +39,8 @@ class LargestValue:
 
 
 class SAC(OffPolicy[SACConfig]):
+    """With `update="torch"`, the actor's loss is the one in `actor_gradients`. With "c" it is its twin."""
+
     critic_count = 2
     curves = (*OffPolicy.curves, "temperature", "std")
 
@@ -63,12 +48,18 @@ class SAC(OffPolicy[SACConfig]):
         self, config: SACConfig, interface: Interface, seed: np.random.SeedSequence, truth_count: int = 0
     ) -> None:
         super().__init__(config, interface, seed, truth_count)
-        self.spread: Spread = self.add_network("spread", Spread(self.heads.channels, config))
+        spread = Spread(self.heads.channels, config.log_std, config.temperature)
+        self.spread: Spread = self.add_network("spread", spread)
         self.spread_optimizer = Optimizer([(list(self.spread.parameters()), config.spread_lr)])
         self.parts["spread_optimizer"] = self.spread_optimizer
         self.largest_value = LargestValue(config.gamma)
         self.statistics["largest_value"] = self.largest_value
-        self._target_entropy = self.heads.channels * (math.log(config.noise) + _UNIT_ENTROPY)
+        self._target_entropy = self.heads.channels * (math.log(config.noise) + UNIT_ENTROPY)
+        self._fused_loss = None
+        if config.update == "c":
+            assert isinstance(self.actor, HDActor)
+            optimizers = (self.actor_optimizer, self.spread_optimizer)
+            self._fused_loss = FusedActorLoss(self.actor, self.spread, self.critics, *optimizers)
 
     @property
     def policy_delay(self) -> int:
@@ -89,23 +80,37 @@ class SAC(OffPolicy[SACConfig]):
     def reward_scale(self) -> float:
         return VALUE_LIMIT / (_HEADROOM * self.largest_value.size) if self.largest_value.size else 1.0
 
-    def _draw(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        return self.spread(outputs, self.tensor(self.rng.standard_normal(outputs.shape, np.float32)))
+    def _noise(self, rows: int) -> np.ndarray:
+        return self.rng.standard_normal((rows, self.heads.channels), np.float32)
 
     def next_values(self, next_x: Tensor) -> Tensor:
-        actions, entropy = self._draw(self.actor(next_x[:, : self.inputs]))
+        actions, entropy = self.spread(self.actor(next_x[:, : self.inputs]), self.tensor(self._noise(len(next_x))))
         # Less the target, so that entropy pays no bonus for staying alive, and values stay in the critics' range.
         bonus = self.spread.temperature * (entropy - self._target_entropy)
         return self.target_critics(next_x, actions).amin(0) + bonus
 
-    def update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> dict[str, float]:
-        temperature = self.spread.temperature
-        actions, entropies = self._draw(self.actor(batch.x[:, : self.inputs]))
+    def actor_gradients(self, x: Tensor, noise: Tensor) -> tuple[float, float]:
+        """Fills the gradients of the actor and of log_std. Returns the loss and the entropy."""
+        actions, entropies = self.spread(self.actor(x[:, : self.inputs]), noise)
         entropy = entropies.mean()
-        loss = -self.critics.first(batch.x, actions).mean() - temperature * entropy
+        loss = -self.critics.first(x, actions).mean() - self.spread.temperature * entropy
         *by_actor, by_log_std = torch.autograd.grad(loss, [*self.actor_optimizer.parameters, self.spread.log_std])
         self.actor_optimizer.set_gradients(by_actor)
+        self.spread_optimizer.gradients[self.spread.log_std].copy_(by_log_std)
+        return loss.item(), entropy.item()
+
+    def update_actor(self, batch: Minibatch, steps: int, rate_factor: float) -> dict[str, float]:
+        noise = self._noise(len(batch.x))
+        if self._fused_loss:
+            loss, entropy = self._fused_loss.actor_gradients(batch.x.numpy(), noise)
+        else:
+            loss, entropy = self.actor_gradients(batch.x, self.tensor(noise))
+        self.spread_optimizer.gradients[self.spread.log_temperature].fill_(entropy - self._target_entropy)
         self.actor_optimizer.step(rate_factor)
-        self.spread_optimizer.set_gradients([by_log_std, entropy.detach() - self._target_entropy])
         self.spread_optimizer.step()
-        return {"actor_loss": loss.item(), "temperature": temperature, "std": self.spread.log_std.exp().mean().item()}
+        return {"actor_loss": loss}
+
+    def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
+        report = super().learn(rollout, steps)
+        std = self.spread.log_std.exp().mean().item()
+        return report and report | {"temperature": self.spread.temperature, "std": std}

@@ -23,7 +23,7 @@ from ...sim.mjcf.names import mujoco_parts
 from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
 from ..settings.auto import for_task, obstacle_to_c_update, settle
-from ..settings.config import Config, OffPolicyConfig, PPOConfig
+from ..settings.config import Config, OffPolicyConfig, PPOConfig, SACConfig
 from ..settings.parsing import make_config, settings_of
 from .checkpoint import Checkpoint
 from .config_file import task_and_settings
@@ -116,7 +116,7 @@ def _checked_plan(
         model, _ = mujoco_parts(task.env)
         model_bytes = model.nbuffer if model else 0
     allows_many_copies = check_copies(task)
-    if resumed and isinstance(config, PPOConfig) and obstacle_to_c_update(config, interface):
+    if resumed and isinstance(config, PPOConfig | SACConfig) and obstacle_to_c_update(config, interface):
         config = replace(config, update="torch")  # on another machine or device than before
     return Plan(
         config=settle(

@@ -11,7 +11,7 @@ from ...runtime.interface.channels import Interface
 from ...sim.envs.curriculum import Curriculum
 from ...sim.workers import available_cores
 from .. import fused
-from .config import Config, OffPolicyConfig, PPOConfig
+from .config import Config, OffPolicyConfig, PPOConfig, SACConfig
 
 # Each copy's steps in a rollout. A copy of an MJCF task costs almost nothing, and more of them share each call.
 _GYM_STEPS_PER_COPY = 64
@@ -33,7 +33,7 @@ _LIGHT_LOG_STD_MIN = -1.8
 _LIGHT_EVAL_EPISODES = 48  # side by side they cost little more than 8, and a rare failure shows
 
 
-def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
+def obstacle_to_c_update(config: Config, interface: Interface) -> str | None:
     """What `update="c"` needs and lacks."""
     needs = {
         "the C extension, which is not built": fused.is_built(),
@@ -44,6 +44,23 @@ def obstacle_to_c_update(config: PPOConfig, interface: Interface) -> str | None:
         "continuous actions": not any(channel.discrete for channel in interface.actions),
     }
     return next((need for need, is_met in needs.items() if not is_met), None)
+
+
+def obstacle_to_collecting_ahead(config: PPOConfig, interface: Interface) -> str | None:
+    """What `collect_ahead` needs and lacks."""
+    needs = {
+        "ppo": type(config) is PPOConfig,
+        "a learned or fixed encoder": config.encoder != "adaptive",
+        "continuous actions": not any(channel.discrete for channel in interface.actions),
+    }
+    return next((need for need, is_met in needs.items() if not is_met), None)
+
+
+def _settled_update(config: PPOConfig | SACConfig, interface: Interface) -> str:
+    obstacle = obstacle_to_c_update(config, interface)
+    if config.update == "c" and obstacle:
+        raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
+    return "torch" if obstacle or config.update == "torch" else "c"
 
 
 def _steered_defaults(
@@ -95,6 +112,8 @@ def for_task(
 
 
 def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, model_bytes: int) -> PPOConfig:
+    if config.collect_ahead and (obstacle := obstacle_to_collecting_ahead(config, interface)):
+        raise InputError(f"collect_ahead needs {obstacle}. Leave it out.")
     by_steps = 512 if config.steps < 64_000 else 1024 if config.steps < 256_000 else 2048
     # Each call costs a batch about the same whatever its width, so a long run gains from a wider one.
     is_long = config.steps >= _LONG_RUN_STEPS
@@ -106,10 +125,6 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, mo
     else:
         steps_per_copy = _LONG_GYM_STEPS_PER_COPY if is_long else _GYM_STEPS_PER_COPY
         envs = min(rollout_steps // steps_per_copy, _MAX_GYM_COPIES, _MAX_MODELS_BYTES // max(model_bytes, 1))
-    obstacle = obstacle_to_c_update(config, interface)
-    if config.update == "c" and obstacle:
-        raise InputError(f"update=c needs {obstacle}. Set update=torch, or leave it out.")
-    update = "torch" if obstacle or config.update == "torch" else "c"
     # A critic that skips epochs learns less from each step, so it pays only where steps are many and cheap.
     critic_share = config.critic_share or (0.5 if is_long and is_mjcf_batch else 1.0)
     return replace(
@@ -119,7 +134,6 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, mo
         critic_share=critic_share,
         envs=config.envs or envs,
         eval_every=config.eval_every or (max(config.steps // 10, _LONG_RUN_EVAL_STEPS) if is_long else 0),
-        update=update,
     )
 
 
@@ -129,6 +143,8 @@ def settle(
     """Replace each *auto* by its value."""
     if isinstance(config, PPOConfig):
         config = _settle_ppo(config, interface, is_mjcf_batch, model_bytes)
+    if isinstance(config, PPOConfig | SACConfig):
+        config = replace(config, update=_settled_update(config, interface))
     if isinstance(config, OffPolicyConfig) and not config.learning_starts:
         config = replace(config, learning_starts=min(max(config.steps // 10, 1), 5000, config.replay_size))
     workers = config.workers or min(available_cores(), config.max_workers)

@@ -20,6 +20,7 @@ Envs = Annotated[int, Meta(ge=1, le=4096)]
 Epochs = Annotated[int, Meta(ge=1, le=1000)]
 Samples = Annotated[int, Meta(ge=1, le=65536)]
 Activation = Literal["tanh", "norm_relu"]  # "norm_relu" is LayerNorm, then ReLU
+Update = Literal["auto", "c", "torch"]
 RateSchedule = Literal["linear", "cosine", "constant"]
 
 
@@ -74,7 +75,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class PPOConfig(Config, frozen=True, kw_only=True):
     rollout_steps: Annotated[int, Meta(ge=0, le=2**22)] = 0  # for each update. auto: 512 to 4096, by the run's steps
     envs: Annotated[int, Meta(ge=0, le=4096)] = 0  # auto: by the rollout's steps, and more for an MJCF task
-    update: Literal["auto", "c", "torch"] = "auto"  # what computes the loss. auto: C wherever it can
+    update: Update = "auto"  # what computes the loss. auto: C wherever it can
+    collect_ahead: bool = False  # workers play the next rollout during each update, with the actor from before it
     epochs: Epochs = 6  # passes over each rollout
     # Of those, from the first, in which the critic learns too. 0: auto, half in an MJCF task's long run, else all.
     critic_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
@@ -156,6 +158,7 @@ class TD3Config(OffPolicyConfig, frozen=True, kw_only=True):
 
 
 class SACConfig(OffPolicyConfig, frozen=True, kw_only=True):
+    update: Update = "auto"  # what computes the actor's loss. auto: C wherever it can
     # A critic gives the odds of this many values, and learns by cross-entropy. 0: it gives one value.
     critic_bins: Annotated[int, Meta(ge=0, le=256, multiple_of=32)] = 64
     temperature: Positive = 0.01  # what entropy is worth at the start

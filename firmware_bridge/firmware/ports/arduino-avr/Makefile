@@ -5,7 +5,7 @@ SMALLER = -mrelax -mcall-prologues -mstrict-X -fno-move-loop-invariants
 # Each library of yours is a folder in lib/, or else where the Arduino IDE installs it.
 SKETCHBOOK = $(HOME)/Arduino
 LIBRARIES = $(shell for each in "$(SKETCHBOOK)/libraries" lib; do [ -d "$$each" ] && echo "-libraries \"$$each\""; done)
-BUILDER = arduino-builder -compile -fqbn $(BOARD) $(LIBRARIES) -libraries . -tools /usr/bin -warnings all \
+BUILDER = arduino-builder -compile -fqbn $(BOARD) $(LIBRARIES) -libraries . -tools /usr/share/arduino-builder -warnings all \
     -hardware /usr/share/arduino/hardware -hardware /usr/share/arduino-builder \
     -prefs 'compiler.c.extra_flags=$(SMALLER) $(DEFINES)' -prefs 'compiler.c.elf.extra_flags=$(SMALLER)' \
     -prefs 'compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ $(SMALLER) $(DEFINES)'
