@@ -1,6 +1,7 @@
 """What the benchmarks share: a results folder that lets a long one go on where it stopped, and tables."""
 
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -20,14 +21,22 @@ def measured(name: str, measure: Callable[[Path], dict[str, Any]]) -> dict[str, 
     return json.loads(record.read_text())
 
 
+def cpu_seconds() -> float:
+    """Of this process, and of its workers that have ended."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def train_and_export(
     env: str, folder: Path, export_settings: dict[str, Any] | None = None, **settings: Any
 ) -> dict[str, Any]:
     from hdedge.workflows import train_chain
 
     began = time.perf_counter()
+    cpu_before = cpu_seconds()
     trained = train_chain(env, out=folder / "run", **settings)
-    return {"train_seconds": time.perf_counter() - began} | export_and_evaluate(trained.run, folder, export_settings)
+    times = {"train_seconds": time.perf_counter() - began, "train_cpu_seconds": cpu_seconds() - cpu_before}
+    return times | export_and_evaluate(trained.run, folder, export_settings)
 
 
 def export_and_evaluate(run: Path, folder: Path, settings: dict[str, Any] | None = None) -> dict[str, Any]:

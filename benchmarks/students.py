@@ -3,8 +3,9 @@
     python benchmarks/students.py TEACHER [--env ENV] [--sizes 750,2000,4000]
 
 A size counts the weights and their scales, without the file's names and records. Each student is a whole
-`hdedge export --max-bytes --form`, with one optimiser and as many rounds as it can use. The linear policy has the same
-rounds, and stays in floats. Returns are of 100 episodes that chose nothing, and instructions are an emulator's.
+`hdedge export --max-bytes`, with one optimiser and as many rounds as it can use, and "hdedge" is that with no `--form`.
+The linear policy has the same rounds, and stays in floats. Returns are of 100 episodes that chose nothing, and
+instructions are an emulator's. The curve is written beside the results, as SVG.
 """
 
 import argparse
@@ -15,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from common import measured, print_table
+from common import RESULTS, measured, print_table
 from hdedge.export import export
 from hdedge.export.options import Options
 from hdedge.export.publish.file_size import most_bytes
@@ -32,13 +34,19 @@ from hdedge.sim.rollouts.controllers import Controller
 from hdedge.sim.rollouts.episodes import play
 from hdedge.sim.workers import Workers
 from hdedge.train.models.snapshots import Greedy
+from hdedge.workflows.plots import BLUE, GREEN, ORANGE, chart, level, use_short_numbers
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.chips import policy_program
 
 SEEDS = range(10_000, 10_100)
 EXPORT_SEED = 6
-FORMS = {"two-layer MLP": {"form": "mlp"}, "HD": {"form": "hd"}}
+FORMS = {"two-layer MLP": {"form": "mlp"}, "HD": {"form": "hd"}, "hdedge": {}}
+STYLES: list[dict[str, Any]] = [
+    {"color": ORANGE, "marker": "s"},
+    {"color": GREEN, "marker": "^"},
+    {"color": BLUE, "marker": "o", "markersize": 11, "fillstyle": "none", "linestyle": ":"},
+]
 
 
 def returns_of(teacher: Teacher, controller: Controller) -> dict[str, Any]:
@@ -93,6 +101,18 @@ def return_cell(found: dict[str, Any]) -> str:
     return "{return:,.0f} ± {ci95:,.0f}".format_map(found)
 
 
+def curve(students: dict[str, list[dict[str, Any]]], teacher_return: float) -> str:
+    def draw(axes: Axes) -> None:
+        for (form, own), style in zip(students.items(), STYLES, strict=True):
+            axes.plot([each["weights"] for each in own], [each["return"] for each in own], label=form, **style)
+        level(axes, teacher_return, "teacher")
+        axes.set(xlabel="bytes of weights and scales", ylabel="return")
+        use_short_numbers(axes.xaxis)
+        use_short_numbers(axes.yaxis)
+
+    return chart(draw, "Return against bytes", size=(5.2, 3.0), legend_columns=4)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("teacher", type=Path)
@@ -105,15 +125,19 @@ def main() -> None:
     name = f"students-{source.stem}"
 
     rows = []
+    students: dict[str, list[dict[str, Any]]] = {form: [] for form in FORMS}
     for size in map(int, arguments.sizes.split(",")):
         for form in FORMS:
             found = measured(f"{name}-{size}-{form}", partial(exported, teacher, source, env, size, form))
+            students[form].append(found)
             gate = f"{found['kept']:.1%}, {'passed' if found['passed'] else 'failed'}"
             figures = [found[key] for key in ("student", "weights", "file")]
             rows.append([size, form, *figures, return_cell(found), gate, found["m0"], found["m4"]])
     print_table(["size", "form", "student", "weights and scales", "file", "return", "gate", "M0", "M4"], rows)
-    print("teacher:", return_cell(measured(f"{name}-teacher", lambda _: returns_of(teacher, teacher.controller))))
+    teachers = measured(f"{name}-teacher", lambda _: returns_of(teacher, teacher.controller))
+    print("teacher:", return_cell(teachers))
     print("linear:", return_cell(measured(f"{name}-linear", partial(linear, teacher))))
+    (RESULTS / f"{name}.svg").write_text(curve(students, teachers["return"]), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -21,13 +21,17 @@ from .workbench import Workbench
 MAX_WORKERS = 256
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # The pipes move off stdin and stdout before any import, so that nothing that is printed can corrupt them.
+# Searching the imported modules for garbage would take a fifth of a worker's start, and most of its exit.
 _BOOTSTRAP = f"""
-import os, sys
+import gc, os, sys
 requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 sys.path[:] = sys.argv[1:]
+gc.disable()
 from {__name__} import serve
+gc.freeze()
+gc.enable()
 serve(requests, replies)
 """
 

@@ -1,6 +1,8 @@
 """The public way to train."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ..runtime.errors import InputError
@@ -11,11 +13,23 @@ from .runs.plan import Plan, plan_run
 from .runs.result import TrainResult
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Searching torch's objects for garbage, as they are made, takes a fifth of its import."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def run_plan(plan: Plan, progress: bool) -> TrainResult:
     with Workers(plan.spec, plan.config.workers, plan.interface) as workers:
         wait_for_copies = make_copies(workers, plan.config.envs)
-        from .trainer import run_training  # the workers make them while torch is imported
-
+        with _without_garbage_collection():
+            from .trainer import run_training  # the workers make them while torch is imported
         wait_for_copies()
         return run_training(plan, workers, progress)
 

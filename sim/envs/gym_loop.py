@@ -21,7 +21,7 @@ class GymLoop:
         self._envs = envs
         self._interface = interface
         self._infos: list[dict[str, Any]] = [{} for _ in envs]
-        self._warning_counts = [np.zeros(0, int) for _ in envs]
+        self._warning_counts: list[Sequence[int]] = [() for _ in envs]  # views of MuJoCo's own
         self._tasks = [env.unwrapped for env in envs if isinstance(env.unwrapped, MujocoTask)]
         self._told: list[list[float]] = [[] for _ in envs]  # the set-points that each was last given
 
@@ -32,8 +32,9 @@ class GymLoop:
         observation, _ = env.reset(seed=seed)
         self._told[copy] = []  # a reset may have drawn its own
         if data := mujoco_parts(env)[1]:
-            self._warning_counts[copy] = data.warning.number[INSTABILITIES]
-            self._warning_counts[copy][:] = 0
+            counts = data.warning.number[INSTABILITIES]
+            counts[:] = 0
+            self._warning_counts[copy] = memoryview(counts)
         return self._flatten([observation])[0], self._truth([copy])[0]
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> RawStep:
@@ -50,7 +51,7 @@ class GymLoop:
             rewards=_one_each(rewards, float),
             terminated=_one_each(terminated, bool),
             truncated=_one_each(truncated, bool),
-            unstable=np.array([any(self._warning_counts[copy].tolist()) for copy in indices]),
+            unstable=np.array([any(self._warning_counts[copy]) for copy in indices]),
             terms=_terms_in(infos) if self._tasks else None,
         )
 

@@ -60,6 +60,23 @@ def test_a_steered_task_has_its_own_defaults_beneath_the_users():
         assert (plain.config.steps, plain.config.gamma, plain.config.statistics_until) == (100_000, 0.99, 1)
 
 
+def test_a_long_gymnasium_run_collects_ahead_where_its_physics_is_quick():
+    quick = plan_run("HalfCheetah-v5", steps=1_000_000, epochs=7).config
+    assert (quick.collect_ahead, quick.envs, quick.gamma, quick.epochs) == (True, 64, 0.98, 7)
+    for plain in (
+        plan_run("Walker2d-v5", steps=1_000_000),
+        plan_run("HalfCheetah-v5"),
+        plan_run(steps=10**6, actor="mlp"),
+    ):
+        assert (plain.config.collect_ahead, plain.config.gamma, plain.config.critic_hidden) == (False, 0.99, (128, 128))
+
+
+def test_a_long_run_from_another_s_weights_keeps_the_shape_of_its_critic(tmp_path):
+    train("InvertedPendulum-v5", steps=512, workers=1, eval_episodes=1, out=tmp_path)
+    config = plan_run(init=tmp_path, steps=1_000_000).config
+    assert (config.collect_ahead, config.critic_hidden, config.activation) == (True, (128, 128), "tanh")
+
+
 def test_a_small_model_trains_for_longer_and_keeps_some_noise():
     sled = mjcf_tasks.spec("sled")
     config = plan_run(sled).config

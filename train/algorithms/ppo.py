@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation."""
 
+import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -135,7 +136,7 @@ class PPO(Learner[C]):
         decay = config.entropy_decay ** (steps_before // config.rollout_steps)
         entropy_weight = max(config.entropy * decay, config.entropy_floor)
         minibatch_count = max(round(len(rollout) / config.minibatch), 1)
-        edges = np.linspace(0, len(rollout), minibatch_count + 1).astype(int)[1:-1]
+        edges = np.linspace(0, len(rollout), minibatch_count + 1).astype(int).tolist()
         epochs_at_once = 1 if config.target_kl else _EPOCHS_AT_ONCE
         critic_epochs = math.ceil(config.critic_share * config.epochs)
         last_epoch = slice(-len(rollout), None)
@@ -143,7 +144,7 @@ class PPO(Learner[C]):
             orders = [self.rng.permutation(len(rollout)) for _ in range(min(config.epochs - first, epochs_at_once))]
             ratios = self.update.fit(
                 batch,
-                [rows for order in orders for rows in np.split(order, edges)],
+                [order[start:end] for order in orders for start, end in itertools.pairwise(edges)],
                 critic_steps=max(critic_epochs - first, 0) * minibatch_count,
                 entropy_weight=entropy_weight,
                 rate_factor=rate_factor,
@@ -184,7 +185,7 @@ class PPO(Learner[C]):
             self.returns.add(returns[:, None])
         weights = self.weigh(advantages, rollout).clip(-config.advantage_clip, config.advantage_clip)
         if isinstance(rollout, AheadRollout):
-            # The clip stays centred on today's actor, and rows count by how likely it is to act so (Hilton et al. 2022).
+            # The clip stays centred on this actor, and a row counts by how likely it is to act so (Hilton et al. 2022).
             log_ratios = to_numpy(log_probabilities) - rollout.log_probabilities
             weights *= np.exp(np.minimum(log_ratios, _MAX_LOG_IMPORTANCE))
         batch = PPOBatch(

@@ -18,7 +18,7 @@ from ...runtime.interface.heads import Heads
 from ...sim.envs.check import check_copies, check_task
 from ...sim.envs.spec import DEFAULT_ENV, EnvSpec, resolve_env
 from ...sim.envs.task import Task
-from ...sim.mjcf.batch import has_light_physics, steps_on_batch
+from ...sim.mjcf.batch import steps_on_batch
 from ...sim.mjcf.names import mujoco_parts
 from ...sim.seeds import eval_seeds
 from ..reference.file import SUFFIX, ReferenceWeights
@@ -105,7 +105,7 @@ def _checked_plan(
         interface = earlier.interface_in(task) if earlier else task.interface
         truth = task.batched.truth_names
         if given is not None:
-            config = for_task(config, given, interface, task.batched.curriculum, is_light=has_light_physics(task.env))
+            config = for_task(config, given, interface, task)
         if resumed:
             resumed.require_truth(truth)
             resumed.require_trained_ranges(interface)
@@ -193,4 +193,7 @@ def plan_run(
     spec = resolve_env(stored_env, env, env_args)
     if init and is_reference:
         return _plan_from_reference(Path(init), spec, settings, Path(out) if out else None)
+    if earlier and "preset" not in settings and earlier.config.get("algo") == settings.get("algo", "ppo"):
+        # Their defaults depend on the run's length, and a critic of another shape would be left behind.
+        settings = {name: earlier.config[name] for name in ("critic_hidden", "activation")} | settings
     return _checked_plan(make_config(settings), spec, folder=Path(out) if out else None, init=earlier, given=settings)

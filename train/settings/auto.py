@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
 from ...sim.envs.curriculum import Curriculum
+from ...sim.envs.task import Task
+from ...sim.mjcf.batch import has_light_physics, step_work, steps_on_batch
 from ...sim.workers import available_cores
 from .. import fused
 from .config import Config, OffPolicyConfig, PPOConfig, SACConfig
@@ -31,6 +33,11 @@ _STEERED_STATISTICS_UNTIL = 0.2
 _LIGHT_STEPS = 2_000_000  # which take about half a minute
 _LIGHT_LOG_STD_MIN = -1.8
 _LIGHT_EVAL_EPISODES = 48  # side by side they cost little more than 8, and a rare failure shows
+
+_GYM_HORIZON_SECONDS = 2.5  # a gait needs no longer
+_QUICK_STEP_WORK = 64  # see `step_work`. Up to this, the update takes a good share of a run
+_QUICK_STEPS_PER_COPY = 32
+_QUICK_EVAL_STEPS = 250_000
 
 
 def obstacle_to_c_update(config: Config, interface: Interface) -> str | None:
@@ -94,10 +101,27 @@ def _light_defaults(config: PPOConfig, given: Collection[str]) -> dict[str, Any]
     }
 
 
-def for_task(
-    config: Config, given: Collection[str], interface: Interface, curriculum: Curriculum, *, is_light: bool
-) -> Config:
-    """PPO has other defaults for a task with set-points, and for an MJCF task whose physics `is_light`.
+def _gymnasium_defaults(config: PPOConfig, interface: Interface, work: int) -> dict[str, Any]:
+    """For a MuJoCo environment that steps one copy at a time."""
+    if config.steps < _LONG_RUN_STEPS or config.actor != "hd" or obstacle_to_collecting_ahead(config, interface):
+        return {}
+    gamma = math.exp(-interface.period_us / 1e6 / _GYM_HORIZON_SECONDS)
+    defaults: dict[str, Any] = {"gamma": round(min(max(gamma, 0.95), config.gamma), 3)}
+    if work <= _QUICK_STEP_WORK:
+        # Slower physics would gain little time from these, and a walker learns less with them.
+        defaults |= {
+            "collect_ahead": True,
+            "epochs": 5,
+            "critic_hidden": (64, 64),
+            "activation": "norm_relu",
+            "critic_lr": 2e-3,
+            "eval_every": max(config.steps // 10, _QUICK_EVAL_STEPS),
+        }
+    return defaults
+
+
+def for_task(config: Config, given: Collection[str], interface: Interface, task: Task) -> Config:
+    """PPO has other defaults for a task with set-points, and for a long run on MuJoCo.
 
     The settings that were `given` stay, as do a preset's.
     """
@@ -105,9 +129,11 @@ def for_task(
         return config
     defaults = {}
     if interface.set_points:
-        defaults = _steered_defaults(config, given, interface, curriculum)
-    elif is_light:
+        defaults = _steered_defaults(config, given, interface, task.batched.curriculum)
+    elif has_light_physics(task.env):
         defaults = _light_defaults(config, given)
+    elif not steps_on_batch(task.env) and (work := step_work(task.env, interface.period_us)):
+        defaults = _gymnasium_defaults(config, interface, work)
     return replace(config, **{name: value for name, value in defaults.items() if name not in given})
 
 
@@ -123,7 +149,9 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, mo
     if is_mjcf_batch:
         envs = min(rollout_steps // _MJCF_STEPS_PER_COPY, _MAX_MJCF_COPIES)
     else:
-        steps_per_copy = _LONG_GYM_STEPS_PER_COPY if is_long else _GYM_STEPS_PER_COPY
+        steps_per_copy = _GYM_STEPS_PER_COPY
+        if is_long:
+            steps_per_copy = _QUICK_STEPS_PER_COPY if config.collect_ahead else _LONG_GYM_STEPS_PER_COPY
         envs = min(rollout_steps // steps_per_copy, _MAX_GYM_COPIES, _MAX_MODELS_BYTES // max(model_bytes, 1))
     # A critic that skips epochs learns less from each step, so it pays only where steps are many and cheap.
     critic_share = config.critic_share or (0.5 if is_long and is_mjcf_batch else 1.0)
