@@ -37,7 +37,7 @@ def race(name: str, env: str, seed: int, _: object) -> dict[str, Any]:
 
     def start(stack: ExitStack) -> Contender:
         if name == "hdedge":
-            return ours(plan_run(env, steps=1_000_000, seed=seed), stack)
+            return ours(plan_run(env, steps=1_000_000, seed=seed), stack, EVAL_EVERY)
         return (peer_rltools if name == "rltools" else peer_sb3).trainer(env, seed, PEERS_GAMMA[env])
 
     def look(act: Act) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def race(name: str, seed: int, _: object, **peer_settings: float) -> dict[str, A
     def start(stack: ExitStack) -> Contender:
         if name == "hdedge":
             torch.set_num_threads(plan.config.threads)
-            return ours(plan, stack)
+            return ours(plan, stack, EVAL_EVERY)
         workers = stack.enter_context(Workers(plan.spec, plan.config.workers))
         return peer_rsl_rl.trainer(plan, workers, **peer_settings)
 

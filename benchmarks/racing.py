@@ -16,7 +16,7 @@ Act = Callable[[np.ndarray], np.ndarray]
 Contender = tuple[Callable[[], int], Act]  # trains a little and returns the steps taken; acts greedily
 
 
-def ours(plan: Plan, stack: ExitStack) -> Contender:
+def ours(plan: Plan, stack: ExitStack, look_every: int) -> Contender:
     """It acts on one row of features, or on many."""
     trainer = Trainer(plan, stack.enter_context(Workers(plan.spec, plan.config.workers)))
     learner, done = trainer.learner, trainer.done
@@ -26,6 +26,8 @@ def ours(plan: Plan, stack: ExitStack) -> Contender:
         trainer.collector.progress = done.steps / plan.config.steps
         done.add(rollout := learner.collect(trainer.collector, done.steps))
         learner.learn(rollout, done.steps)
+        if done.steps % look_every < rollout.steps:
+            trainer.collector.state()  # waits for the workers, so that none plays ahead off the clock
         greedy.clear()
         return rollout.steps
 

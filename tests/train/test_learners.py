@@ -109,6 +109,14 @@ def test_the_search_finds_the_critics_best_in_any_chunks(chunk_rows):
     torch.testing.assert_close(first(x, best), torch.cat(scored).view(22, 16).amax(0))
 
 
+def test_sac_wants_less_entropy_as_its_run_goes_on():
+    learner = learner_for(plain_interface(), algo="sac", steps=1000, noise=0.4, final_noise=0.1)
+    for steps, spread in ((0, 0.4), (500, 0.2), (1000, 0.1), (1064, 0.1)):
+        assert learner.target_entropy(steps) == pytest.approx(
+            2 * torch.distributions.Normal(0, spread).entropy(), abs=1e-5
+        )
+
+
 def test_statistics_keep_a_small_signal_and_survive_a_constant():
     rows, moments = np.column_stack([1e5 + RNG.uniform(0, 1, 1000), np.full(1000, 7.3)]).astype("f"), Moments(2)
     for part in np.array_split(rows, 7):

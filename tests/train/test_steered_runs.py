@@ -71,6 +71,12 @@ def test_a_long_gymnasium_run_collects_ahead_where_its_physics_is_quick():
         assert (plain.config.collect_ahead, plain.config.gamma, plain.config.critic_hidden) == (False, 0.99, (128, 128))
 
 
+def test_a_long_gymnasium_run_with_many_inputs_moves_its_actor_more_slowly():
+    few, many = (plan_run(name, steps=1_000_000).config for name in ("Walker2d-v5", "Ant-v5"))
+    assert (few.phi_lr, few.actor_lr) == (1e-3, 2e-3)
+    assert (many.phi_lr, many.actor_lr) == pytest.approx((3e-4, 1.1e-3), rel=0.02)
+
+
 def test_a_long_run_from_another_s_weights_keeps_the_shape_of_its_critic(tmp_path):
     train("InvertedPendulum-v5", steps=512, workers=1, eval_episodes=1, out=tmp_path)
     config = plan_run(init=tmp_path, steps=1_000_000).config

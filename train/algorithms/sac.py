@@ -54,7 +54,7 @@ class SAC(OffPolicy[SACConfig]):
         self.parts["spread_optimizer"] = self.spread_optimizer
         self.largest_value = LargestValue(config.gamma)
         self.statistics["largest_value"] = self.largest_value
-        self._target_entropy = self.heads.channels * (math.log(config.noise) + UNIT_ENTROPY)
+        self._target_entropy = self.target_entropy(0)
         self._fused_loss = None
         if config.update == "c":
             assert isinstance(self.actor, HDActor)
@@ -68,6 +68,12 @@ class SAC(OffPolicy[SACConfig]):
     @property
     def critic_bins(self) -> int:
         return self.config.critic_bins
+
+    def target_entropy(self, steps: int) -> float:
+        """It falls, since entropy keeps actions from their bounds, where the fastest gaits need them."""
+        config = self.config
+        noise = config.noise * (config.final_noise / config.noise) ** min(steps / config.steps, 1.0)
+        return self.heads.channels * (math.log(noise) + UNIT_ENTROPY)
 
     def exploration(self) -> Behaviour:
         return SquashedBehaviour(self.snapshot(), to_numpy(self.spread.log_std.exp()), self.config.noise_hold)
@@ -111,6 +117,7 @@ class SAC(OffPolicy[SACConfig]):
         return {"actor_loss": loss}
 
     def learn(self, rollout: Rollout, steps: int) -> dict[str, float]:
+        self._target_entropy = self.target_entropy(steps)
         report = super().learn(rollout, steps)
         std = self.spread.log_std.exp().mean().item()
         return report and report | {"temperature": self.spread.temperature, "std": std}

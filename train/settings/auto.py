@@ -34,8 +34,9 @@ _LIGHT_STEPS = 2_000_000  # which take about half a minute
 _LIGHT_LOG_STD_MIN = -1.8
 _LIGHT_EVAL_EPISODES = 48  # side by side they cost little more than 8, and a rare failure shows
 
-_GYM_HORIZON_SECONDS = 2.5  # a gait needs no longer
+_USUAL_INPUTS = 32  # the most that the learning rates suit
 _QUICK_STEP_WORK = 64  # see `step_work`. Up to this, the update takes a good share of a run
+_QUICK_HORIZON_SECONDS = 2.5
 _QUICK_STEPS_PER_COPY = 32
 _QUICK_EVAL_STEPS = 250_000
 
@@ -105,12 +106,16 @@ def _gymnasium_defaults(config: PPOConfig, interface: Interface, work: int) -> d
     """For a MuJoCo environment that steps one copy at a time."""
     if config.steps < _LONG_RUN_STEPS or config.actor != "hd" or obstacle_to_collecting_ahead(config, interface):
         return {}
-    gamma = math.exp(-interface.period_us / 1e6 / _GYM_HORIZON_SECONDS)
-    defaults: dict[str, Any] = {"gamma": round(min(max(gamma, 0.95), config.gamma), 3)}
+    defaults: dict[str, Any] = {}
+    if (share := _USUAL_INPUTS / interface.feature_count) < 1:
+        # Adam moves each weight about as far, so a phase's step grows with the inputs.
+        defaults |= {"phi_lr": config.phi_lr * share, "actor_lr": config.actor_lr * math.sqrt(share)}
     if work <= _QUICK_STEP_WORK:
         # Slower physics would gain little time from these, and a walker learns less with them.
+        gamma = math.exp(-interface.period_us / 1e6 / _QUICK_HORIZON_SECONDS)
         defaults |= {
             "collect_ahead": True,
+            "gamma": round(min(max(gamma, 0.95), config.gamma), 3),
             "epochs": 5,
             "critic_hidden": (64, 64),
             "activation": "norm_relu",

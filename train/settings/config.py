@@ -163,14 +163,14 @@ class SACConfig(OffPolicyConfig, frozen=True, kw_only=True):
     critic_bins: Annotated[int, Meta(ge=0, le=256, multiple_of=32)] = 64
     temperature: Positive = 0.01  # what entropy is worth at the start
     noise: Positive = 0.15  # the temperature adapts until actions have the entropy of a normal of this spread
+    final_noise: Positive = 0.05  # what that shrinks to over the run, by the same factor at each step
     log_std: LogStd = -0.5  # of the noise before tanh, at the start
     spread_lr: Positive = 1e-3  # the learning rate of that, and of the temperature
-    policy_delay: Epochs = 1  # updates of the critics for each of the actor
+    policy_delay: Epochs = 2  # updates of the critics for each of the actor
 
     critic_hidden: Widths = (256, 256)
     updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
     minibatch: BatchSize = 128
-    tau: Fraction = 0.01
     lr_schedule: RateSchedule = "linear"
     lr_floor: Fraction = 0.2
     beta: Positive = 0.7
