@@ -21,7 +21,7 @@ from .workbench import Workbench
 MAX_WORKERS = 256
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # The pipes move off stdin and stdout before any import, so that nothing that is printed can corrupt them.
-# Searching the imported modules for garbage would take a fifth of a worker's start, and most of its exit.
+# Searching the imported modules for garbage would only slow a worker's start and exit.
 _BOOTSTRAP = f"""
 import gc, os, sys
 requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -89,7 +89,7 @@ class _Worker:
 
     def stop(self) -> None:
         if not self._latest.done():
-            self._process.kill()
+            self._kill()
         self._thread.shutdown(cancel_futures=True)
         for pipe in (self._requests, self._replies):
             with contextlib.suppress(OSError):
@@ -101,6 +101,13 @@ class _Worker:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+
+    def _kill(self) -> None:
+        """With what it has forked, which would hold the reply's pipe open, and so keep the thread waiting."""
+        self._process.kill()
+        if hasattr(os, "killpg"):
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
 
     def _send(self, message: bytes) -> Any:
         with contextlib.suppress(BrokenPipeError):  # the missing reply then says why

@@ -112,9 +112,8 @@ def test_the_search_finds_the_critics_best_in_any_chunks(chunk_rows):
 def test_sac_wants_less_entropy_as_its_run_goes_on():
     learner = learner_for(plain_interface(), algo="sac", steps=1000, noise=0.4, final_noise=0.1)
     for steps, spread in ((0, 0.4), (500, 0.2), (1000, 0.1), (1064, 0.1)):
-        assert learner.target_entropy(steps) == pytest.approx(
-            2 * torch.distributions.Normal(0, spread).entropy(), abs=1e-5
-        )
+        expected = 2 * torch.distributions.Normal(0.0, spread).entropy().item()
+        assert learner.target_entropy(steps) == pytest.approx(expected, abs=1e-5)
 
 
 def test_statistics_keep_a_small_signal_and_survive_a_constant():
@@ -126,7 +125,7 @@ def test_statistics_keep_a_small_signal_and_survive_a_constant():
 
 
 @pytest.mark.parametrize(("is_mjcf_batch", "envs", "critic_share"), [(False, 16, 1.0), (True, 128, 0.5)])
-def test_a_long_run_trades_learning_for_speed_only_on_an_mjcf_task(is_mjcf_batch, envs, critic_share):
+def test_a_long_run_takes_more_copies_and_fewer_critic_epochs_on_an_mjcf_task(is_mjcf_batch, envs, critic_share):
     config = make_config({"steps": 1_000_000, "workers": 1})
     config = settle(config, plain_interface(), is_mjcf_batch=is_mjcf_batch, allows_many_copies=True)
     assert (config.envs, config.critic_share) == (envs, critic_share)
