@@ -1,26 +1,13 @@
 """A worker takes its jobs in turn, and can be left in the middle of one."""
 
-import os
 import time
 from functools import partial
 
 from hdedge.sim.envs.spec import EnvSpec
 from hdedge.sim.workers import Workers
+from support.jobs import fork_and_sleep, remember
 
 SPEC = EnvSpec("Pendulum-v1")
-
-
-def remember(value, bench):
-    bench.kept.setdefault("seen", []).append(value)
-    return list(bench.kept["seen"]), bytes(2**20)  # more than a pipe holds
-
-
-def fork_and_sleep(marker, _):
-    if os.fork() == 0:
-        marker.touch()
-        time.sleep(120)
-        os._exit(0)
-    time.sleep(120)
 
 
 def test_jobs_queue_up_and_their_results_wait():
