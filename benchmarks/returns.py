@@ -2,7 +2,7 @@
 
     python benchmarks/returns.py [CASE[:SEED]...]
 
-With no argument it runs every case, which takes about an hour and a half on two cores.
+With no argument it runs every case, which takes about three hours.
 """
 
 import sys
