@@ -67,10 +67,7 @@ class FusedUpdate:
         ]
         parameters = (actor.phi, actor.w_re, actor.w_im, actor.bias, self.log_std)
         weights = [parameter.numpy(force=True) for parameter in parameters]
-        gradients = [
-            optimizer.gradients[parameter].numpy() if parameter.requires_grad else np.empty_like(array)
-            for parameter, array in zip(parameters, weights, strict=True)
-        ]
+        gradients = [optimizer.gradient_array(parameter) for parameter in parameters]
         factors = (actor.gain, config.clip, config.bound_weight, entropy_weight)
         log_std = weights[-1]
         ratios = []

@@ -19,13 +19,10 @@ class FusedActorLoss:
         self._spread = spread
         self._critic_shape = critics.shape
         self._first_critic = critics.weights.numpy(force=True)[:1]
-        parameters = (actor.phi, actor.w_re, actor.w_im, actor.bias, spread.log_std)
-        gradients = actor_optimizer.gradients | spread_optimizer.gradients
-        self._weights = [parameter.numpy(force=True) for parameter in parameters]
-        self._gradients = [
-            gradients[parameter].numpy() if parameter.requires_grad else np.empty_like(weights)
-            for parameter, weights in zip(parameters, self._weights, strict=True)
-        ]
+        parameters = (actor.phi, actor.w_re, actor.w_im, actor.bias)
+        self._weights = [parameter.numpy(force=True) for parameter in (*parameters, spread.log_std)]
+        self._gradients = [actor_optimizer.gradient_array(parameter) for parameter in parameters]
+        self._gradients.append(spread_optimizer.gradient_array(spread.log_std))
 
     def actor_gradients(self, states: np.ndarray, noise: np.ndarray) -> tuple[float, float]:
         """Fills the gradients of the actor and of log_std. Returns the loss and the entropy."""

@@ -56,6 +56,11 @@ class Optimizer:
             for parts in zip(*(vector.split(sizes) for vector in vectors), strict=True)
         ]
 
+    def gradient_array(self, parameter: nn.Parameter) -> np.ndarray:
+        """For C to fill with its gradient. A parameter that does not learn gets a spare one."""
+        gradient = self.gradients[parameter] if parameter.requires_grad else torch.empty_like(parameter)
+        return gradient.numpy()
+
     def minimise(self, loss: Tensor, rate_factor: float = 1.0) -> None:
         self.set_gradients(torch.autograd.grad(loss, self.parameters))
         self.step(rate_factor)

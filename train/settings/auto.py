@@ -41,6 +41,16 @@ _QUICK_STEPS_PER_COPY = 32
 _QUICK_EVAL_STEPS = 250_000
 
 
+def _first_unmet(needs: dict[str, bool]) -> str | None:
+    return next((need for need, is_met in needs.items() if not is_met), None)
+
+
+def _discount(period_us: int, *, horizon_seconds: float, largest: float) -> float:
+    """The gamma that looks about that far ahead."""
+    gamma = math.exp(-period_us / 1e6 / horizon_seconds)
+    return round(min(max(gamma, 0.95), largest), 3)
+
+
 def obstacle_to_c_update(config: Config, interface: Interface) -> str | None:
     """What `update="c"` needs and lacks."""
     needs = {
@@ -51,7 +61,7 @@ def obstacle_to_c_update(config: Config, interface: Interface) -> str | None:
         "critic_hidden in multiples of 32": fused.fits_critic(config.critic_hidden),
         "continuous actions": not any(channel.discrete for channel in interface.actions),
     }
-    return next((need for need, is_met in needs.items() if not is_met), None)
+    return _first_unmet(needs)
 
 
 def obstacle_to_collecting_ahead(config: PPOConfig, interface: Interface) -> str | None:
@@ -61,7 +71,7 @@ def obstacle_to_collecting_ahead(config: PPOConfig, interface: Interface) -> str
         "a learned or fixed encoder": config.encoder != "adaptive",
         "continuous actions": not any(channel.discrete for channel in interface.actions),
     }
-    return next((need for need, is_met in needs.items() if not is_met), None)
+    return _first_unmet(needs)
 
 
 def _settled_update(config: PPOConfig | SACConfig, interface: Interface) -> str:
@@ -77,8 +87,7 @@ def _steered_defaults(
     steps = config.steps if "steps" in given else _STEERED_STEPS
     defaults: dict[str, Any] = {"steps": steps, "log_std": min(max(-1.2, config.log_std_min), config.log_std_max)}
     if interface.period_us:
-        gamma = math.exp(-interface.period_us / 1e6 / _STEERED_HORIZON_SECONDS)
-        defaults["gamma"] = round(min(max(gamma, 0.95), 0.998), 3)
+        defaults["gamma"] = _discount(interface.period_us, horizon_seconds=_STEERED_HORIZON_SECONDS, largest=0.998)
     if steps >= _STEERED_WIDE_FROM_STEPS:
         # Each set-point asks for another behaviour, so an update needs more rows to see them all.
         defaults |= {"rollout_steps": 4096, "minibatch": 1024, "epochs": 4}
@@ -112,10 +121,9 @@ def _gymnasium_defaults(config: PPOConfig, interface: Interface, work: int) -> d
         defaults |= {"phi_lr": config.phi_lr * share, "actor_lr": config.actor_lr * math.sqrt(share)}
     if work <= _QUICK_STEP_WORK:
         # Slower physics would gain little time from these, and a walker learns less with them.
-        gamma = math.exp(-interface.period_us / 1e6 / _QUICK_HORIZON_SECONDS)
         defaults |= {
             "collect_ahead": True,
-            "gamma": round(min(max(gamma, 0.95), config.gamma), 3),
+            "gamma": _discount(interface.period_us, horizon_seconds=_QUICK_HORIZON_SECONDS, largest=config.gamma),
             "epochs": 5,
             "critic_hidden": (64, 64),
             "activation": "norm_relu",
