@@ -49,7 +49,7 @@ CASES = {
         {"steps": 1_000_000, "workers": 1, "log_std": -0.85, "gae_lambda": 0.91, "eval_episodes": 3},
         (100,),
     ),
-    "ant": Case("Ant-v5", {"steps": 2_000_000, "workers": 1}, (10, 11, 12), {"workers": 1}),
+    "ant": Case("Ant-v5", {"steps": 2_000_000, "workers": 1}, (30, 31, 32), {"workers": 1}),
     "mountain-car": Case("MountainCarContinuous-v0", {"steps": 300_000}, (6, 7, 8)),
     "sac-halfcheetah": Case("HalfCheetah-v5", SAC, (10, 11, 12), SAC_EXPORT),
     "sac-walker": Case("Walker2d-v5", SAC, (10, 11, 12), SAC_EXPORT),

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any, Self, TypeVar, cast
 
-from ..common.pipes import send
+from ..common.pipes import send, widen
 from ..runtime.errors import CheckError, HdedgeError
 from ..runtime.interface.channels import Interface
 from .envs.make import stop_mujoco_timers
@@ -67,7 +67,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 class _Worker:
-    """A process, and a thread here that hands it one job after another, so that it need not wait for the caller."""
+    """A process, with threads here that send its jobs and take its replies, so that it need not wait for the caller."""
 
     def __init__(self, number: int, spec: EnvSpec, features_of: Interface | None) -> None:
         self._number = number
@@ -80,17 +80,21 @@ class _Worker:
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
-        self._thread = ThreadPoolExecutor(1)
-        self._latest = self._thread.submit(self._send, _pickled((spec, features_of)))
+        widen(self._replies)
+        self._sender = ThreadPoolExecutor(1)
+        self._receiver = ThreadPoolExecutor(1)
+        self._latest = self._sender.submit(self._send, _pickled((spec, features_of)))
 
     def submit(self, job: Job[T]) -> Future[T]:
-        self._latest = self._thread.submit(self._exchange, _pickled(job))
+        self._sender.submit(self._send, _pickled(job))
+        self._latest = self._receiver.submit(self._receive)
         return self._latest
 
     def stop(self) -> None:
         if not self._latest.done():
             self._kill()
-        self._thread.shutdown(cancel_futures=True)
+        for thread in (self._sender, self._receiver):
+            thread.shutdown(cancel_futures=True)
         for pipe in (self._requests, self._replies):
             with contextlib.suppress(OSError):
                 pipe.close()
@@ -113,8 +117,7 @@ class _Worker:
         with contextlib.suppress(BrokenPipeError):  # the missing reply then says why
             send(self._requests, message)
 
-    def _exchange(self, job: bytes) -> Any:
-        self._send(job)
+    def _receive(self) -> Any:
         try:
             reply = pickle.load(self._replies)
         except (EOFError, pickle.UnpicklingError):

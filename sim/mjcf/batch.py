@@ -9,7 +9,6 @@ from mujoco.batch import MODEL_FIELDS, Batch, SimulationError
 
 from ...runtime.errors import CheckError
 from ..envs.simulation import INSTABILITIES, Prepare, RawStep
-from .names import mujoco_parts
 from .task import MujocoTask
 
 _STATE = int(mujoco.mjtState.mjSTATE_INTEGRATION)
@@ -29,15 +28,6 @@ def steps_on_batch(env: gym.Env) -> TypeGuard[MujocoTask]:
 def has_light_physics(env: gym.Env) -> bool:
     """Whether a batch of dozens of copies steps in about the time of one."""
     return steps_on_batch(env) and env.model.nv * env.substeps <= _LIGHT_JOINT_STEPS
-
-
-def step_work(env: gym.Env, period_us: int) -> int:
-    """Degrees of freedom, times the evaluations of the dynamics in a control period. 0 if that cannot be told."""
-    model, _ = mujoco_parts(env)
-    if model is None:
-        return 0
-    evaluations = 4 if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else 1
-    return model.nv * evaluations * round(period_us / 1e6 / model.opt.timestep)
 
 
 class _ModelEdits:

@@ -60,9 +60,9 @@ def test_a_steered_task_has_its_own_defaults_beneath_the_users():
         assert (plain.config.steps, plain.config.gamma, plain.config.statistics_until) == (100_000, 0.99, 1)
 
 
-def test_a_long_gymnasium_run_collects_ahead_where_its_physics_is_quick():
+def test_a_long_gymnasium_run_collects_ahead_where_its_period_is_long():
     quick = plan_run("HalfCheetah-v5", steps=1_000_000, epochs=7).config
-    assert (quick.collect_ahead, quick.envs, quick.gamma, quick.epochs) == (True, 64, 0.98, 7)
+    assert (quick.collect_ahead, quick.envs, quick.gamma, quick.epochs) == (True, 32, 0.98, 7)
     for plain in (
         plan_run("Walker2d-v5", steps=1_000_000),
         plan_run("HalfCheetah-v5"),
@@ -74,7 +74,7 @@ def test_a_long_gymnasium_run_collects_ahead_where_its_physics_is_quick():
 def test_a_long_gymnasium_run_with_many_inputs_moves_its_actor_more_slowly():
     few, many = (plan_run(name, steps=1_000_000).config for name in ("Walker2d-v5", "Ant-v5"))
     assert (few.phi_lr, few.actor_lr) == (1e-3, 2e-3)
-    assert (many.phi_lr, many.actor_lr) == pytest.approx((3e-4, 1.1e-3), rel=0.02)
+    assert (many.phi_lr, many.actor_lr) == pytest.approx((3.8e-4, 1.38e-3), rel=0.02)
 
 
 def test_a_long_run_from_another_s_weights_keeps_the_shape_of_its_critic(tmp_path):

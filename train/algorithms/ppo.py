@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from ..models.moments import Moments
 from ..models.networks import to_numpy
 from ..models.optimizer import Optimizer
 from ..settings.config import PPOConfig
+from .beside import begin
 from .learner import Learner
 from .ppo_batch import PPOBatch
 from .sparse_search import SparseSearch
@@ -173,9 +174,8 @@ class PPO(Learner[C]):
             self.observe(states)
         scaler = self.state_scaler()
         x = self.tensor(scaler(states))
-        with ThreadPoolExecutor(1) as thread:
-            valuing = thread.submit(self._values, x)
-            log_probabilities, entropy = self.distribution(self.actor(self.actor_inputs(as_played, rollout)), actions)
+        valuing = begin(partial(self._values, x), in_thread=not config.collect_ahead)
+        log_probabilities, entropy = self.distribution(self.actor(self.actor_inputs(as_played, rollout)), actions)
         values = valuing.result()
         next_values = np.roll(values, -1)
         next_values[rollout.run_ends] = self._values(self.tensor(scaler(rollout.next_states[rollout.run_ends])))

@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...runtime.interface.heads import Heads
 from ...sim.envs.batched import Episode
+from ..models.snapshots import Snapshot
 from .rollout import Behaviour, Rollout
 
 
@@ -23,7 +25,16 @@ class AheadRollout(Rollout):
 class AheadBehaviour(Behaviour):
     """For continuous actions."""
 
+    def __init__(self, actor: Snapshot, std: np.ndarray, noise_hold: float = 1.0) -> None:
+        super().__init__(actor, std, noise_hold)
+        self._noises: list[np.ndarray] = []
+
+    def sample(self, features: np.ndarray, heads: Heads, noise: np.ndarray) -> np.ndarray:
+        self._noises.append(noise)
+        return super().sample(features, heads, noise)
+
     def annotate(self, rollout: Rollout, order: np.ndarray) -> AheadRollout:
-        noise = (rollout.actions - self.outputs(rollout.observations)) / self.std
+        squares = np.square(np.concatenate(self._noises)[order]).sum(1)
+        self._noises.clear()
         normaliser = np.log(self.std * math.sqrt(2 * math.pi)).sum()
-        return AheadRollout(**vars(rollout), log_probabilities=-0.5 * np.square(noise).sum(1) - normaliser)
+        return AheadRollout(**vars(rollout), log_probabilities=-0.5 * squares - normaliser)

@@ -1,12 +1,14 @@
 """PPO's update with `update="c"`: an HD actor with Gaussian heads, and no autograd. A test holds it to PPO.fit."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from torch import nn
 
 from .. import fused
+from ..algorithms.beside import begin
 from ..algorithms.ppo_batch import PPOBatch
 from ..models.actors import HDActor
 from ..models.critics import Critics
@@ -38,9 +40,8 @@ class FusedUpdate:
         The two share no weights, so the result is the same as if they learned in turn.
         """
         self.wait_for_critic()
-        thread = ThreadPoolExecutor(1)
-        self._critic_fit = thread.submit(self._fit_critic, batch, minibatches[:critic_steps], rate_factor)
-        thread.shutdown(wait=False)
+        fit_critic = partial(self._fit_critic, batch, minibatches[:critic_steps], rate_factor)
+        self._critic_fit = begin(fit_critic, in_thread=not self.config.collect_ahead)
         return self._fit_actor(batch, minibatches, entropy_weight, rate_factor)
 
     def wait_for_critic(self) -> None:

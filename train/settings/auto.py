@@ -10,7 +10,8 @@ from ...runtime.errors import InputError
 from ...runtime.interface.channels import Interface
 from ...sim.envs.curriculum import Curriculum
 from ...sim.envs.task import Task
-from ...sim.mjcf.batch import has_light_physics, step_work, steps_on_batch
+from ...sim.mjcf.batch import has_light_physics, steps_on_batch
+from ...sim.mjcf.names import mujoco_parts
 from ...sim.workers import available_cores
 from .. import fused
 from .config import Config, OffPolicyConfig, PPOConfig, SACConfig
@@ -35,10 +36,11 @@ _LIGHT_LOG_STD_MIN = -1.8
 _LIGHT_EVAL_EPISODES = 48  # side by side they cost little more than 8, and a rare failure shows
 
 _USUAL_INPUTS = 32  # the most that the learning rates suit
-_QUICK_STEP_WORK = 64  # see `step_work`. Up to this, the update takes a good share of a run
-_QUICK_HORIZON_SECONDS = 2.5
-_QUICK_STEPS_PER_COPY = 32
-_QUICK_EVAL_STEPS = 250_000
+_SLOW_PERIOD_US = 20_000  # from which a copy's share of a rollout is over a second long
+_SLOW_HORIZON_SECONDS = 2.5
+_SLOW_LOG_STD_MIN = -2.2
+_SLOW_RATE_FACTOR = 1.25  # which makes up for the fewer epochs
+_SLOW_EVAL_STEPS = 500_000
 
 
 def _first_unmet(needs: dict[str, bool]) -> str | None:
@@ -111,24 +113,29 @@ def _light_defaults(config: PPOConfig, given: Collection[str]) -> dict[str, Any]
     }
 
 
-def _gymnasium_defaults(config: PPOConfig, interface: Interface, work: int) -> dict[str, Any]:
+def _gymnasium_defaults(config: PPOConfig, interface: Interface) -> dict[str, Any]:
     """For a MuJoCo environment that steps one copy at a time."""
     if config.steps < _LONG_RUN_STEPS or config.actor != "hd" or obstacle_to_collecting_ahead(config, interface):
         return {}
-    defaults: dict[str, Any] = {}
-    if (share := _USUAL_INPUTS / interface.feature_count) < 1:
-        # Adam moves each weight about as far, so a phase's step grows with the inputs.
-        defaults |= {"phi_lr": config.phi_lr * share, "actor_lr": config.actor_lr * math.sqrt(share)}
-    if work <= _QUICK_STEP_WORK:
-        # Slower physics would gain little time from these, and a walker learns less with them.
+    is_slow = interface.period_us >= _SLOW_PERIOD_US
+    factor = _SLOW_RATE_FACTOR if is_slow else 1.0
+    # Adam moves each weight about as far, so a phase's step grows with the inputs.
+    share = min(_USUAL_INPUTS / interface.feature_count, 1.0)
+    defaults: dict[str, Any] = {
+        "phi_lr": config.phi_lr * factor * share,
+        "actor_lr": config.actor_lr * factor * math.sqrt(share),
+    }
+    if is_slow:  # a walker that is controlled faster learns less with these
         defaults |= {
             "collect_ahead": True,
-            "gamma": _discount(interface.period_us, horizon_seconds=_QUICK_HORIZON_SECONDS, largest=config.gamma),
-            "epochs": 5,
+            "gamma": _discount(interface.period_us, horizon_seconds=_SLOW_HORIZON_SECONDS, largest=config.gamma),
+            "log_std_min": min(_SLOW_LOG_STD_MIN, config.log_std),
+            "epochs": 4,
+            "critic_share": 0.75,
             "critic_hidden": (64, 64),
             "activation": "norm_relu",
             "critic_lr": 2e-3,
-            "eval_every": max(config.steps // 10, _QUICK_EVAL_STEPS),
+            "eval_every": max(config.steps // 10, _SLOW_EVAL_STEPS),
         }
     return defaults
 
@@ -145,8 +152,8 @@ def for_task(config: Config, given: Collection[str], interface: Interface, task:
         defaults = _steered_defaults(config, given, interface, task.batched.curriculum)
     elif has_light_physics(task.env):
         defaults = _light_defaults(config, given)
-    elif not steps_on_batch(task.env) and (work := step_work(task.env, interface.period_us)):
-        defaults = _gymnasium_defaults(config, interface, work)
+    elif not steps_on_batch(task.env) and mujoco_parts(task.env)[0]:
+        defaults = _gymnasium_defaults(config, interface)
     return replace(config, **{name: value for name, value in defaults.items() if name not in given})
 
 
@@ -162,9 +169,7 @@ def _settle_ppo(config: PPOConfig, interface: Interface, is_mjcf_batch: bool, mo
     if is_mjcf_batch:
         envs = min(rollout_steps // _MJCF_STEPS_PER_COPY, _MAX_MJCF_COPIES)
     else:
-        steps_per_copy = _GYM_STEPS_PER_COPY
-        if is_long:
-            steps_per_copy = _QUICK_STEPS_PER_COPY if config.collect_ahead else _LONG_GYM_STEPS_PER_COPY
+        steps_per_copy = _LONG_GYM_STEPS_PER_COPY if is_long and not config.collect_ahead else _GYM_STEPS_PER_COPY
         envs = min(rollout_steps // steps_per_copy, _MAX_GYM_COPIES, _MAX_MODELS_BYTES // max(model_bytes, 1))
     # A critic that skips epochs learns less from each step, so it pays only where steps are many and cheap.
     critic_share = config.critic_share or (0.5 if is_long and is_mjcf_batch else 1.0)
