@@ -115,7 +115,7 @@ class BatchedEnv:
         self.truth_names = tuple(truth_names)
         self.truth = np.zeros((copies, len(truth_names)), np.float32)
         self.elapsed = np.ones(copies, int)  # periods since the sample before; above 1 after lost ones
-        self._periods = np.zeros(copies, int)
+        self.periods = np.zeros(copies, int)  # of each copy's episode so far
         self._lost = np.zeros(copies, int)
         self._returns = np.zeros(copies)
         self._was_rewarded = np.zeros(copies, bool)
@@ -182,7 +182,7 @@ class BatchedEnv:
             self._bases[copy].reset()
         readings, self.truth[copy] = self._simulation.reset(copy, seed, prepare)
         self._own_interface.check_finite(readings)
-        self._periods[copy] = self._lost[copy] = self._returns[copy] = 0
+        self.periods[copy] = self._lost[copy] = self._returns[copy] = 0
         self._was_rewarded[copy] = False
         self.elapsed[copy] = 1
         self._front_end.reset(copies)
@@ -230,8 +230,8 @@ class BatchedEnv:
         if perturbation:
             actions, penalties = perturbation.actuate(copies, actions)
         raw = self._simulation.step(copies, actions)
-        periods = self._periods[copies] + 1
-        self._periods[copies] = periods
+        periods = self.periods[copies] + 1
+        self.periods[copies] = periods
         if periods.max() >= self.time_limit:
             self._cut_at_time_limit(raw, periods >= self.time_limit)
         if raw.unstable.any():
@@ -313,7 +313,7 @@ class BatchedEnv:
             raw.rewards[row] += score
             self._returns[copy] += score
         total_reward = float(self._returns[copy])
-        length = int(self._periods[copy] - self._lost[copy]) - int(unstable)
+        length = int(self.periods[copy] - self._lost[copy]) - int(unstable)
         is_unjudged_end = terminated and "is_success" not in info
         reached_goal = is_unjudged_end and ends_at_goal(total_reward, float(raw.rewards[row]), length)
         return Episode(

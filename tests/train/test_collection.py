@@ -22,15 +22,18 @@ from hdedge.train.settings.parsing import make_config
 from support.envs import spec
 
 
-def collect(name, count, whole_episodes=False, std=1.0):
-    env = BatchedEnv(EnvSpec(spec(name)), 3)
+def still_actor(env):
     inputs, outputs = len(env.interface.observations), Heads(env.interface.actions).outputs
     readout = np.zeros((2, outputs), np.float32)
-    actor = FloatBlock(
+    return FloatBlock(
         InputScaler(np.zeros(inputs), np.ones(inputs), 8), np.ones((inputs, 2)), readout, readout, readout[0]
     )
+
+
+def collect(name, count, whole_episodes=False, std=1.0):
+    env = BatchedEnv(EnvSpec(spec(name)), 3)
     method = Runner.collect_episodes if whole_episodes else Runner.collect_steps
-    return method(Runner(env, env.copies, np.random.SeedSequence(0)), Behaviour(actor, std), count)
+    return method(Runner(env, env.copies, np.random.SeedSequence(0)), Behaviour(still_actor(env), std), count)
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +73,18 @@ def test_whole_episodes():
     rollout = collect("Counter", 4, whole_episodes=True)
     assert np.diff([-1, *np.flatnonzero(rollout.run_ends)]).tolist() == [episode.length for episode in rollout.episodes]
     assert len(rollout.episodes) == 4
+
+
+@pytest.mark.parametrize(("share", "periods"), [(0.1, [10, 20, 10, 20]), (1.0, [10, 20, 30, 40])])
+def test_an_episode_past_its_share_of_the_limit_is_given_up(share, periods):
+    env = BatchedEnv(EnvSpec("Pendulum-v1"), 1)
+    runner = Runner(env, 1, np.random.SeedSequence(0))
+    last = None
+    for expected in periods:
+        rollout = runner.collect_steps(Behaviour(still_actor(env), 1.0), 10, share)
+        assert np.array_equal(rollout.observations[0], last) == (expected > 10)
+        assert not rollout.episodes and not rollout.terminated.any()
+        last = rollout.next_observations[-1]
 
 
 def test_an_unstable_step_is_not_learned_from():

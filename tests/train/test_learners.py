@@ -116,6 +116,12 @@ def test_sac_wants_less_entropy_as_its_run_goes_on():
         assert learner.target_entropy(steps) == pytest.approx(expected, abs=1e-5)
 
 
+def test_sac_alone_begins_with_short_episodes():
+    sac, td3 = (learner_for(plain_interface(), algo=algo, steps=1000) for algo in ("sac", "td3"))
+    assert [sac.episode_share(steps) for steps in (0, 50, 100, 900)] == pytest.approx([0.1, 0.1**0.5, 1, 1])
+    assert td3.episode_share(0) == 1
+
+
 def test_statistics_keep_a_small_signal_and_survive_a_constant():
     rows, moments = np.column_stack([1e5 + RNG.uniform(0, 1, 1000), np.full(1000, 7.3)]).astype("f"), Moments(2)
     for part in np.array_split(rows, 7):

@@ -24,6 +24,7 @@ C = TypeVar("C", bound=OffPolicyConfig, covariant=True)
 
 _TANH_LINEAR_ENOUGH = 2.0  # outputs beyond this hardly move the action, and their gradients vanish
 _REWARD_SIZE = 0.1  # of a typical scaled reward, which puts values near 10
+_FIRST_EPISODE_SHARE = 0.1
 
 
 class Minibatch(NamedTuple):
@@ -105,7 +106,13 @@ class OffPolicy(Learner[C]):
             behaviour = Behaviour(self.snapshot(), config.warm_up_noise, config.noise_hold)
         else:
             behaviour = self.exploration()
-        return collector.steps(behaviour, min(config.rollout_steps, config.steps - steps))
+        count = min(config.rollout_steps, config.steps - steps)
+        return collector.steps(behaviour, count, self.episode_share(steps))
+
+    def episode_share(self, steps: int) -> float:
+        """Of the time limit. A fallen robot would otherwise fill the buffer, and learn to move on its back."""
+        until = self.config.short_episodes_until * self.config.steps
+        return _FIRST_EPISODE_SHARE ** (1 - steps / until) if steps < until else 1.0
 
     def seed_replay(self, state: dict[str, Any]) -> None:
         transitions = self.replay.split(np.roll(state["rows"], -state["next"], 0))

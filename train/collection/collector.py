@@ -70,8 +70,8 @@ class Collector:
         jobs = [partial(_collect, method, behaviour, share, self.progress) for share in shares]
         return partial(_joined, self._workers.submit(jobs))
 
-    def steps(self, behaviour: Behaviour, count: int) -> Rollout:
-        return self._submit(Runner.collect_steps, behaviour, count)()
+    def steps(self, behaviour: Behaviour, count: int, episode_share: float = 1.0) -> Rollout:
+        return self._submit(partial(Runner.collect_steps, episode_share=episode_share), behaviour, count)()
 
     def episodes(self, behaviour: Behaviour, count: int) -> Rollout:
         return self._submit(Runner.collect_episodes, behaviour, count)()

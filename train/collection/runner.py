@@ -93,10 +93,11 @@ class Runner:
             self._begin_episode(copy)
         return _SampledStep(copies, features, truth, unit_actions, result)
 
-    def collect_steps(self, behaviour: Behaviour, count: int) -> Rollout:
-        """`count` steps, shared among the copies."""
+    def collect_steps(self, behaviour: Behaviour, count: int, episode_share: float = 1.0) -> Rollout:
+        """`count` steps, shared among the copies. An episode then past that share of its limit is given up."""
         steps = [self._step(behaviour, self._all_copies[:left]) for left in range(count, 0, -self._copies)]
         is_due = (self._steps_to_stagger > 0) & (self._steps_to_stagger <= len(steps))
+        is_due |= self._env.periods[: self._copies] >= episode_share * self._env.time_limit
         self._steps_to_stagger = np.maximum(self._steps_to_stagger - len(steps), 0)
         for copy in np.flatnonzero(is_due).tolist():
             self._begin_episode(copy)

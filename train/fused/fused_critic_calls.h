@@ -31,6 +31,11 @@ static Py_ssize_t saved_floats(const Shape *shape, Py_ssize_t rows) {
     return (rows + TILE - 1) / TILE * shape->saved_per_tile;
 }
 
+/* Vectors that straddle cache lines are slow, so weights that do not begin on one are copied to `spare`. */
+static const float *aligned_weights(const Py_buffer *weights, float *spare) {
+    return aligned(weights->buf) == weights->buf ? weights->buf : memcpy(spare, weights->buf, weights->len);
+}
+
 static PyObject *saved_size(PyObject *module, PyObject *args) {
     Shape shape;
     Py_ssize_t rows;
@@ -52,7 +57,7 @@ static PyObject *forward(PyObject *module, PyObject *args) {
     if (fit && memory) {
         PyThreadState *thread = PyEval_SaveThread();
         float *hidden = aligned(memory), *unsaved = hidden + TILE * shape.widest;
-        const float *weights = memcpy(unsaved + shape.saved_per_tile, parameters->buf, parameters->len); /* aligned */
+        const float *weights = aligned_weights(parameters, unsaved + shape.saved_per_tile);
         for (Py_ssize_t row = 0; row < rows; row += TILE) {
             float *tile_saved = saved->len ? (float *)saved->buf + saved_floats(&shape, row) : unsaved;
             CHOOSE(forward, lanes)(&shape, weights, (float *)x->buf + row * inputs, (int)Py_MIN(TILE, rows - row),
@@ -129,8 +134,10 @@ static PyObject *regress(PyObject *module, PyObject *args) {
         PyThreadState *thread = PyEval_SaveThread();
         float *scratch = aligned(memory), *saved = scratch + 3 * TILE * shape.widest, by_values[TILE];
         float *transposed = saved + shape.saved_per_tile;
-        float *weights = memcpy(transposed + shape.transposed, parameters->buf, parameters->len);
-        float *sums = memset(weights + size, 0, parameters->len);
+        float *spare = transposed + shape.transposed;
+        const float *weights = aligned_weights(parameters, spare);
+        float *sums = aligned(by_parameters->buf) == by_parameters->buf ? by_parameters->buf : spare + size;
+        memset(sums, 0, parameters->len);
         transpose_weights(&shape, weights, transposed);
         for (Py_ssize_t row = 0; row < rows; row += TILE) {
             const int count = (int)Py_MIN(TILE, rows - row);
@@ -144,7 +151,7 @@ static PyObject *regress(PyObject *module, PyObject *args) {
             CHOOSE(backward, lanes)(&shape, weights, transposed, tile, count, saved, by_values, target, scratch, sums,
                                     NULL);
         }
-        memcpy(by_parameters->buf, sums, parameters->len);
+        if (sums != by_parameters->buf) memcpy(by_parameters->buf, sums, parameters->len);
         PyEval_RestoreThread(thread);
     }
     return finish(all, 6, memory, fit);

@@ -127,6 +127,7 @@ class OffPolicyConfig(Config, frozen=True, kw_only=True):
     noise: NonNegative = 0.15  # of exploration, on actions in [-1, 1]
     warm_up_noise: NonNegative = 1.0  # before learning starts
     noise_hold: Annotated[float, Meta(ge=1, le=1000)] = 1.0  # the mean steps for which either is held
+    short_episodes_until: Fraction = 0.0  # the share of the run over which episodes grow from a tenth of their limit
     scale_rewards: bool = True  # by their running size
     bound_weight: NonNegative = 1e-3  # a penalty on outputs that saturate tanh
     weight_decay: NonNegative = 0.0  # AdamW's
@@ -166,10 +167,12 @@ class SACConfig(OffPolicyConfig, frozen=True, kw_only=True):
     final_noise: Positive = 0.05  # what that shrinks to over the run, by the same factor at each step
     log_std: LogStd = -0.5  # of the noise before tanh, at the start
     spread_lr: Positive = 1e-3  # the learning rate of that, and of the temperature
-    policy_delay: Epochs = 2  # updates of the critics for each of the actor
+    policy_delay: Epochs = 1  # updates of the critics for each of the actor
 
+    short_episodes_until: Fraction = 0.1
     critic_hidden: Widths = (256, 256)
-    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    updates_per_step: Annotated[float, Meta(gt=0, le=1000)] = 0.9
+    tau: Fraction = 0.01
     minibatch: BatchSize = 128
     lr_schedule: RateSchedule = "linear"
     lr_floor: Fraction = 0.2
