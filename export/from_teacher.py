@@ -15,7 +15,7 @@ from ..sim.rollouts.controllers import IdleController
 from ..sim.rollouts.episodes import play
 from ..sim.workers import Workers, available_cores
 from .options import Options
-from .publish.gate import Arena, Gate
+from .publish.gate import SECOND_LOOK, Arena, Gate
 from .publish.publisher import Candidate, publish
 from .publish.report import Report
 from .publish.request import Request
@@ -28,8 +28,6 @@ from .search.sizes import DEFAULT_SIZE
 from .search.students import StudentSearch, best_of_forms
 from .student.distil import Distiller
 from .teachers.teacher import Teacher
-
-_LIGHT_EPISODES_AT_ONCE = 100
 
 
 def _check_options(teacher: Teacher, options: Options) -> None:
@@ -78,9 +76,7 @@ def export_teacher(teacher: Teacher, source: Path | None, request: Request, bega
             play=partial(play, workers, width=teacher.episodes_at_once),
             teacher=teacher.controller,
             idle=IdleController(teacher.interface),
-            fewest_at_once=min(_LIGHT_EPISODES_AT_ONCE, options.max_episodes or _LIGHT_EPISODES_AT_ONCE)
-            if teacher.is_light
-            else 1,
+            fewest_at_once=min(SECOND_LOOK, options.max_episodes or SECOND_LOOK) if teacher.is_light else 1,
         )
         gate = Gate(arena, seeds.GATE, options)
         _introduce(teacher, gate, request)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from ..common.newest import ADAPTATION_FILE
 from ..common.user_controller import names_controller
 from ..firmware_bridge.codegen.c_source import check_c_name
+from ..firmware_bridge.codegen.core_ahead import core_built_ahead
 from ..runtime.errors import InputError
 from ..runtime.files import StrPath
 from ..train.settings.parsing import convert_settings
@@ -15,7 +17,8 @@ from .from_adaptation import export_adaptation
 from .from_teacher import export_teacher
 from .options import Options
 from .publish.budget import Budget
-from .publish.bundle import boards_in, check_destination
+from .publish.bundle import check_destination
+from .publish.bundle_boards import boards_for
 from .publish.publisher import failed_builds
 from .publish.request import Request
 from .publish.user_files import FIRMWARE_FOLDER
@@ -26,14 +29,6 @@ from .teachers.teacher import teacher_from_run
 Source = StrPath | Callable[[Any], Any]
 
 _NOT_FOR_A_RESIDUAL = ("prune", "rounds", "finetune", "form")
-
-
-def _budget(board: str | None, out: Path | None, hz: float | None) -> Budget:
-    """Boards that the old bundle has are written again, so that none keeps the old policy."""
-    boards = set(boards_in(out) if out else [])
-    if board is not None:
-        boards.add(board)
-    return Budget(sorted(boards), hz)
 
 
 def _check_builds(result: ExportResult | AdaptedExport) -> None:
@@ -68,29 +63,32 @@ def export_for(
     folder = Path(out) if out else None
     if folder:
         check_destination(folder)
-    request = Request(
-        options=options,
-        out=folder,
-        c_name=check_c_name(name) if name else None,
-        budget=_budget(board, folder, options.hz),
-        force=force,
-        say=progress or (lambda _: None),
-        stored_env=stored_env,
-    )
-    if not isinstance(origin, Path) or names_controller(origin) or is_foreign(origin):
-        teacher = foreign_teacher(origin, env, env_args, Path(vecnormalize) if vecnormalize else None, onnx_output)
-        result = export_teacher(teacher, None, request, began)
-    elif vecnormalize:
-        raise InputError("--vecnormalize goes with a Stable-Baselines3 zip. Drop it, or name such a file.")
-    elif onnx_output is not None:
-        raise InputError("--onnx-output goes with an ONNX actor. Drop it, or name such a file.")
-    elif (origin / ADAPTATION_FILE).exists():
-        for setting in _NOT_FOR_A_RESIDUAL:
-            if setting in settings:
-                raise InputError(f"--{setting} does not apply to a residual. Leave it out.")
-        result = export_adaptation(origin, env, env_args, request, began)
-    else:
-        result = export_teacher(teacher_from_run(origin, env, env_args), origin, request, began)
+    with ExitStack() as stack:
+        boards = [stack.enter_context(core_built_ahead(each)) for each in boards_for(folder, board)]
+        request = Request(
+            options=options,
+            out=folder,
+            c_name=check_c_name(name) if name else None,
+            budget=Budget(boards, options.hz),
+            force=force,
+            say=progress or (lambda _: None),
+            stored_env=stored_env,
+        )
+        if not isinstance(origin, Path) or names_controller(origin) or is_foreign(origin):
+            normaliser = Path(vecnormalize) if vecnormalize else None
+            teacher = foreign_teacher(origin, env, env_args, normaliser, onnx_output)
+            result = export_teacher(teacher, None, request, began)
+        elif vecnormalize:
+            raise InputError("--vecnormalize goes with a Stable-Baselines3 zip. Drop it, or name such a file.")
+        elif onnx_output is not None:
+            raise InputError("--onnx-output goes with an ONNX actor. Drop it, or name such a file.")
+        elif (origin / ADAPTATION_FILE).exists():
+            for setting in _NOT_FOR_A_RESIDUAL:
+                if setting in settings:
+                    raise InputError(f"--{setting} does not apply to a residual. Leave it out.")
+            result = export_adaptation(origin, env, env_args, request, began)
+        else:
+            result = export_teacher(teacher_from_run(origin, env, env_args), origin, request, began)
     _check_builds(result)
     return result
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ...firmware_bridge.codegen.boards import Board, board_named
+from ...firmware_bridge.codegen.boards import Board
 from ...firmware_bridge.codegen.c_source import c_sources
-from ...firmware_bridge.project import BOARD_NAMES, write_project, write_sources
+from ...firmware_bridge.project import write_project, write_sources
 from ...runtime.errors import InputError
 from ...runtime.files import staged_folder
 from ...runtime.policy import ONNX_FILE, POLICY_FILE, Policy
@@ -26,11 +26,6 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"{folder} exists and is not a bundle, so it was left alone. Choose another --out.")
     if folder.resolve() in (Path.cwd(), *Path.cwd().parents):
         raise InputError(f"Export replaces the folder {folder} whole, and you are in it. Choose another --out.")
-
-
-def boards_in(bundle: Path) -> list[str]:
-    """Those that it has a project for."""
-    return [board for board in BOARD_NAMES if (bundle / FIRMWARE_FOLDER / board).is_dir()]
 
 
 def _write_policy(folder: Path, policy: Policy, onnx_graph: bytes, c_name: str) -> None:
@@ -66,7 +61,6 @@ def _blank_project_digests(policy: Policy, boards: Sequence[Board]) -> dict[str,
 def write_bundle(folder: Path, policy: Policy, onnx_graph: bytes, boards: Sequence[Board], report: Report) -> Report:
     """Replaces an earlier bundle there, and keeps the user's work in it. Returns the report, made whole."""
     check_destination(folder)
-    boards = [board_named(board) for board in boards]
     for board in boards:
         check_apart(board, folder)
     old = OldBundle(folder)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,8 @@ class Board:
     avrdude_flags: str = ""
     platformio: dict[str, str] = field(default_factory=dict, hash=False)
     emulation: Emulation | None = None
+
+    core_cache: Future[Path] | None = field(default=None, compare=False)  # no key: see core_ahead.py
 
     @property
     def name(self) -> str:

@@ -51,13 +51,13 @@ def missing_compiler(board: Board) -> str | None:
     return None if host_compiler() else missing_programs(["cc"], "gcc")
 
 
-def _run(command: Sequence[str | Path], folder: Path) -> None:
+def _run(command: Sequence[str | Path], folder: Path, **variables: str) -> None:
     environment = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "CFLAGS", "LDLIBS")}
     try:
         done = subprocess.run(
             command,
             cwd=folder,
-            env=environment | {"LC_ALL": "C"},
+            env=environment | variables | {"LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -80,14 +80,20 @@ def compile_for_host(arguments: Sequence[str | Path], output: Path) -> None:
     _run([*compiler, "-std=c99", "-O2", "-Wall", "-Wextra", *arguments, "-lm", "-o", output.resolve()], output.parent)
 
 
+def make(project: Path, target: str, **variables: str) -> None:
+    # Unless the Makefile is named, a GNUmakefile that came with an old bundle would run in its place.
+    _run(["make", "--silent", "--file=Makefile", target], project, **variables)
+
+
 def build_firmware(board: Board, project: Path, wiring: str) -> Path:
     """Build one way of wiring, and return its ELF file."""
     if missing := missing_compiler(board):
         raise InputError(f"Cannot build for {board.name}: {missing}")
     project = project.resolve()
     image = project / BUILD_FOLDER / f"{wiring}.elf"
-    if board.programs:  # unless it is named, a GNUmakefile that came with an old bundle would run in its place
-        _run(["make", "--silent", "--file=Makefile", f"{BUILD_FOLDER}/{image.name}"], project)
+    if board.programs:
+        variables = {"CORE_CACHE": str(board.core_cache.result())} if board.core_cache else {}
+        make(project, f"{BUILD_FOLDER}/{image.name}", **variables)
     else:  # what its Makefile does, without needing make
         image.parent.mkdir(exist_ok=True)
         sources = sorted([*project.glob("*.c"), *project.glob("src/*.c")])

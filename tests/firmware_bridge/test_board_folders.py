@@ -2,12 +2,16 @@
 
 import configparser
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from hdedge.export import export
 from hdedge.firmware_bridge.codegen.boards import BOARD_NAMES, board_named
-from hdedge.firmware_bridge.project import write_project
+from hdedge.firmware_bridge.codegen.core_ahead import core_built_ahead
+from hdedge.firmware_bridge.codegen.toolchain import build_firmware
+from hdedge.firmware_bridge.project import write_project, write_sources
 from hdedge.runtime import CheckError, InputError
 from support.boards import require_board, robot_interface
 from support.commands import hdedge, hdedge_json
@@ -67,12 +71,40 @@ def test_export_builds_a_users_board_and_leaves_its_folder_alone(pendulum_run, t
     require_board(STM32F4)
     folder = shutil.copytree(STM32F4, tmp_path / "my board")
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    export = ["export", pendulum_run, "--D", 8, "--workers", 1, "--force"]
-    done = hdedge(*export, "--board", folder, "--out", tmp_path / "bundle")
+    command = ["export", pendulum_run, "--D", 8, "--workers", 1, "--force"]
+    done = hdedge(*command, "--board", folder, "--out", tmp_path / "bundle")
     assert "by its own board.toml" in done.stdout
     assert (tmp_path / "bundle/firmware/my board/build/policy_on_board.elf").is_file()
-    assert "the board's own folder" in hdedge(*export, "--board", folder, "--out", folder / "bundle", status=2).stderr
+    assert "the board's own folder" in hdedge(*command, "--board", folder, "--out", folder / "bundle", status=2).stderr
     assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
+
+
+def test_a_bundle_rebuilds_a_users_board_only_if_they_have_named_it(pendulum_run, tmp_path, monkeypatch):
+    require_board(STM32F4)
+    folder = shutil.copytree(STM32F4, tmp_path / "mine")
+    again = partial(export, pendulum_run, workers=1, rounds=0, force=True, out=tmp_path / "bundle")
+    image = tmp_path / "bundle/firmware/mine/build/policy_on_board.elf"
+    again(D=32, board=str(folder))
+    first = image.read_bytes()
+    assert again(D=24).firmware["mine"]["built"] and image.read_bytes() != first
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="not named before"):
+        patch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+        again(D=32)
+    shutil.rmtree(folder)
+    with pytest.raises(InputError, match="has gone"):
+        again(D=32)
+
+
+def test_a_core_that_was_built_ahead_gives_the_same_image(policy, tmp_path):
+    require_board("uno")
+    with core_built_ahead(board_named("uno")) as board:
+        assert list(board.core_cache.result().rglob("*.a"))
+        write_project(policy, board, tmp_path / "ahead")
+    assert not board.core_cache.result().exists()
+    write_sources(policy, board_named("uno"), tmp_path / "plain")
+    plain = build_firmware(board_named("uno"), tmp_path / "plain", "policy_on_board").with_suffix(".hex")
+    assert plain.read_bytes() == (tmp_path / "ahead/build" / plain.name).read_bytes()
 
 
 def edited_board(folder, old, new):
