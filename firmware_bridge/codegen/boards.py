@@ -72,7 +72,7 @@ class Board:
     platformio: dict[str, str] = field(default_factory=dict, hash=False)
     emulation: Emulation | None = None
 
-    core_cache: Future[Path] | None = field(default=None, compare=False)  # no key: see core_ahead.py
+    core_cache: Future[Path] | None = field(default=None, compare=False)  # not a key: core_ahead.py sets it
 
     @property
     def name(self) -> str:
