@@ -48,6 +48,8 @@ def _footprint(figures: dict[str, Any]) -> str:
     lines = [f"{state}. Sensors and motors go in {figures['robot_file']}", f"How far tested: {figures['tested']}"]
     if figures["host_hz"]:
         lines.append(f"Driven by a host, it misses periods above about {figures['host_hz']:,} Hz")
+    if figures["resets_on_open"]:
+        lines.append("Opening its port resets it, so connect before you arm")
     if figures["flashing"]:
         lines.append(f"To flash: {figures['flashing']}")
     return "\n  ".join(lines)

@@ -137,6 +137,7 @@ def write_project(policy: Policy, board: Board | StrPath, folder: Path, previous
         "ram_limit": target.ram_bytes,
         "baud": baud,
         "host_hz": estimate_exchange(interface, baud, target.delays).highest_hz if target.usb_delay_us else None,
+        "resets_on_open": target.resets_on_open,
         "robot_file": target.robot_file,
         "tested": target.how_tested,
         "flashing": target.flashing,

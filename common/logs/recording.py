@@ -29,7 +29,6 @@ class Segment:
     readings: np.ndarray  # a column for each of the recording's observations
     actions: np.ndarray  # what was asked for
     applied: np.ndarray  # what the motors were really given, where the log says; else what was asked for
-    starts_episode: bool  # nothing was logged of its episode before it
 
     def evenly_spaced(self, step_s: float) -> Self:
         """With a row every `step_s`. Readings are interpolated, so unwrap them first. An action is its step's mean."""
@@ -163,7 +162,6 @@ class _LogReader:
                 self.notes.append(f"{path}: {ours} is '{column.name}' times {column.factor:.6g}.")
         if len(parts) > 1:
             self.notes.append(f"{path}: gaps and episodes part it into {len(parts)} segments.")
-        episodes = [part[EPISODE][0] if EPISODE in part else 0 for part in parts]
         return [
             Segment(
                 path=path,
@@ -173,9 +171,8 @@ class _LogReader:
                 applied=np.stack(
                     [part.get(f"applied:{name}", part[f"action:{name}"]) for name in self._motors], axis=1
                 ),
-                starts_episode=place == 0 or bool(episodes[place] != episodes[place - 1]),
             )
-            for place, part in enumerate(parts)
+            for part in parts
         ]
 
     def _whole_rows(self, path: Path, table: CsvTable, columns: Mapping[str, LogColumn]) -> Rows:

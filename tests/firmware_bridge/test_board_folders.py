@@ -70,10 +70,13 @@ def test_doctor_and_the_docs_say_how_far_each_board_is_tested():
 def test_export_builds_a_users_board_and_leaves_its_folder_alone(pendulum_run, tmp_path):
     require_board(STM32F4)
     folder = shutil.copytree(STM32F4, tmp_path / "my board")
+    board_file = folder / "board.toml"
+    board_file.write_text(board_file.read_text().replace("[serial]", "[serial]\nresets_on_open = true"))
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     command = ["export", pendulum_run, "--D", 8, "--workers", 1, "--force"]
     done = hdedge(*command, "--board", folder, "--out", tmp_path / "bundle")
     assert "by its own board.toml" in done.stdout
+    assert "Opening its port resets it" in done.stdout
     assert (tmp_path / "bundle/firmware/my board/build/policy_on_board.elf").is_file()
     assert "the board's own folder" in hdedge(*command, "--board", folder, "--out", folder / "bundle", status=2).stderr
     assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before

@@ -109,7 +109,6 @@ def test_gaps_faults_and_files_make_segments(read):
     spoiled = CLEAN.replace("0.500000,", "n/a,", 1)
     recording = read(text_of(np.delete(ROWS, slice(80, 120), axis=0)), spoiled)
     assert [len(each.time_s) for each in recording.segments] == [80, 80, 199]
-    assert [each.starts_episode for each in recording.segments] == [True, False, True]
     assert "line 52: 'n/a'" in " ".join(recording.notes)
 
 
