@@ -52,6 +52,7 @@ CASES = {
     "ant": Case("Ant-v5", {"steps": 2_000_000, "workers": 1}, (30, 31, 32), {"workers": 1}),
     "mountain-car": Case("MountainCarContinuous-v0", {"steps": 300_000}, (6, 7, 8)),
     "sac-halfcheetah": Case("HalfCheetah-v5", SAC, (30, 31, 32), SAC_EXPORT),
+    "sac-halfcheetah-long": Case("HalfCheetah-v5", SAC | {"steps": 500_000}, (30, 31, 32), SAC_EXPORT),
     "sac-walker": Case("Walker2d-v5", SAC, (30, 31, 32), SAC_EXPORT),
     "sac-hopper": Case("Hopper-v5", SAC, (30,), SAC_EXPORT),
     "sac-ant": Case("Ant-v5", SAC, (30,), SAC_EXPORT),
