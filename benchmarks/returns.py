@@ -2,7 +2,7 @@
 
     python benchmarks/returns.py [CASE[:SEED]...]
 
-With no argument it runs every case, which takes about three hours.
+With no argument it runs every case, which takes about five hours.
 """
 
 import sys
@@ -49,7 +49,7 @@ CASES = {
         {"steps": 1_000_000, "workers": 1, "log_std": -0.85, "gae_lambda": 0.91, "eval_episodes": 3},
         (100,),
     ),
-    "ant": Case("Ant-v5", {"steps": 2_000_000, "workers": 1}, (30, 31, 32), {"workers": 1}),
+    "ant": Case("Ant-v5", {"steps": 2_000_000, "workers": 1}, (30, 31, 32, 33, 34), {"workers": 1}),
     "mountain-car": Case("MountainCarContinuous-v0", {"steps": 300_000}, (6, 7, 8)),
     "sac-halfcheetah": Case("HalfCheetah-v5", SAC, (30, 31, 32), SAC_EXPORT),
     "sac-halfcheetah-long": Case("HalfCheetah-v5", SAC | {"steps": 500_000}, (30, 31, 32), SAC_EXPORT),
